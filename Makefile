@@ -1,0 +1,33 @@
+# `make` only builds. See README.md for `make demo` and `make test`.
+BUILD ?= build
+CFLAGS ?= -O2 -g
+
+WARNINGS := -Wall -Wextra -Wconversion -Wstrict-prototypes -Wmissing-prototypes -Wshadow
+OWN_CFLAGS := -std=gnu11 -D_GNU_SOURCE -I. $(WARNINGS) -fPIC -fvisibility=hidden
+
+POLICY_SOURCES := $(wildcard policy/*.c)
+SHIM_SOURCES := $(wildcard shim/*.c)
+objects = $(patsubst %.c,$(BUILD)/%.o,$(1))
+
+.PHONY: all clean
+all: $(BUILD)/libforeread.so
+
+$(BUILD)/%.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(OWN_CFLAGS) $(CPPFLAGS) $(CFLAGS) $(LATE_CFLAGS) -MMD -MP -c $< -o $@
+
+# The hooks define libc's own names, which fortified or large-file headers would redirect.
+$(BUILD)/shim/hook_%.o: LATE_CFLAGS += -U_FORTIFY_SOURCE -U_FILE_OFFSET_BITS
+
+-include shim/backend.mk
+
+# Bound at load, so that no hook ever enters the dynamic linker to find a function.
+$(BUILD)/libforeread.so: $(call objects,$(POLICY_SOURCES) $(SHIM_SOURCES)) shim/exports.map
+	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,--version-script=shim/exports.map \
+	    -Wl,-z,now,-z,relro,-z,nodelete,--as-needed -o $@ $(filter %.o,$^) $(SHIM_LIBS) -ldl -pthread
+
+clean:
+	rm -rf $(BUILD)
+
+-include cli/cli.mk tests/tests.mk tests/bench/bench.mk
+-include $(wildcard $(BUILD)/*/*.d $(BUILD)/*/*/*.d)

@@ -1,0 +1,51 @@
+/* What the shim reports about its work. The numbers of these enums are stored in state files. */
+#pragma once
+
+#include <stdint.h>
+
+/* Wasted bytes are not counted: they are those hinted and not (yet) used. */
+enum counter {
+    COUNT_READS,
+    COUNT_WAITS, /* reads that waited for the device */
+    COUNT_WAIT_NS,
+    COUNT_HINTS, /* requests made of the kernel */
+    COUNT_HINTED_BYTES,
+    COUNT_USED_BYTES,
+    COUNT_EVICTED_BYTES, /* estimate: hinted, yet gone when the reader came */
+    COUNT_HINT_NS,
+    COUNT_SAVABLE_NS, /* estimate, in observe mode: waiting that hints would have saved */
+    COUNTER_KINDS
+};
+
+enum pattern {
+    PATTERN_NONE,
+    PATTERN_SEQUENTIAL,
+    PATTERN_BACKWARD,
+    PATTERN_SPARSE,
+    PATTERN_PERIODIC,
+    PATTERN_INDEX_SCAN,
+    PATTERN_BITMAP_SCAN,
+    PATTERN_KINDS
+};
+
+/* Why nothing is being fetched for a reader. */
+enum restraint {
+    RESTRAINT_NONE,       /* it is being fetched for */
+    RESTRAINT_CACHED,     /* its reads do not wait */
+    RESTRAINT_NO_PATTERN, /* nothing foretells its reads */
+    RESTRAINT_UNPROVEN,   /* a pattern is forming, or recent ones ended early */
+    RESTRAINT_TOO_THIN,   /* FOREREAD_OVERREAD forbids reading through its gaps */
+    RESTRAINT_NO_GAIN,    /* the kernel or the host already does as well */
+    RESTRAINT_CROWDED,    /* other scans need the device's bandwidth */
+    RESTRAINT_RATE,       /* FOREREAD_RATE is used up */
+    RESTRAINT_MEMORY,     /* fetched pages were evicted before use */
+    RESTRAINT_MODE,       /* the mode is observe or off */
+    RESTRAINT_KINDS
+};
+
+/* Counts are additions since the last tally; the pattern and restraint are the present ones. */
+struct tally {
+    uint64_t counts[COUNTER_KINDS];
+    enum pattern pattern;
+    enum restraint restraint;
+};

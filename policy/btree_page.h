@@ -1,0 +1,45 @@
+/* Decodes the leaf pages of PostgreSQL's B-tree indexes, 9.6 to 18. Any bytes are safe to pass. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+enum {
+    PG_PAGE_BYTES = 8192,
+    PG_SEGMENT_BLOCKS = 131072,
+    BTREE_SPECIAL_BYTES = 16,
+    BTREE_MAX_ROWS = PG_PAGE_BYTES / 6, /* a row pointer takes six bytes */
+    BTREE_NO_SIBLING = 0,
+};
+
+enum btree_row_mark {
+    ROW_STARTS_ITEM = 1, /* first of its posting list, or in none */
+    ROW_STARTS_KEY = 2,  /* its key's bytes differ from those of the row before, or it is first */
+};
+
+/* The live row pointers of a leaf, in the order of a forward scan. */
+struct btree_leaf {
+    uint32_t left;
+    uint32_t right;
+    uint32_t rows;
+    uint32_t blocks[BTREE_MAX_ROWS];
+    uint16_t lines[BTREE_MAX_ROWS];
+    uint8_t marks[BTREE_MAX_ROWS];
+};
+
+/* A test cheap enough for every read: the header promises a special area of a B-tree's size. */
+static inline bool btree_page_possible(const uint8_t *page)
+{
+    enum { SPECIAL_FIELD = 16, LAYOUT_VERSION = 4 };
+    uint16_t special_and_version[2];
+    memcpy(special_and_version, page + SPECIAL_FIELD, sizeof special_and_version);
+    return special_and_version[0] == PG_PAGE_BYTES - BTREE_SPECIAL_BYTES &&
+           special_and_version[1] == (PG_PAGE_BYTES | LAYOUT_VERSION);
+}
+
+/* Whether the header and special area are those of a live leaf. It does not look at the items. */
+bool btree_page_is_leaf(const uint8_t *page);
+
+/* Returns false for all but a sound, live leaf. The page may change meanwhile, at any alignment. */
+bool btree_page_decode(const uint8_t *page, struct btree_leaf *leaf);

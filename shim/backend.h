@@ -1,0 +1,20 @@
+/* Ways to ask the kernel for pages. WILLNEED is the only advice that any of them gives. */
+#pragma once
+
+#include "include/settings.h"
+
+/* The length is never 0, which would mean the whole file. */
+struct advice {
+    int32_t fd;
+    uint32_t length;
+    uint64_t offset;
+};
+
+/*
+ * Passes the advice on, by fadvise where the wanted back end cannot. It is no cancellation point,
+ * takes no blocking lock and is safe in a signal handler. It may change errno.
+ */
+void backend_advise(enum backend wanted, const struct advice *advice, uint32_t count);
+
+/* To be called in the child of a fork. */
+void backend_forked(void);
