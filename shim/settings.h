@@ -1,7 +1,46 @@
 /* The one table of settings, and its parser. */
 #pragma once
 
+#include <stddef.h>
+
 #include "include/settings.h"
+
+/* A stretch of a text, which need not end in a terminator. */
+struct span {
+    const char *start;
+    size_t length;
+};
+
+struct setting {
+    const char *variable;
+    const char *flag; /* of `foreread run`, without its dashes */
+    const char *placeholder;
+    const char *meaning;
+    const char *accepted;
+    const char *fallback; /* the default, in words */
+    bool (*parse)(struct settings *settings, struct span value);
+};
+
+enum setting_id {
+    SETTING_MODE,
+    SETTING_BACKEND,
+    SETTING_POSTGRES,
+    SETTING_DEPTH,
+    SETTING_WINDOW,
+    SETTING_OVERREAD,
+    SETTING_RATE,
+    SETTING_INCLUDE,
+    SETTING_EXCLUDE,
+    SETTING_STATE,
+    SETTING_COUNT
+};
+
+extern const struct setting settings_table[SETTING_COUNT];
+
+void settings_set_defaults(struct settings *settings);
+
+/* Takes a value as people type it. NULL or an empty one changes nothing. */
+bool settings_apply(struct settings *settings, const struct setting *setting, const char *value);
 
 /*
  * Fills `settings` from the environment, with no heap, stdio or lock. After a value that makes no

@@ -5,9 +5,8 @@
 
 #include "include/device.h"
 #include "include/settings.h"
+#include "include/state.h"
 #include "include/tally.h"
-
-enum { STATE_RELAY_BYTES = 512 << 10 };
 
 /* A file as reports show it. `fd` is the host's, and serves only to look up the name once. */
 struct state_file_ref {

@@ -1,0 +1,129 @@
+/*
+ * The layout of the shared state. It is a stored format, described in docs/operating.md: a new
+ * field takes reserved room and means nothing while 0; any other change needs a new version.
+ *
+ * Zeros are a valid state, so making a file takes only steps that can be repeated. There are no
+ * locks and no pointers. Any field may hold anything, and a text may lack its terminator.
+ */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "include/device.h"
+#include "include/settings.h"
+#include "include/tally.h"
+
+#define STATE_MAGIC "foreread"
+
+enum {
+    STATE_VERSION = 1,
+    STATE_DEVICES = 56,
+    STATE_PROCESSES = 1024,
+    STATE_FILES_PER_PROCESS = 10,
+    STATE_COUNTERS = 12,
+    STATE_KINDS = 16, /* room for patterns, and for restraints */
+    STATE_RELAY_BYTES = 512 << 10,
+};
+
+struct state_signature {
+    char magic[8];
+    uint32_t version;
+    uint32_t bytes;
+};
+
+/* The settings that a process runs with. A text that was too long begins with "...". */
+struct state_settings {
+    struct limits limits;
+    uint32_t mode;
+    uint32_t backend;
+    uint32_t postgres;
+    uint32_t reserved[13];
+    char include[304];
+    char exclude[304];
+};
+
+struct state_header {
+    struct state_signature signature;
+    uint32_t allocated;              /* 1 once the file has had its full size */
+    _Atomic uint32_t commanded_mode; /* 0 until `foreread on|off|observe` */
+    uint64_t reserved_read_mostly[5];
+
+    _Atomic uint64_t rate_clock_ns;
+    _Atomic uint64_t claims;          /* processes that have attached */
+    _Atomic uint64_t claims_unplaced; /* those that found no slot, and count only in the totals */
+    uint64_t reserved_busy[5];
+
+    _Atomic uint64_t totals[STATE_KINDS];
+    _Atomic uint64_t waits_by_restraint[STATE_KINDS];
+    _Atomic uint64_t hinted_bytes_by_pattern[STATE_KINDS];
+
+    struct state_settings anonymous_settings; /* only where there are no process slots */
+    uint64_t reserved[104];
+};
+
+/* All that anonymous state consists of. */
+struct state_core {
+    struct state_header header;
+    struct device devices[STATE_DEVICES];
+};
+
+struct state_activity {
+    _Atomic uint64_t counts[STATE_COUNTERS];
+    _Atomic uint64_t updated_ns; /* CLOCK_MONOTONIC */
+    _Atomic uint32_t pattern;
+    _Atomic uint32_t restraint;
+};
+
+struct state_file {
+    _Atomic uint64_t key; /* a hash of device and inode, or 0 while free */
+    uint64_t device;
+    struct state_activity activity;
+    char name[192];
+};
+
+struct state_process {
+    struct state_activity activity;
+    char name[32];
+    uint64_t reserved[6];
+    struct state_settings settings;
+    struct state_file files[STATE_FILES_PER_PROCESS];
+};
+
+/* Tells a slot's owner from another process with the same pid. */
+struct state_origin {
+    _Atomic uint64_t claimed_ns;    /* CLOCK_BOOTTIME */
+    _Atomic uint64_t pid_namespace; /* its inode, or 0 if unknown */
+};
+
+struct state {
+    struct state_core core;
+    /* Apart from the slots, so that a search touches few pages. 0 if never used. */
+    _Atomic uint64_t owners[STATE_PROCESSES];
+    struct state_origin origins[STATE_PROCESSES];
+    uint8_t reserved[24 << 10];
+    uint8_t relay[STATE_RELAY_BYTES];
+    struct state_process processes[STATE_PROCESSES];
+};
+
+/* An owner is the claim's number in the high half, then this bit, then the pid. */
+#define STATE_OWNER_ENDED (UINT64_C(1) << 31)
+
+static inline int32_t state_owner_pid(uint64_t owner)
+{
+    return (int32_t)(owner & (STATE_OWNER_ENDED - 1));
+}
+
+_Static_assert((int)COUNTER_KINDS <= STATE_COUNTERS, "no room for a counter");
+_Static_assert((int)PATTERN_KINDS <= STATE_KINDS, "no room for a pattern");
+_Static_assert((int)RESTRAINT_KINDS <= STATE_KINDS, "no room for a restraint");
+_Static_assert(sizeof(struct device) == 256, "stored format");
+_Static_assert(sizeof(struct state_settings) == 704, "stored format");
+_Static_assert(sizeof(struct state_file) == 320, "stored format");
+_Static_assert(sizeof(struct state_process) == 4096, "stored format");
+_Static_assert(offsetof(struct state_header, commanded_mode) == 20, "stored format");
+_Static_assert(offsetof(struct state_header, totals) == 128, "stored format");
+_Static_assert(offsetof(struct state_core, devices) == 2048, "stored format");
+_Static_assert(offsetof(struct state, owners) == 16 << 10, "stored format");
+_Static_assert(offsetof(struct state, relay) == 64 << 10, "stored format");
+_Static_assert(sizeof(struct state) == 4784128, "stored format");
