@@ -1,0 +1,132 @@
+# What every bats suite needs. `load helpers/common`, then call make_scratch from setup (or
+# setup_file) and remove_scratch from the matching teardown.
+#
+#   BUILD         the build directory, from the root or absolute      (build)
+#   TEST_LIBRARY  the library under test                              ($BUILD/libforeread.so)
+#   TEST_RUNTIME  a sanitizer's runtime, preloaded before the library (none)
+#   TEST_DIR      where scratch directories go; must be a real disk   (/var/tmp)
+
+bats_require_minimum_version 1.5.0
+
+ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+BUILD=${BUILD:-build}
+[[ $BUILD == /* ]] || BUILD=$ROOT/$BUILD
+export ROOT BUILD LC_ALL=C
+
+# A developer's own settings must not change what the tests see.
+unset "${!FOREREAD_@}"
+
+fail() {
+    echo "$*" >&2
+    return 1
+}
+
+# lacking WHAT: skips the test, or fails it in CI, where nothing may be left out.
+lacking() {
+    if [[ ${CI:-} == true ]]; then
+        fail "CI needs $1"
+    else
+        skip "needs $1"
+    fi
+}
+
+# require TOOL...
+require() {
+    local tool
+    for tool; do
+        command -v "$tool" >/dev/null || lacking "$tool" || return
+    done
+}
+
+require_root() {
+    ((EUID == 0)) || lacking root
+}
+
+# Sets SCRATCH, a new directory that any user may enter; LIBRARY, a copy of the library in it that
+# any user may load; PRELOAD, the value for LD_PRELOAD; and TRACE, where `traced` writes.
+make_scratch() {
+    SCRATCH=$(mktemp -d "${TEST_DIR:-/var/tmp}/foreread-test.XXXXXX")
+    SCRATCH=$(realpath "$SCRATCH")
+    chmod 755 "$SCRATCH"
+    LIBRARY=$SCRATCH/libforeread.so
+    PRELOAD=${TEST_RUNTIME:+$TEST_RUNTIME:}$LIBRARY
+    TRACE=$SCRATCH/trace
+    export SCRATCH LIBRARY PRELOAD TRACE
+    [[ $(stat -f -c %T "$SCRATCH") != tmpfs ]] || fail "$SCRATCH is in memory: set TEST_DIR" || return
+    install -m 755 "${TEST_LIBRARY:-$BUILD/libforeread.so}" "$LIBRARY"
+}
+
+remove_scratch() {
+    [[ -z ${SCRATCH:-} ]] || rm -rf --one-file-system "$SCRATCH"
+}
+
+# make_data FILE MIB: every 16 bytes hold their own number, so no two reads return the same.
+make_data() {
+    perl -e 'printf "%015d\n" x 4096, $_ * 4096 .. $_ * 4096 + 4095 for 0 .. $ARGV[0] * 16 - 1' \
+        "$2" >"$1"
+}
+
+# resident_bytes PATH...: how much of these files, or of all under these directories, is cached.
+resident_bytes() {
+    find "$@" -type f -exec fincore --bytes --noheadings --output RES {} + |
+        awk '{ sum += $1 } END { printf "%.0f\n", sum }'
+}
+
+# evict PATH...: drops these files, or all under these directories, from the page cache. Pages that
+# are still being read cannot be dropped, hence the retries.
+evict() {
+    local attempt
+    for attempt in {1..50}; do
+        find "$@" -type f -exec perl -MIO::Handle -e '
+            require "syscall.ph";
+            my $fadvise = defined &SYS_fadvise64 ? &SYS_fadvise64 : &SYS_fadvise64_64;
+            for (@ARGV) {
+                open my $file, "<", $_ or die "$_: $!";
+                $file->sync;
+                syscall($fadvise, fileno $file, 0, 0, 4) == 0 or die "$_: $!";
+            }' {} + || return
+        (($(resident_bytes "$@") > 0)) || return 0
+        sleep 0.05
+    done
+    fail "still cached after $attempt attempts: $*"
+}
+
+# shimmed [NAME=VALUE...] COMMAND...
+shimmed() {
+    env LD_PRELOAD="$PRELOAD" "$@"
+}
+
+# traced [NAME=VALUE...] COMMAND...: as shimmed, and records the hints of all its processes in
+# $TRACE. No other call is stopped, so reads keep their timing. TRACE_CALLS names other calls.
+traced() {
+    strace -f -qq -y --seccomp-bpf -e signal=none -e trace="${TRACE_CALLS:-/fadvise}" -o "$TRACE" \
+        env LD_PRELOAD="$PRELOAD" "$@"
+}
+
+# hints [PATH]: "OFFSET LENGTH" of each WILLNEED in $TRACE, for one file or for all.
+hints() {
+    [[ -f $TRACE ]] || fail "nothing was traced" || return
+    perl -ne 'BEGIN { $path = shift }
+        print "$2 $3\n" if /fadvise\w*\(\d+<(.*)>, (\d+), (\d+), POSIX_FADV_WILLNEED/
+            and ($path eq "" or $path eq $1)' "${1:-}" "$TRACE"
+}
+
+# count_hints [PATH]
+count_hints() {
+    local list
+    list=$(hints "$@") || return
+    grep -c . <<<"$list" || true
+}
+
+# hinted_bytes PATH: the size of all the distinct 4 KiB pages that were hinted.
+hinted_bytes() {
+    local list
+    list=$(hints "$1") || return
+    perl -ane 'next unless @F; $page{$_} = 1 for $F[0] >> 12 .. ($F[0] + $F[1] - 1) >> 12;
+        END { print 4096 * keys %page, "\n" }' <<<"$list"
+}
+
+# expect WHAT ACTUAL OPERATOR BOUND: compares numbers as `test` does, and says what was wrong.
+expect() {
+    test "$2" "$3" "$4" || fail "$1: got $2, wanted $3 $4"
+}
