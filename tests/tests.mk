@@ -17,7 +17,7 @@ test-programs: all $(HELPER_PROGRAMS)
 -include tests/hosts/hosts.mk
 
 $(UNIT_TESTS): %: %.o $(call objects,$(UNIT_SUPPORT) $(POLICY_SOURCES))
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -lcmocka -lm
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -lcmocka -lm -pthread
 
 $(HELPER_PROGRAMS): %: %.o $(call objects,$(POLICY_SOURCES))
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^
