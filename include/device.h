@@ -35,5 +35,9 @@ struct device {
     _Atomic uint64_t scans_now;
     _Atomic uint64_t scans_before;
 
-    _Atomic uint64_t reserved[9];
+    /* How long a request may take, where uneven latency was seen to need a deeper queue. */
+    _Atomic uint64_t patience_ns;
+    _Atomic uint64_t patience_at_ns;
+
+    _Atomic uint64_t reserved[7];
 };

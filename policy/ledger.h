@@ -1,0 +1,39 @@
+/* The requests made for one route that the reader has not yet come to. */
+#pragma once
+
+#include "include/prediction.h"
+
+enum { LEDGER_CAPACITY = 256 };
+
+struct request {
+    uint64_t from;
+    uint64_t issued_ns;
+    uint32_t bytes;
+    uint32_t queue_bytes; /* what was outstanding once it was made, itself included */
+};
+
+struct ledger {
+    uint32_t first;
+    uint32_t count;
+    uint64_t bytes;
+    struct request reached;  /* the last one that the reader came to */
+    struct extent last_read; /* in whole pages */
+    struct request requests[LEDGER_CAPACITY];
+};
+
+/* What one read found. */
+struct arrival {
+    bool foreseen;
+    uint64_t used_bytes;
+    uint64_t requests; /* that the reader came to, or passed, with this read */
+    uint64_t bytes;
+    uint64_t queue_bytes; /* summed over those requests */
+    uint64_t age_ns;      /* likewise */
+};
+
+void ledger_clear(struct ledger *ledger);
+void ledger_add(struct ledger *ledger, struct extent extent, uint64_t now_ns);
+struct arrival ledger_advance(struct ledger *ledger, struct extent read, uint64_t now_ns);
+
+/* Bytes asked for and not yet read. */
+uint64_t ledger_ahead(const struct ledger *ledger);

@@ -1,0 +1,92 @@
+/*
+ * Hints can lose: they defeat the kernel's readahead, and their pages cost more CPU. So a scan is
+ * first timed without them. Hinting begins when it promises a clear gain, and rests, for twice as
+ * long each time, when it turns out slower. Where the kernel's readahead might have done better
+ * had it been left to grow, hinting also pauses now and then to time the scan afresh.
+ */
+#include "policy/referee.h"
+
+#include "policy/arithmetic.h"
+
+enum {
+    WAITS_TO_JUDGE = 2,
+    WAITS_TO_JUDGE_KERNEL = 8, /* its readahead needs some steps to reach full size */
+    WAITS_REMEMBERED = 16,
+    ROUNDS_TO_JUDGE = 8,
+    LONGEST_WAIT_LATENCIES = 8, /* one stall must not decide */
+    AUDIT_EVERY_LATENCIES = 64 * WAITS_REMEMBERED,
+    MOST_DOUBLINGS = 8,
+};
+
+#define BYTES_REMEMBERED (32 * MIB)
+
+static uint64_t cost_of(const struct meter *meter)
+{
+    return scale(meter->ns, MIB, meter->bytes);
+}
+
+static void fade(struct meter *meter)
+{
+    *meter = (struct meter){meter->ns / 2, meter->bytes / 2, meter->waits / 2};
+}
+
+void referee_time_read(struct referee *referee, const struct read_event *event, bool hinted,
+                       uint64_t latency_ns)
+{
+    struct meter *meter = hinted ? &referee->hinted : &referee->plain;
+    const uint64_t longest_ns = LONGEST_WAIT_LATENCIES * latency_ns + 8 * event->length;
+    meter->ns += least(event->duration_ns, longest_ns) + (hinted ? event->hint_ns : 0);
+    /* The device moves whole pages, so a small read that waited is credited with one. */
+    meter->bytes += event->waited ? most(event->length, PAGE_BYTES) : event->length;
+    if (hinted)
+        return;
+    meter->waits += event->waited;
+    referee->waits_to_rest = excess(referee->waits_to_rest, event->waited);
+    if (meter->waits > WAITS_REMEMBERED ||
+        meter->bytes > BYTES_REMEMBERED + WAITS_REMEMBERED * event->length)
+        fade(meter);
+}
+
+enum restraint referee_rule(const struct referee *referee, const struct plan *plan, uint64_t scans,
+                            bool hinting)
+{
+    if (referee->waits_to_rest > 0)
+        return RESTRAINT_NO_GAIN;
+    const bool guessing = plan->tactic == TACTIC_THROUGH || plan->kernel_may_help;
+    if (referee->plain.waits < (guessing ? WAITS_TO_JUDGE_KERNEL : WAITS_TO_JUDGE))
+        return referee->plain.waits ? RESTRAINT_UNPROVEN : RESTRAINT_CACHED;
+
+    const uint64_t affordable = scale(cost_of(&referee->plain), hinting ? 7 : 6, 8);
+    if (plan->cost > affordable)
+        return RESTRAINT_NO_GAIN;
+    /* A plan that adds to the device's work is judged as if every scan followed it. */
+    return plan->frugal || scale(plan->cost, scans, 1) <= affordable ? RESTRAINT_NONE
+                                                                     : RESTRAINT_CROWDED;
+}
+
+static uint64_t doubled(uint64_t value, uint32_t times)
+{
+    return value << least(times, MOST_DOUBLINGS);
+}
+
+void referee_hinting_began(struct referee *referee, uint64_t latency_ns, uint64_t now_ns)
+{
+    referee->hinted = (struct meter){0};
+    referee->rounds = 0;
+    referee->audit_at_ns = now_ns + doubled(AUDIT_EVERY_LATENCIES * latency_ns, referee->audits);
+}
+
+void referee_round_ended(struct referee *referee, const struct plan *plan, uint64_t now_ns)
+{
+    if (++referee->rounds % ROUNDS_TO_JUDGE != 0)
+        return;
+    if (cost_of(&referee->hinted) > cost_of(&referee->plain)) {
+        referee->waits_to_rest = doubled(2 * (uint64_t)WAITS_REMEMBERED, referee->losses++);
+    } else if (plan->kernel_may_help && now_ns > referee->audit_at_ns) {
+        referee->waits_to_rest = WAITS_REMEMBERED;
+        referee->audits++;
+    }
+    if (referee->waits_to_rest > 0)
+        referee->plain = (struct meter){0};
+    fade(&referee->hinted);
+}

@@ -1,0 +1,31 @@
+/* The part of the governor that holds hinting against the reader's progress without it. */
+#pragma once
+
+#include "policy/tactic.h"
+
+/* Time in reads and hints, and the bytes that the reader got for it. The past fades. */
+struct meter {
+    uint64_t ns;
+    uint64_t bytes;
+    uint64_t waits;
+};
+
+struct referee {
+    struct meter plain;
+    struct meter hinted;
+    uint64_t rounds;
+    uint64_t waits_to_rest;
+    uint64_t audit_at_ns;
+    uint32_t losses;
+    uint32_t audits;
+};
+
+void referee_time_read(struct referee *referee, const struct read_event *event, bool hinted,
+                       uint64_t latency_ns);
+
+/* Whether to follow the plan, when `scans` share the device. RESTRAINT_NONE says yes. */
+enum restraint referee_rule(const struct referee *referee, const struct plan *plan, uint64_t scans,
+                            bool hinting);
+
+void referee_hinting_began(struct referee *referee, uint64_t latency_ns, uint64_t now_ns);
+void referee_round_ended(struct referee *referee, const struct plan *plan, uint64_t now_ns);

@@ -1,0 +1,68 @@
+/* The history of reads that move one way through one file. It is safe with any contents. */
+#pragma once
+
+#include "include/prediction.h"
+
+enum { STREAM_RUNS = 64 };
+
+/* Reads with less than a page between them. */
+struct run {
+    uint64_t entry; /* the offset of its first read */
+    uint64_t start;
+    uint64_t end;
+};
+
+struct stream {
+    uint64_t file;
+    int32_t direction; /* 1, -1, or 0 until the second read */
+    uint64_t reads;
+    uint64_t offset; /* of the last read */
+    uint64_t end;
+
+    uint64_t used_bytes; /* of late, in whole pages */
+    uint64_t span_bytes; /* passed in the same time */
+    uint64_t widest_gap; /* of late */
+
+    /* A stretch lasts until a leap. The one before hints at how long this one will last. */
+    uint64_t stretch_reads;
+    uint64_t stretch_bytes;
+    uint64_t previous_stretch_bytes;
+
+    uint64_t run_count;
+    struct run runs[STREAM_RUNS];
+};
+
+void stream_start(struct stream *stream, uint64_t file, uint64_t offset, uint64_t end);
+
+#define STREAM_UNREACHABLE UINT64_MAX
+
+/* How far the stream would move to take this read; STREAM_UNREACHABLE if against its direction. */
+uint64_t stream_gap(const struct stream *stream, uint64_t offset, uint64_t end);
+
+/* The widest gap that is in keeping with the stream so far. A wider one is a leap. */
+uint64_t stream_reach(const struct stream *stream);
+
+void stream_add(struct stream *stream, uint64_t offset, uint64_t end);
+
+/* The run `age` runs before the present one. */
+static inline const struct run *stream_run(const struct stream *stream, uint64_t age)
+{
+    return &stream->runs[(stream->run_count - 1 - age) % STREAM_RUNS];
+}
+
+/* The rank of an offset. Going down, ranks count from the top of the largest possible file. */
+static inline uint64_t stream_rank(const struct stream *stream, uint64_t offset)
+{
+    return stream->direction < 0 ? (UINT64_C(1) << 63) - offset : offset;
+}
+
+static inline struct extent stream_extent(const struct stream *stream, uint64_t start, uint64_t end)
+{
+    const bool down = stream->direction < 0;
+    return (struct extent){stream_rank(stream, down ? end : start),
+                           stream_rank(stream, down ? start : end)};
+}
+
+/* Fills in what all predictions from offsets have in common. */
+void stream_describe(const struct stream *stream, const struct read_event *event,
+                     struct prediction *prediction);

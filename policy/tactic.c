@@ -1,0 +1,60 @@
+#include "policy/tactic.h"
+
+#include "policy/arithmetic.h"
+
+/* The kernel's usual readahead: it catches up with runs longer than this by itself. */
+#define LONG_RUN (128 * KIB)
+
+static uint64_t cost_of(const struct plan *plan, uint64_t density)
+{
+    return scale(scale(MIB, plan->spread, density), SECOND, plan->bytes_per_second);
+}
+
+static struct plan exact_plan(const struct prediction *prediction,
+                              const struct device_estimate *device)
+{
+    struct plan plan = {
+        .tactic = TACTIC_EXACT,
+        .bytes_per_second = least(device->bytes_per_second,
+                                  scale(device->requests_per_second, prediction->extent_bytes, 1)),
+        .spread = CERTAIN,
+        .frugal = prediction->density >= CERTAIN * 3 / 4 && prediction->extent_bytes <= LONG_RUN,
+    };
+    plan.cost = cost_of(&plan, prediction->density);
+    return plan;
+}
+
+static struct plan through_plan(const struct prediction *prediction,
+                                const struct device_estimate *device, uint64_t overread)
+{
+    const uint64_t extent_bytes = most(prediction->extent_bytes, 1);
+    /* A gap is worth reading while that takes less of the device's time than a request does. */
+    const uint64_t break_even = quotient(device->bytes_per_second, device->requests_per_second);
+    struct plan plan = {
+        .tactic = TACTIC_THROUGH,
+        .bytes_per_second = device->bytes_per_second,
+        .widest_gap = least(most(break_even, prediction->gap_bytes * 5 / 4),
+                            scale(extent_bytes, overread - 1, 1)),
+        .spread = scale(extent_bytes + prediction->gap_bytes, CERTAIN, extent_bytes),
+    };
+    plan.cost = cost_of(&plan, prediction->density);
+    if (!prediction->in_file_order || plan.spread > scale(prediction->density, overread, 1))
+        plan.tactic = TACTIC_NOTHING;
+    return plan;
+}
+
+struct plan tactic_plan(const struct prediction *prediction, const struct device_estimate *device,
+                        uint64_t overread, enum tactic present)
+{
+    struct plan plan = through_plan(prediction, device, overread);
+    if (prediction->extent_bytes > 0) {
+        const struct plan exact = exact_plan(prediction, device);
+        /* Bytes that nobody wants also fill the page cache, so they must buy a clear gain. */
+        const uint64_t eighths = present == TACTIC_THROUGH ? 8 : 7;
+        if (plan.tactic == TACTIC_NOTHING || plan.cost > scale(exact.cost, eighths, 8))
+            plan = exact;
+    }
+    plan.kernel_may_help = prediction->in_file_order && prediction->ascending &&
+                           prediction->gap_bytes < most(prediction->extent_bytes, 1);
+    return plan;
+}
