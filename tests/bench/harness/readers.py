@@ -92,10 +92,11 @@ def cold_pair(workspace: Workspace, place: Place,
     return pair(workspace, lambda shim: cold(place, partial(action, shim)))
 
 
-def oracles(place: Place, blocks: Sequence[int]) -> dict[str, Contender]:
-    """Readers that know every block in advance. Their checksum is not another program's."""
+def oracles(place: Place, blocks: Sequence[int], same_answer: bool) -> dict[str, Contender]:
+    """Readers that know every block in advance. Only `replay` gives the same answer as they."""
     def oracle(mode: str) -> Sample:
-        return replace(cold(place, partial(replay, place.folder / DATA, blocks, mode)), answer=None)
+        sample = cold(place, partial(replay, place.folder / DATA, blocks, mode))
+        return sample if same_answer else replace(sample, answer=None)
 
     return {mode: partial(oracle, mode) for mode in ORACLES}
 
