@@ -50,6 +50,7 @@ void uring_forked(void)
 enum {
     MAX_RINGS = 16,    /* further threads use fadvise */
     RING_ENTRIES = 64, /* the requests fill one 4 KiB page, and the queues fit in another */
+    MAX_CHAIN = RING_ENTRIES - 1,
     /* Some kernels retry for ever to start a worker in a process that may have no more threads. */
     PATIENCE_SECONDS = 2,
 };
@@ -199,20 +200,24 @@ static bool finish(struct ring *ring, int64_t seconds)
 
 static bool carry_chain(struct ring *ring, const struct advice *advice, uint32_t count)
 {
-    const uint32_t tail = *ring->request_tail;
+    uint32_t tail = *ring->request_tail;
     for (uint32_t i = 0; i < count; i++) {
-        struct io_uring_sqe *const request = &ring->requests[(tail + i) % RING_ENTRIES];
+        struct io_uring_sqe *const request = &ring->requests[tail++ % RING_ENTRIES];
         io_uring_prep_fadvise(request, advice[i].fd, advice[i].offset, advice[i].length,
                               POSIX_FADV_WILLNEED);
-        io_uring_sqe_set_flags(request, i + 1 < count ? IOSQE_IO_HARDLINK : 0);
+        io_uring_sqe_set_flags(request, IOSQE_IO_HARDLINK);
     }
-    io_uring_smp_store_release(ring->request_tail, tail + count);
+    /* A request may still hold its file when its result is in, but not when the next one's is. */
+    struct io_uring_sqe *const last = &ring->requests[tail++ % RING_ENTRIES];
+    io_uring_prep_nop(last);
+    io_uring_sqe_set_flags(last, 0);
+    io_uring_smp_store_release(ring->request_tail, tail);
 
-    const int submitted = enter(ring, count, PATIENCE_SECONDS);
+    const int submitted = enter(ring, count + 1, PATIENCE_SECONDS);
     if (submitted > 0)
         ring->unfinished += (uint32_t)submitted;
     /* Requests left in the queue would be stale by the next batch. */
-    if (submitted != (int)count)
+    if (submitted != (int)count + 1)
         this_thread.refused = true;
     return finish(ring, PATIENCE_SECONDS) && !this_thread.refused;
 }
@@ -224,7 +229,7 @@ static uint32_t carry(const struct advice *advice, uint32_t count)
         return 0;
     uint32_t carried = 0;
     while (carried < count) {
-        const uint32_t chain = count - carried < RING_ENTRIES ? count - carried : RING_ENTRIES;
+        const uint32_t chain = count - carried < MAX_CHAIN ? count - carried : MAX_CHAIN;
         if (!carry_chain(ring, advice + carried, chain))
             break;
         carried += chain;
