@@ -22,6 +22,7 @@ struct read_event {
     uint64_t duration_ns;
     uint64_t hint_ns;   /* what the hints after this reader's previous read took */
     bool waited;        /* for the device */
+    bool fetched;       /* the kernel has counted input for this thread since its last wait */
     bool host_hints;    /* the host has lately given hints of its own for this file */
     uint64_t host_lead; /* bytes by which those are beyond this read */
 };

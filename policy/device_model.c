@@ -82,7 +82,7 @@ void device_learn_latency(struct device *device, uint64_t latency_ns)
 
 void device_learn_from_read(struct device *device, const struct read_event *event)
 {
-    if (!event->waited)
+    if (!event->waited || !event->fetched)
         return;
     const uint64_t latency_ns = get(&device->latency_ns);
     const uint64_t began_ns = event->now_ns - event->duration_ns;

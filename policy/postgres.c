@@ -108,7 +108,7 @@ struct index_watch *postgres_leaf(struct postgres *postgres, const struct leaf_r
     struct index_watch *watch = watch_for(postgres, read);
     const uint32_t block = (uint32_t)(read->offset / PG_PAGE_BYTES);
     const int32_t sibling = direction_to(&watch->leaf, block);
-    if (watch->sibling_hinted && sibling >= 0) {
+    if (outcome && watch->sibling_hinted && sibling >= 0) {
         outcome->foreseen = true;
         outcome->tally.counts[COUNT_USED_BYTES] += PG_PAGE_BYTES;
     }

@@ -24,7 +24,7 @@ struct leaf_read {
     bool starts_scan; /* whatever came before from this index is known to be over */
 };
 
-/* Takes a page that may be a leaf. Returns the watch of its index, or NULL if it is none. */
+/* Takes a page, and returns the watch of its index if it is a leaf. `outcome` may be NULL. */
 struct index_watch *postgres_leaf(struct postgres *postgres, const struct leaf_read *read,
                                   struct outcome *outcome);
 

@@ -1,0 +1,14 @@
+/* Fields that threads share without order or lock. A lost update costs at most a wasted hint. */
+#pragma once
+
+#include <stdatomic.h>
+
+#define PEEK(field) atomic_load_explicit(&(field), memory_order_relaxed)
+#define POKE(field, value) atomic_store_explicit(&(field), (value), memory_order_relaxed)
+
+#define LIKELY(condition) __builtin_expect(!!(condition), 1)
+#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+
+/* Other models of thread storage may allocate on first use. */
+#define PER_THREAD __thread __attribute__((tls_model("initial-exec")))
+#define INTERNAL __attribute__((visibility("hidden")))

@@ -1,0 +1,50 @@
+#include "shim/report.h"
+
+#include <stddef.h>
+
+#include "shim/identity.h"
+#include "shim/lifecycle.h"
+#include "shim/state.h"
+
+void report_tally(struct fd_entry *entry, int fd, struct tally *tally)
+{
+    if (!shim_reports())
+        return;
+    const uint32_t reads = PEEK(entry->reads);
+    const uint32_t unreported = reads - atomic_exchange(&entry->reads_reported, reads);
+    /* Threads that race on one fd can step the count back. */
+    tally->counts[COUNT_READS] = unreported < INT32_MAX ? unreported : 0;
+    if (state_mode() != MODE_ON)
+        tally->restraint = RESTRAINT_MODE;
+    const struct state_file_ref file = {PEEK(entry->device), PEEK(entry->inode), fd};
+    if (PEEK(entry->kind) == FD_FILE)
+        state_count(&file, tally);
+    else if (identity_is_file(entry, fd))
+        state_count(NULL, tally);
+}
+
+static void report_remaining(struct fd_entry *entry, uint32_t first_fd, uint32_t last_fd)
+{
+    const int fd = fd_of(entry);
+    if (fd >= 0 && (uint32_t)fd >= first_fd && (uint32_t)fd <= last_fd &&
+        PEEK(entry->reads) != PEEK(entry->reads_reported))
+        report_tally(entry, fd, &(struct tally){.restraint = RESTRAINT_CACHED});
+}
+
+void report_remaining_reads(uint32_t first_fd, uint32_t last_fd)
+{
+    if (!shim_reports())
+        return;
+    if (first_fd == last_fd)
+        report_remaining(fd_slot((int)first_fd), first_fd, last_fd);
+    else
+        for (uint32_t slot = 0; slot < fd_slots_used(); slot++)
+            report_remaining(&fd_table[slot], first_fd, last_fd);
+}
+
+void report_forked(void)
+{
+    for (uint32_t slot = 0; shim_reports() && slot < fd_slots_used(); slot++)
+        if (PEEK(fd_table[slot].reads) != PEEK(fd_table[slot].reads_reported))
+            POKE(fd_table[slot].reads_reported, PEEK(fd_table[slot].reads));
+}

@@ -1,0 +1,77 @@
+/* The path of every read: inline and free of system calls, until something calls for attention. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "policy/btree_page.h"
+#include "shim/clock.h"
+#include "shim/lifecycle.h"
+#include "shim/read_call.h"
+#include "shim/streams.h"
+#include "shim/vigil.h"
+
+/* This often, an fd's reads are reported, and one that is passed over gets another look. */
+enum { READS_PER_ROUTINE = 64 };
+
+/* All the rest. It leaves errno as it was. */
+void watch_attend(struct fd_entry *entry, struct read_call *call);
+
+/* Returns NULL if the read is to pass straight through. */
+static inline struct fd_entry *watch_begin(int fd, enum read_style style)
+{
+    if (UNLIKELY(!shim_active() || fd < 0))
+        return 0;
+    struct fd_entry *entry = fd_get(fd);
+    const uint8_t kind = PEEK(entry->kind);
+    if (LIKELY(kind <= FD_FILE))
+        return entry;
+    if (kind == FD_NO_FILE && style == READ_AT_OFFSET)
+        return fd_claim(fd);
+    const uint32_t reads = PEEK(entry->reads) + 1;
+    POKE(entry->position, NO_POSITION);
+    if (reads % READS_PER_ROUTINE == 0)
+        return entry;
+    POKE(entry->reads, reads);
+    return 0;
+}
+
+static inline bool watch_may_hold_leaves(const struct read_call *call)
+{
+    return shim_settings.postgres && call->offset >= 0 && call->length >= PG_PAGE_BYTES &&
+           call->vector_count > 0 && call->vectors[0].iov_len >= PG_PAGE_BYTES &&
+           btree_page_possible(call->vectors[0].iov_base);
+}
+
+/* Takes a call that returned data. One made at the fd's position gets its offset here. */
+static inline __attribute__((always_inline)) void watch_end(struct fd_entry *entry,
+                                                            struct read_call call)
+{
+    if (call.style == READ_AT_POSITION) {
+        call.offset = PEEK(entry->position);
+        call.offset_sure = PEEK(entry->position_sure);
+        POKE(entry->position_sure, false);
+        if (call.offset >= 0)
+            POKE(entry->position, (int64_t)((uint64_t)call.offset + call.length));
+    } else {
+        POKE(entry->positioned, true);
+    }
+    const uint32_t reads = PEEK(entry->reads) + 1;
+    POKE(entry->reads, reads);
+    vigil.reads++;
+    if (UNLIKELY(vigil.awake || vigil_is_slow(call.ticks, call.length) ||
+                 reads % READS_PER_ROUTINE == 0 || streams_may_relay(entry) ||
+                 watch_may_hold_leaves(&call))) {
+        struct read_call escaping = call; /* so that `call` itself can stay in registers */
+        watch_attend(entry, &escaping);
+    }
+}
+
+/* Takes the result of a seek. */
+static inline void watch_position(struct fd_entry *entry, int64_t position)
+{
+    if (UNLIKELY(PEEK(entry->kind) == FD_NO_FILE))
+        POKE(entry->kind, FD_UNKNOWN);
+    POKE(entry->position, position);
+    POKE(entry->position_sure, true);
+    POKE(entry->positioned, true);
+}
