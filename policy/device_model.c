@@ -98,8 +98,8 @@ static void learn_rate(struct learnt_rate *rate, uint64_t believed, uint64_t see
     if (seen <= believed && !saturated)
         return;
     /* More things slow a round down than speed it up, so a low figure counts for less. */
-    const uint64_t blend = seen > believed ? believed + (seen - believed) / 2
-                                           : believed - (believed - seen) / 4;
+    const uint64_t blend =
+        seen > believed ? believed + (seen - believed) / 2 : believed - (believed - seen) / 4;
     set(&rate->per_second, blend);
     set(&rate->at_ns, now_ns);
     set(&rate->at_latency_ns, latency_ns);

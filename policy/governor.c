@@ -204,7 +204,8 @@ static void learn_from_wait(struct step *step, const struct read_event *event,
     const struct request *request = &step->course->ledger.reached;
     const uint64_t age_ns = excess(step->now_ns, request->issued_ns);
     const uint64_t latency_ns = step->estimate.latency_ns;
-    if (excess(age_ns, event->duration_ns) > STALE_AFTER_TARGETS * pace_target_ns(&step->estimate) &&
+    if (excess(age_ns, event->duration_ns) >
+            STALE_AFTER_TARGETS * pace_target_ns(&step->estimate) &&
         event->duration_ns > latency_ns / 2) {
         step->course->pace.evictions++;
         step->outcome->tally.counts[COUNT_EVICTED_BYTES] += arrival->used_bytes;

@@ -102,10 +102,9 @@ static void fit_window(struct pace *pace, const struct pace_view *view, const st
     /* In company, more depth always pays: it takes the others' share. */
     const bool alone = round->device_bytes < pace->bytes + pace->bytes / 4;
 
-    device_learn_throughput(view->device,
-                            scale(round->bytes_per_second, round->device_bytes, pace->bytes),
-                            round->request_bytes, held_back && round->age_ns >= target_ns,
-                            view->now_ns);
+    device_learn_throughput(
+        view->device, scale(round->bytes_per_second, round->device_bytes, pace->bytes),
+        round->request_bytes, held_back && round->age_ns >= target_ns, view->now_ns);
     if (held_back && alone)
         judge_depth(pace, view, round);
     pace->last_queue_bytes = held_back ? round->queue_bytes : 0;

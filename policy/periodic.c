@@ -219,7 +219,8 @@ bool predict_periodic(const struct clues *clues, struct prediction *prediction)
     const bool one_lane = fit_one_lane(stream, prediction);
     if (!one_lane || prediction->density < GOOD_DENSITY) {
         struct prediction several = {0};
-        if (fit_lanes(stream, &several) && (!one_lane || several.density > prediction->density + CERTAIN / 8))
+        if (fit_lanes(stream, &several) &&
+            (!one_lane || several.density > prediction->density + CERTAIN / 8))
             *prediction = several;
         else if (!one_lane)
             return false;

@@ -45,8 +45,8 @@ void postgres_reset(struct postgres *postgres)
 /* Catalog lookups come between any two reads, and must not push out a scan. */
 static uint64_t worth(const struct index_watch *watch, uint64_t now_ns)
 {
-    const bool scanning = (is_paired(watch) || watch->bitmap.queue.many) &&
-                          distance(now_ns, watch->at_ns) < IDLE_NS;
+    const bool scanning =
+        (is_paired(watch) || watch->bitmap.queue.many) && distance(now_ns, watch->at_ns) < IDLE_NS;
     return watch->tick + (watch->tick && scanning ? UINT32_MAX : 0);
 }
 
@@ -180,8 +180,8 @@ static bool offer(struct postgres *postgres, struct index_watch *watch,
     const struct clues clues = {.event = event, .index = watch};
     struct prediction prediction;
     const bool predicted = predict(&clues, &prediction);
-    governor_step(governor, &watch->course, &postgres->caution, event,
-                  predicted ? &prediction : 0, outcome);
+    governor_step(governor, &watch->course, &postgres->caution, event, predicted ? &prediction : 0,
+                  outcome);
     if (predicted && watch->verdict == READ_IN_INDEX_ORDER)
         hint_sibling(watch, governor, event->now_ns, outcome);
     if (postgres->lodger == watch && bitmap_scan_done(&watch->bitmap, watch->course.cursor)) {
@@ -211,7 +211,8 @@ bool postgres_heap_read(struct postgres *postgres, const struct governor *govern
         const bool its_turn = paired[turn % INDEX_WATCHES] == (turn < INDEX_WATCHES);
         if (!watch->tick || !its_turn)
             continue;
-        const bool own_heap = watch->scan.family == event->family || watch->bitmap.family == event->family;
+        const bool own_heap =
+            watch->scan.family == event->family || watch->bitmap.family == event->family;
         if (watch->strangers >= STRANGERS_TOLERATED && !(own_heap && is_paired(watch)))
             continue;
         watch->verdict = follow(postgres, watch, event, (uint32_t)block, (uint32_t)count);

@@ -34,8 +34,8 @@ static uint32_t nearest(const struct stream_set *set, const struct read_event *e
             continue;
         /* A stray read must not lure a stream's next one away by lying a little closer. */
         const uint64_t weight = stream->reads > 2 ? excess(gap, stream->widest_gap) : gap + 1;
-        if (weight < best_gap || (weight == best_gap && best != NONE &&
-                                  set->uses[slot].tick > set->uses[best].tick)) {
+        if (weight < best_gap ||
+            (weight == best_gap && best != NONE && set->uses[slot].tick > set->uses[best].tick)) {
             best = slot;
             best_gap = weight;
         }
@@ -82,7 +82,8 @@ static uint32_t follow_long_step(struct stream_set *set, const struct read_event
             continue;
         const uint64_t expected = 2 * set->streams[second].offset - event->offset;
         for (uint32_t first = 0; first < SET_STREAMS; first++)
-            if (is_lone(set, first, event->file) && set->uses[first].tick < set->uses[second].tick &&
+            if (is_lone(set, first, event->file) &&
+                set->uses[first].tick < set->uses[second].tick &&
                 distance(set->streams[first].offset, expected) <= PAGE_BYTES)
                 return splice(set, first, second);
     }

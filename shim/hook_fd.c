@@ -59,7 +59,8 @@ HOOK ssize_t write(int fd, const void *buffer, size_t bytes)
 HOOK ssize_t writev(int fd, const struct iovec *vectors, int count)
 {
     lose_position(fd);
-    return CALL_REAL(writev, syscall(SYS_writev, (long)fd, vectors, (long)count), fd, vectors, count);
+    return CALL_REAL(writev, syscall(SYS_writev, (long)fd, vectors, (long)count), fd, vectors,
+                     count);
 }
 
 static void note_advice(int fd, off_t offset, off_t length, int advice)

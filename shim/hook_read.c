@@ -11,22 +11,22 @@ ssize_t __pread64_chk(int fd, void *buffer, size_t bytes, off_t offset, size_t r
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
 /* Nothing is held across `real_call`, so it may be cancelled or jumped out of. */
-#define WATCHED(style_, offset_, vectors_, count_, real_call)             \
-    struct fd_entry *const entry = watch_begin(fd, style_);               \
-    if (!entry)                                                           \
-        return real_call;                                                 \
-    const uint64_t started = clock_ticks();                               \
-    const ssize_t result = real_call;                                     \
-    if (result > 0 && !sandbox_forbids_us())                              \
-        watch_end(entry, (struct read_call){                              \
-                             .fd = fd,                                    \
-                             .style = (style_),                           \
-                             .offset = (offset_),                         \
-                             .length = (uint64_t)result,                  \
-                             .ticks = clock_ticks() - started,            \
-                             .vectors = (vectors_),                       \
-                             .vector_count = (count_),                    \
-                         });                                              \
+#define WATCHED(style_, offset_, vectors_, count_, real_call)  \
+    struct fd_entry *const entry = watch_begin(fd, style_);    \
+    if (!entry)                                                \
+        return real_call;                                      \
+    const uint64_t started = clock_ticks();                    \
+    const ssize_t result = real_call;                          \
+    if (result > 0 && !sandbox_forbids_us())                   \
+        watch_end(entry, (struct read_call){                   \
+                             .fd = fd,                         \
+                             .style = (style_),                \
+                             .offset = (offset_),              \
+                             .length = (uint64_t)result,       \
+                             .ticks = clock_ticks() - started, \
+                             .vectors = (vectors_),            \
+                             .vector_count = (count_),         \
+                         });                                   \
     return result
 
 #define WATCHED_READ(name, ...)                                                 \
@@ -44,10 +44,11 @@ ssize_t __pread64_chk(int fd, void *buffer, size_t bytes, off_t offset, size_t r
 
 /* An offset of -1 means the fd's position. */
 #define WATCHED_PREADV2(name)                                                                    \
-    WATCHED(offset == -1 ? READ_AT_POSITION : READ_AT_OFFSET, offset, vectors, count,            \
-            CALL_REAL(name,                                                                      \
-                      syscall(SYS_preadv2, (long)fd, vectors, (long)count, offset, 0L, (long)flags), \
-                      fd, vectors, count, offset, flags))
+    WATCHED(                                                                                     \
+        offset == -1 ? READ_AT_POSITION : READ_AT_OFFSET, offset, vectors, count,                \
+        CALL_REAL(name,                                                                          \
+                  syscall(SYS_preadv2, (long)fd, vectors, (long)count, offset, 0L, (long)flags), \
+                  fd, vectors, count, offset, flags))
 
 HOOK ssize_t read(int fd, void *buffer, size_t bytes)
 {
@@ -61,8 +62,9 @@ HOOK ssize_t __read_chk(int fd, void *buffer, size_t bytes, size_t room)
 
 HOOK ssize_t readv(int fd, const struct iovec *vectors, int count)
 {
-    WATCHED(READ_AT_POSITION, NO_POSITION, vectors, count,
-            CALL_REAL(readv, syscall(SYS_readv, (long)fd, vectors, (long)count), fd, vectors, count));
+    WATCHED(
+        READ_AT_POSITION, NO_POSITION, vectors, count,
+        CALL_REAL(readv, syscall(SYS_readv, (long)fd, vectors, (long)count), fd, vectors, count));
 }
 
 HOOK ssize_t pread(int fd, void *buffer, size_t bytes, off_t offset)

@@ -35,17 +35,17 @@ static void refilled(struct fd_entry *entry, int fd, int64_t position, size_t by
 }
 
 /* A request that the buffer can serve goes straight on. An empty one may have no stream at all. */
-#define WATCHED_FREAD(name, ...)                                                               \
-    const size_t buffered = size * count == 0 ? 0 : unread_bytes(stream);                      \
-    const int fd = size * count <= buffered ? -1 : FIELD(stream, _fileno);                     \
-    struct fd_entry *const entry = fd < 0 ? NULL : watch_begin(fd, READ_AT_POSITION);          \
-    if (!entry)                                                                                \
-        return CALL_REAL(name, 0, __VA_ARGS__);                                                \
-    const uint64_t started = clock_ticks();                                                    \
-    const size_t result = CALL_REAL(name, 0, __VA_ARGS__);                                     \
-    if (!sandbox_forbids_us())                                                                 \
-        refilled(entry, fd, FIELD(stream, _offset),                                            \
-                 result * size + unread_bytes(stream) - buffered, clock_ticks() - started);    \
+#define WATCHED_FREAD(name, ...)                                                           \
+    const size_t buffered = size * count == 0 ? 0 : unread_bytes(stream);                  \
+    const int fd = size * count <= buffered ? -1 : FIELD(stream, _fileno);                 \
+    struct fd_entry *const entry = fd < 0 ? NULL : watch_begin(fd, READ_AT_POSITION);      \
+    if (!entry)                                                                            \
+        return CALL_REAL(name, 0, __VA_ARGS__);                                            \
+    const uint64_t started = clock_ticks();                                                \
+    const size_t result = CALL_REAL(name, 0, __VA_ARGS__);                                 \
+    if (!sandbox_forbids_us())                                                             \
+        refilled(entry, fd, FIELD(stream, _offset),                                        \
+                 result *size + unread_bytes(stream) - buffered, clock_ticks() - started); \
     return result
 
 HOOK size_t fread(void *buffer, size_t size, size_t count, FILE *stream)

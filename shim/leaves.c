@@ -44,7 +44,8 @@ static const uint8_t *page_at(const struct read_call *call, uint64_t number)
     for (int32_t i = 0; i < call->vector_count; i++) {
         const struct iovec *vector = &call->vectors[i];
         if (skip < vector->iov_len)
-            return vector->iov_len - skip >= PG_PAGE_BYTES ? (uint8_t *)vector->iov_base + skip : NULL;
+            return vector->iov_len - skip >= PG_PAGE_BYTES ? (uint8_t *)vector->iov_base + skip
+                                                           : NULL;
         skip -= vector->iov_len;
     }
     return NULL;
@@ -164,8 +165,8 @@ bool leaves_read(const struct read_call *call, const struct governor *governor,
     if (event->offset % PG_PAGE_BYTES != 0 || event->length % PG_PAGE_BYTES != 0)
         return false;
     const bool has_leaves = leaves_present(call);
-    struct library *library =
-        has_leaves ? region_get(&library_region, sizeof *library) : atomic_load(&library_region.start);
+    struct library *library = has_leaves ? region_get(&library_region, sizeof *library)
+                                         : atomic_load(&library_region.start);
     const bool overslept = vigil.overslept;
     vigil.overslept = false;
     if (!enter(library))

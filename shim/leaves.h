@@ -3,6 +3,7 @@
 
 #include "policy/governor.h"
 #include "shim/read_call.h"
+#include "shim/relaxed.h"
 
 /* Whether a large scan's memory is in use. */
 extern INTERNAL _Atomic bool leaves_room_in_use;

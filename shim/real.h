@@ -39,8 +39,8 @@ static inline void *real_find(enum real_function function)
 }
 
 /* Calls the next `name`, or evaluates `otherwise` where there is none to be had. */
-#define CALL_REAL(name, otherwise, ...)                                   \
-    __extension__({                                                       \
-        __typeof__(&(name)) const next_ = real_find(REAL_##name);         \
-        LIKELY(next_) ? next_(__VA_ARGS__) : otherwise; /* NOLINT */      \
+#define CALL_REAL(name, otherwise, ...)                              \
+    __extension__({                                                  \
+        __typeof__(&(name)) const next_ = real_find(REAL_##name);    \
+        LIKELY(next_) ? next_(__VA_ARGS__) : otherwise; /* NOLINT */ \
     })

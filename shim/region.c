@@ -13,8 +13,9 @@ void *region_get(struct region *region, size_t bytes)
     if (LIKELY(start))
         return start;
     /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-    void *const mapped = (void *)syscall(SYS_mmap, NULL, bytes, (long)(PROT_READ | PROT_WRITE),
-                                         (long)(MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE), -1L, 0L);
+    void *const mapped =
+        (void *)syscall(SYS_mmap, NULL, bytes, (long)(PROT_READ | PROT_WRITE),
+                        (long)(MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE), -1L, 0L);
     if (mapped == MAP_FAILED)
         return NULL;
     /* A huge page would make all of it resident. Row data has no place in a core dump. */

@@ -17,7 +17,8 @@ PER_THREAD struct vigil vigil;
 enum {
     FALSE_ALARM_RUN = 8, /* false alarms fewer reads apart than this have one cause */
     MOST_DEAFNESS = 1024,
-    /* In pages read: how long the shim stays awake, and hints, with nothing coming from a device. */
+    /* In pages read: how long the shim stays awake, and hints, with nothing coming from a device.
+     */
     PATIENCE = 256 * PAGE_BYTES,
     HINT_WORK = 4 * PAGE_BYTES,
     LEAST_READ_WORK = PAGE_BYTES / 16,
@@ -46,7 +47,8 @@ bool vigil_is_listening(uint64_t duration_ns)
 static void note_false_alarm(void)
 {
     const bool in_a_run = vigil.reads - vigil.deaf_until_read < FALSE_ALARM_RUN;
-    vigil.deafness = in_a_run ? (uint32_t)least(2 * (uint64_t)vigil.deafness + 1, MOST_DEAFNESS) : 0;
+    vigil.deafness =
+        in_a_run ? (uint32_t)least(2 * (uint64_t)vigil.deafness + 1, MOST_DEAFNESS) : 0;
     vigil.deaf_until_read = vigil.reads + vigil.deafness;
 }
 

@@ -40,7 +40,8 @@ static void describe(const struct fd_entry *entry, const struct read_call *call,
     event->file_bytes = PEEK(entry->bytes);
 
     const uint32_t host_hint_read = PEEK(entry->host_hint_read);
-    event->host_hints = host_hint_read && PEEK(entry->reads) - host_hint_read < HOST_HINT_LASTS_READS;
+    event->host_hints =
+        host_hint_read && PEEK(entry->reads) - host_hint_read < HOST_HINT_LASTS_READS;
     const uint64_t lead = excess(PEEK(entry->host_hint_end), event->offset + event->length);
     event->host_lead = event->host_hints && lead < FARTHEST_HOST_LEAD ? lead : 0;
 }
