@@ -9,10 +9,31 @@ UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(UNIT_SOURCES))
 FUZZERS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz/*_fuzz.c))
 HELPER_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/helpers/*.c))
 
-.PHONY: test-programs test-unit test-fuzz test-suites
+TEST_PACKAGES := build-essential pkg-config liburing-dev libncurses-dev libfuse3-dev \
+    libseccomp-dev libjemalloc2 libcmocka-dev clang libclang-rt-dev bats strace util-linux-extra \
+    e2fsprogs perl python3 postgresql sqlite3 jq tmux git
+LINT_PACKAGES := build-essential pkg-config liburing-dev libncurses-dev libfuse3-dev \
+    libseccomp-dev libcmocka-dev clang clang-format clang-tidy shellcheck mypy
+# Large, or services: `make test` does not force these on anyone, and skips the tests that need them.
+OPTIONAL_PACKAGES := prometheus debhelper lintian fakeroot man-db bash-completion systemd \
+    libcap2-bin gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
+
+.PHONY: test lint all-packages test-programs test-unit test-fuzz test-suites test-postgres
+
+test:
+	@scripts/need-packages $(TEST_PACKAGES)
+	@$(MAKE) --silent -j$$(nproc) test-programs $(UNIT_TESTS) $(FUZZERS)
+	+@scripts/run-steps 'make -s test-unit' 'make -s test-fuzz' 'make -s test-suites'
+
+lint:
+	@scripts/need-packages $(LINT_PACKAGES)
+	@CC='$(CC)' scripts/lint $(OWN_CFLAGS)
+
+all-packages:
+	@scripts/need-packages $(sort $(TEST_PACKAGES) $(LINT_PACKAGES) $(OPTIONAL_PACKAGES))
 
 # All that the bats suites run. Other makefiles add to it.
-test-programs: all $(HELPER_PROGRAMS)
+test-programs: all bench-tools $(HELPER_PROGRAMS)
 
 -include tests/hosts/hosts.mk
 
@@ -33,5 +54,6 @@ test-unit: $(UNIT_TESTS)
 test-fuzz: $(FUZZERS)
 	@scripts/fuzz '$(FUZZ_FLAGS)' $^
 
-test-suites: test-programs
+test-postgres: SUITES = $(wildcard tests/postgres*.bats)
+test-suites test-postgres: test-programs
 	BUILD=$(BUILD) bats --timing --print-output-on-failure $(SUITES)

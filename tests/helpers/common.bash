@@ -99,8 +99,9 @@ shimmed() {
 # traced [NAME=VALUE...] COMMAND...: as shimmed, and records the hints of all its processes in
 # $TRACE. No other call is stopped, so reads keep their timing. TRACE_CALLS names other calls.
 traced() {
-    strace -f -qq -y --seccomp-bpf -e signal=none -e trace="${TRACE_CALLS:-/fadvise}" -o "$TRACE" \
-        env LD_PRELOAD="$PRELOAD" "$@"
+    : >"$TRACE" # appended to, so that a test may empty it again
+    strace -f -qq -y --seccomp-bpf -e signal=none -e trace="${TRACE_CALLS:-/fadvise}" \
+        -A -o "$TRACE" env LD_PRELOAD="$PRELOAD" "$@"
 }
 
 # hints [PATH]: "OFFSET LENGTH" of each WILLNEED in $TRACE, for one file or for all.
@@ -118,15 +119,44 @@ count_hints() {
     grep -c . <<<"$list" || true
 }
 
-# hinted_bytes PATH: the size of all the distinct 4 KiB pages that were hinted.
+# The distinct 4 KiB pages in lines of "OFFSET LENGTH". Other lines are passed over.
+pages_of() {
+    perl -ne 'next unless /^(\d+) ([1-9]\d*)$/;
+        $seen{$_}++ or print "$_\n" for $1 >> 12 .. ($1 + $2 - 1) >> 12' | sort
+}
+
+# hinted_bytes PATH: the size of all the distinct pages that were hinted.
 hinted_bytes() {
     local list
     list=$(hints "$1") || return
-    perl -ane 'next unless @F; $page{$_} = 1 for $F[0] >> 12 .. ($F[0] + $F[1] - 1) >> 12;
-        END { print 4096 * keys %page, "\n" }' <<<"$list"
+    echo $((4096 * $(pages_of <<<"$list" | wc -l)))
 }
 
 # expect WHAT ACTUAL OPERATOR BOUND: compares numbers as `test` does, and says what was wrong.
 expect() {
     test "$2" "$3" "$4" || fail "$1: got $2, wanted $3 $4"
+}
+
+# expect_prefetched PATH RANGES LEAST MOST: RANGES is a file of "OFFSET LENGTH" that the host needed.
+# At least LEAST percent of those pages were hinted, and all hints come to at most MOST percent.
+expect_prefetched() {
+    local needed hinted useful
+    hints "$1" >"$TRACE.hints" || return
+    needed=$(pages_of <"$2" | tee "$TRACE.needed" | wc -l)
+    hinted=$(pages_of <"$TRACE.hints" | tee "$TRACE.hinted" | wc -l)
+    useful=$(comm -12 "$TRACE.needed" "$TRACE.hinted" | wc -l)
+    echo "pages: $needed needed, $hinted hinted, $useful both"
+    expect "pages needed" "$needed" -gt 0 || return
+    expect "percent of needed pages hinted" $((100 * useful / needed)) -ge "$3" || return
+    expect "hinted pages as percent of needed" $((100 * hinted / needed)) -le "$4"
+}
+
+# same_when_traced [NAME=VALUE...] COMMAND...: runs it under `traced`, and then with no shim. Both
+# must succeed and print the same, on standard error too. The output is left in $SCRATCH/plain.out.
+same_when_traced() {
+    traced "$@" >"$SCRATCH/shimmed.out" 2>"$SCRATCH/shimmed.err" ||
+        fail "exit status $? under the shim: $(cat "$SCRATCH/shimmed.err")" || return
+    env "$@" >"$SCRATCH/plain.out" 2>"$SCRATCH/plain.err" || return
+    diff "$SCRATCH/plain.err" "$SCRATCH/shimmed.err" || return
+    cmp "$SCRATCH/plain.out" "$SCRATCH/shimmed.out"
 }

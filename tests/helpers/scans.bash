@@ -1,0 +1,68 @@
+# Cold queries under the shim. Load it after helpers/common and helpers/postgres.
+#
+# A query returns the heap block of each row first, so its answer says which blocks it needed.
+export BLOCK="(ctid::text::point)[0]"
+
+# PostgreSQL gives no hints of its own, so all in the trace are the shim's.
+silence_own_hints() {
+    echo "effective_io_concurrency = 0" >>"$PGDATA/postgresql.conf"
+    (($(pg_major) < 13)) || echo "maintenance_io_concurrency = 0" >>"$PGDATA/postgresql.conf"
+}
+
+# only KIND...: statements that leave the planner no other kind of scan or join.
+only() {
+    local kind
+    for kind in seqscan indexscan indexonlyscan bitmapscan nestloop hashjoin mergejoin; do
+        [[ " $* " == *" $kind "* ]] || echo "SET enable_$kind = off;"
+    done
+    (($(pg_major) < 11)) || echo "SET jit = off;"
+}
+
+# prepare KINDS NODE QUERY [RELATION...]: checks that the plan has this node. FILES gets the path of
+# each relation.
+prepare() {
+    local relation plan
+    PLANNER=$(only "$1") QUERY=$3
+    declare -gA FILES=()
+    pg_start
+    plan=$(sql "$PLANNER" "EXPLAIN $QUERY") || return
+    [[ $plan == *"$2"* ]] || fail "no $2 in: $plan" || return
+    for relation in "${@:4}"; do
+        FILES[$relation]=$(pg_file "$relation")
+    done
+    pg_stop
+}
+
+evict_relations() {
+    local file
+    for file in "${FILES[@]}"; do
+        evict "$file"
+        [[ ! -f $file.1 ]] || evict "$file".[0-9]*
+    done
+}
+
+# perform [NAME=VALUE...]: the prepared query on a new server under the shim, with its relations
+# evicted, and then on one without. BEFORE may hold a statement that fills shared buffers first.
+perform() {
+    pg_start traced "$@"
+    [[ -z ${BEFORE:-} ]] || sql "$PLANNER" "$BEFORE" >/dev/null || return
+    evict_relations
+    : >"$TRACE"
+    sql "$PLANNER" "$QUERY" >"$SCRATCH/answer.shimmed" || return
+    pg_stop || return
+    pg_start
+    sql "$PLANNER" "$QUERY" >"$SCRATCH/answer" || return
+    pg_stop
+    cmp "$SCRATCH/answer" "$SCRATCH/answer.shimmed"
+}
+
+# expect_heap_prefetched RELATION LEAST MOST [COLUMN [SEGMENT]]: as expect_prefetched, for the blocks
+# in that column of the answer.
+expect_heap_prefetched() {
+    local segment=${5:-0} file=${FILES[$1]}
+    ((segment == 0)) || file+=.$segment
+    awk -F '|' -v column="${4:-1}" -v segment="$segment" \
+        'int($column / 131072) == segment { print $column % 131072 * 8192, 8192 }' \
+        "$SCRATCH/answer" >"$SCRATCH/needed"
+    expect_prefetched "$file" "$SCRATCH/needed" "$2" "$3"
+}

@@ -1,0 +1,24 @@
+# The modelled cloud disk, for behaviour that only a slow device calls for. Load it after
+# helpers/common.
+
+# mount_slow_disk MIB: sets SLOW, a directory on that disk. Where no such disk can be had, it is an
+# ordinary directory, and tests that call require_slow_disk do not run.
+mount_slow_disk() {
+    export SLOW=$SCRATCH/slow
+    mkdir "$SLOW"
+    if ((EUID == 0)) && [[ -c /dev/fuse && -c /dev/loop-control ]]; then
+        "$ROOT/tests/bench/disk" mount cloud "$SLOW" --mib "$1" >/dev/null 3>&-
+    fi
+}
+
+unmount_slow_disk() {
+    ! disk_is_slow || "$ROOT/tests/bench/disk" unmount "$SLOW"
+}
+
+disk_is_slow() {
+    mountpoint --quiet "${SLOW:-/nonexistent}"
+}
+
+require_slow_disk() {
+    disk_is_slow || lacking "root, FUSE and loop devices for a modelled disk"
+}

@@ -1,0 +1,68 @@
+#!/usr/bin/env bats
+# Scans that outgrow the shim's memory, and tables that outgrow a segment.
+
+load helpers/common
+load helpers/postgres
+load helpers/scans
+
+setup() {
+    require perl strace fincore
+    make_scratch
+    pg_create
+    silence_own_hints
+}
+
+teardown() {
+    pg_stop
+    remove_scratch
+}
+
+# private_kib [NAME=VALUE...]: the backend's private memory before the prepared query, in the middle
+# of it, and once the backend has gone on to other reads.
+private_kib() {
+    local measure="SELECT substring(pg_read_file('/proc/self/status', 0, 9999), 'RssAnon:\s*(\d+)')"
+    evict_relations
+    pg_start shimmed "$@"
+    sql "$PLANNER" "$measure" BEGIN "DECLARE scan CURSOR FOR $QUERY" "MOVE 500000 IN scan" \
+        "$measure" "MOVE ALL IN scan" COMMIT "DO 'BEGIN PERFORM pg_sleep(1.1); END'" \
+        "DO 'BEGIN PERFORM count(*) FROM afterwards; END'" "$measure" >"$SCRATCH/kib" || return
+    pg_stop
+}
+
+@test "a scan of millions of rows takes at most 16 MiB, and gives it back" {
+    [[ -z ${TEST_RUNTIME:-} ]] || skip "a sanitizer's memory is not the shim's"
+    pg_start
+    sql "CREATE UNLOGGED TABLE many AS
+             SELECT n, (n::bigint * 7919 % 20011)::int AS key FROM generate_series(1, 5000000) n" \
+        "CREATE INDEX many_key ON many (key)" \
+        "CREATE TABLE afterwards AS SELECT generate_series(1, 100000)"
+    pg_stop
+    prepare bitmapscan "Bitmap Heap Scan" \
+        "SELECT n FROM many WHERE key >= 0 AND n % 8 = 0" many many_key afterwards
+    perform
+
+    private_kib FOREREAD_MODE=off
+    mapfile -t without <"$SCRATCH/kib"
+    private_kib
+    mapfile -t with <"$SCRATCH/kib"
+    echo "KiB before, during and after: ${without[*]} when off, ${with[*]} when on"
+    expect "more KiB before" $((with[0] - without[0])) -le 1024
+    expect "more KiB during" $((with[1] - without[1])) -le 16384
+    expect "more KiB after" $((with[2] - without[2])) -le 1024
+}
+
+@test "blocks past 1 GiB are hinted in their own segment" {
+    [[ -n ${TEST_LARGE:-} ]] || skip "writes 1.6 GB: set TEST_LARGE=1"
+    pg_start
+    sql "CREATE UNLOGGED TABLE huge WITH (fillfactor = 10) AS
+             SELECT n, (random() * 1e6)::int AS key, repeat('x', 700) AS filler
+             FROM generate_series(1, 200000) n" "CREATE INDEX huge_key ON huge (key)"
+    pg_stop
+    for scan in "indexscan:Index Scan" "bitmapscan:Bitmap Heap Scan"; do
+        prepare "${scan%:*}" "${scan#*:}" \
+            "SELECT $BLOCK, n FROM huge WHERE key BETWEEN 500000 AND 515000" huge huge_key
+        perform
+        expect_heap_prefetched huge 80 140 1 0
+        expect_heap_prefetched huge 80 140 1 1
+    done
+}
