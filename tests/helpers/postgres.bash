@@ -78,5 +78,5 @@ sql() {
 
 # pg_file RELATION: the path of its first segment.
 pg_file() {
-    sql "SELECT '$PGDATA/' || pg_relation_filepath('$1')"
+    realpath "$PGDATA/$(sql "SELECT pg_relation_filepath('$1')")"
 }
