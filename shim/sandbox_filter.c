@@ -21,9 +21,10 @@ enum { MAX_OPEN_PATHS = 32, MAX_STEPS = 1 << 16 };
 
 /* All that the shim calls once it has started. Under a filter it leaves io_uring alone. */
 static const uint32_t own_calls[] = {
-    SYS_clock_gettime, SYS_fadvise64, SYS_fcntl,  SYS_fstat,      SYS_fstatfs,
-    SYS_getpid,        SYS_getrusage, SYS_gettid, SYS_kill,       SYS_lseek,
-    SYS_madvise,       SYS_mmap,      SYS_munmap, SYS_readlinkat,
+    SYS_close,         SYS_getppid,   SYS_newfstatat, SYS_openat,     SYS_read,
+    SYS_clock_gettime, SYS_fadvise64, SYS_fcntl,      SYS_fstat,      SYS_fstatfs,
+    SYS_getpid,        SYS_getrusage, SYS_gettid,     SYS_kill,       SYS_lseek,
+    SYS_madvise,       SYS_mmap,      SYS_munmap,     SYS_readlinkat,
 };
 
 struct path {

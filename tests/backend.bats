@@ -1,0 +1,168 @@
+#!/usr/bin/env bats
+# The two back ends as strace sees them, their fallbacks, and hosts under seccomp.
+
+load helpers/common
+load hosts/scenario
+
+RING_CALLS=io_uring_setup,io_uring_enter,io_uring_register
+# What read_on_and_leave and the end of a forking host need.
+BARE_CALLS=read,pread64,write,exit_group
+FORKING_CALLS=$BARE_CALLS,clone,set_robust_list,wait4,close,openat,getdents64,newfstatat,brk
+
+# watched [STRACE-OPTION...] -- [NAME=VALUE...] SCENARIO: unlike `traced`, it sets no seccomp
+# filter, which would keep the ring from being tried.
+watched() {
+    local options=()
+    while [[ $1 != -- ]]; do
+        options+=("$1")
+        shift
+    done
+    require strace || return
+    strace -f -qq -y -o "$TRACE" -e trace="/fadvise,$RING_CALLS" "${options[@]}" \
+        env LD_PRELOAD="$PRELOAD" "${@:2:$#-2}" "$HOST" "${!#}" "$DATA" \
+        >/dev/null 2>"$BATS_TEST_TMPDIR/watched.err" || return
+    expect_said watched '^prefetched' && expect_not_said watched '^missed'
+}
+
+calls_of() {
+    grep -c "$1(" "$TRACE" || true
+}
+
+@test "the library exports only hooks: names that libc defines too" {
+    require nm
+    libc=$(ldd "$LIBRARY" | awk '$1 ~ /^libc\.so/ { print $3 }')
+    names() { nm -D --defined-only "$1" | awk '{ sub(/@.*/, "", $3); print $3 }' | sort -u; }
+    exported=$(names "$LIBRARY")
+    grep -qx pread64 <<<"$exported"
+    strangers=$(comm -23 - <(names "$libc") <<<"$exported")
+    [[ -z $strangers ]] || fail "exported: $strangers"
+}
+
+@test "the library needs only libc, and nothing of its heap" {
+    require readelf nm
+    needed=$(readelf -d "$LIBRARY" | sed -n 's/.*(NEEDED).*\[\(.*\)\]/\1/p')
+    grep -qx libc.so.6 <<<"$needed"
+    # Before glibc 2.34, libc came in several files.
+    run -1 grep -vE '^(libc|libdl|libpthread)\.so|^ld-linux' <<<"$needed"
+    imported=$(nm -D --undefined-only "$LIBRARY")
+    run -1 grep -wE 'malloc|calloc|realloc|free|abort|pthread_mutex_lock|__tls_get_addr' \
+        <<<"$imported"
+}
+
+@test "by default fadvise carries the hints, and WILLNEED is the only advice" {
+    watched -- plain_scan
+    expect "hints" "$(count_hints "$DATA")" -gt 0
+    expect "rings" "$(calls_of io_uring_setup)" -eq 0
+    # The other call is the host's own eviction.
+    expect "calls" "$(calls_of fadvise64)" -eq $(($(count_hints "$DATA") + 1))
+    run -1 grep ' 0$' <(hints)
+}
+
+@test "with FOREREAD_BACKEND=io_uring one ring carries all the hints" {
+    require_ring
+    watched -- FOREREAD_BACKEND=io_uring plain_scan
+    expect "rings" "$(calls_of io_uring_setup)" -eq 1
+    expect "submissions" "$(calls_of io_uring_enter)" -gt 0
+    expect "hints by fadvise" "$(count_hints)" -eq 0
+}
+
+@test "each child of a fork makes a ring of its own" {
+    require_ring
+    watched -- FOREREAD_BACKEND=io_uring forks
+    expect "processes with a ring" \
+        "$(awk '/io_uring_setup/ { print $1 }' "$TRACE" | sort -u | wc -l)" -eq 4
+    expect "hints by fadvise" "$(count_hints)" -eq 0
+}
+
+@test "sixteen threads have rings, the rest use fadvise, and a dead thread's place is reused" {
+    require_ring
+    watched -- FOREREAD_BACKEND=io_uring many_threads
+    expect "rings" "$(calls_of io_uring_setup)" -eq 17
+    expect "threads that used fadvise" \
+        "$(awk '/WILLNEED/ { print $1 }' "$TRACE" | sort -u | wc -l)" -eq 4
+}
+
+@test "a kernel that denies, lacks or is too old for the ring is asked once" {
+    require_ring
+    for error in EPERM ENOSYS EINVAL ENOMEM; do
+        watched -e inject=io_uring_setup:error=$error -- FOREREAD_BACKEND=io_uring plain_scan
+        expect "attempts under $error" "$(calls_of io_uring_setup)" -eq 1
+        expect "hints under $error" "$(count_hints "$DATA")" -gt 0
+    done
+}
+
+@test "a ring that fails in mid-scan gives way to fadvise" {
+    require_ring
+    watched -e inject=io_uring_enter:error=EBADF:when=2+ -- FOREREAD_BACKEND=io_uring plain_scan
+    expect "submissions" "$(calls_of io_uring_enter)" -eq 2
+    expect "hints" "$(count_hints "$DATA")" -gt 0
+}
+
+@test "a process that may start no kernel worker falls back" {
+    gains no_more_threads
+    expect_not_said io_uring '^ring worker'
+}
+
+@test "the host's own ring and its worker limits are left alone" {
+    require_ring
+    holds own_ring
+}
+
+@test "a build without liburing says so, and falls back" {
+    run -0 make -s -C "$ROOT" BUILD="$SCRATCH/bare" CFLAGS=-O0 LIBURING= "$SCRATCH/bare/libforeread.so"
+    expect "lines" "$(grep -c liburing <<<"$output")" -eq 1
+    PRELOAD=$SCRATCH/bare/libforeread.so watched -- FOREREAD_BACKEND=io_uring plain_scan
+    expect "rings" "$(calls_of io_uring_setup)" -eq 0
+}
+
+@test "seccomp: a filter that denies, traps or kills for io_uring leaves fadvise working" {
+    for action in deny trap kill; do
+        gains mild_filter prctl allow $action $RING_CALLS
+    done
+}
+
+@test "seccomp: a program started under a filter that kills for io_uring does not probe" {
+    gains inherited_filter libseccomp allow kill $RING_CALLS
+    expect_not_said io_uring '^ring worker'
+}
+
+@test "seccomp: the shim stands aside for a filter that it cannot read" {
+    behaves mild_filter libseccomp allow kill fadvise64,$RING_CALLS
+    for run in "${SHIMMED_RUNS[@]}"; do
+        expect_said "$run" '^prefetched: before'
+        expect_said "$run" '^missed: confined'
+    done
+}
+
+@test "seccomp: a filter kills or traps for one of the shim's calls" {
+    for call in fadvise64 getrusage fstat fstatfs fcntl lseek readlinkat; do
+        gains harsh_filter prctl allow kill $call
+    done
+    gains harsh_filter prctl allow trap fadvise64
+}
+
+@test "seccomp: the shim makes no call but those that it judges a filter by" {
+    own=$(grep -o 'SYS_[a-z0-9_]*' "$ROOT/shim/sandbox_filter.c" | cut -c5- | paste -sd,)
+    gains harsh_filter prctl kill allow "$own,$BARE_CALLS"
+    gains filter_then_fork prctl kill allow "$own,$FORKING_CALLS"
+}
+
+@test "seccomp: a filter denies, or kills for, all that the host itself does not need" {
+    for installer in prctl libseccomp; do
+        for action in deny kill; do
+            gains harsh_filter $installer $action allow $BARE_CALLS
+        done
+    done
+}
+
+@test "seccomp: fork handlers and destructors make no call under a deadly filter" {
+    gains filter_then_fork prctl kill allow $FORKING_CALLS
+}
+
+@test "seccomp: strict mode" {
+    gains strict_mode
+}
+
+@test "the host forbids itself the cycle counter" {
+    gains no_cycle_counter
+}

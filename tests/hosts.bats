@@ -1,0 +1,178 @@
+#!/usr/bin/env bats
+# The promises of docs/safety.md, each held against a host program of tests/hosts/.
+
+load helpers/common
+load hosts/scenario
+
+NEIGHBOURS=$BUILD/tests/hosts/neighbours
+
+@test "every read entry point keeps data, errno and offset, and is prefetched" {
+    holds entry_points
+}
+
+@test "failing calls keep their result, errno and offset" {
+    holds failing_calls
+}
+
+@test "fortified calls still abort on an overflow" {
+    holds fortified_overflow
+}
+
+@test "a file is truncated in mid-scan" {
+    holds truncation
+}
+
+@test "offsets near the top of off_t" {
+    holds huge_offsets
+}
+
+# bats test_tags=threads
+@test "threads share an fd and its offset" {
+    holds threads_share_fd
+}
+
+# bats test_tags=threads
+@test "a thread replaces an fd that others are reading" {
+    holds threads_replace_fd
+}
+
+# bats test_tags=threads
+@test "there are more threads than rings" {
+    holds many_threads
+}
+
+# bats test_tags=threads
+@test "cancellation acts in read, in no other hook, and leaves nothing held" {
+    holds cancellation
+}
+
+# bats test_tags=threads
+@test "a process forks while another thread is in a hook" {
+    holds fork_among_threads
+}
+
+@test "a thread has the smallest stack allowed" {
+    require_plain_build
+    holds smallest_stack
+}
+
+@test "a hook needs at most 8 KiB of stack" {
+    require_plain_build
+    holds stack_use
+    for run in "${SHIMMED_RUNS[@]}"; do
+        expect "stack in the $run run" \
+            "$(sed -n 's/^stack bytes: //p' "$BATS_TEST_TMPDIR/$run.err")" -le 8192
+    done
+}
+
+@test "signal handlers read while a hook is running" {
+    holds reads_in_handlers
+}
+
+@test "siglongjmp out of a hook leaves the fd prefetched" {
+    holds jumps_out_of_hooks
+}
+
+@test "the host's waits are not interrupted and its signal mask is kept" {
+    holds waits_and_masks
+}
+
+@test "fork: parent, child and grandchild are all prefetched" {
+    holds forks
+}
+
+@test "vfork: the child reads and closes in its parent's memory" {
+    holds vforks
+}
+
+@test "a raw clone runs no fork handler" {
+    holds raw_clone
+}
+
+@test "posix_spawn and exec hand on the offset and no fd of ours" {
+    holds spawn_and_exec
+}
+
+@test "hooks run before constructors, without an environment and during exit" {
+    holds early_and_late
+}
+
+@test "a socket takes the number of an fd closed in any way" {
+    holds fd_reuse
+}
+
+@test "dup2, dup3 and a raw dup3 put another file under an fd" {
+    holds fd_replaced
+}
+
+@test "no fd stays in the host, and by default no thread" {
+    holds footprint
+    expect_said fadvise '^threads: 1$'
+    expect_said state '^threads: 1$'
+    expect_said io_uring '^threads: [1-3]$'
+}
+
+@test "POSIX locks stay held, as a second process sees" {
+    holds posix_locks
+}
+
+@test "closing a file releases its flock at once" {
+    holds close_lets_go
+}
+
+@test "the highest fd allowed" {
+    holds highest_fd
+}
+
+@test "a full fd table" {
+    holds full_fd_table
+}
+
+@test "tmpfs, O_DIRECT, /proc, devices, terminals and pipes get no hint" {
+    require strace
+    behaves pass_through
+    expect_not_said io_uring '^ring worker'
+    traced "$HOST" pass_through "$DATA"
+    expect hints "$(count_hints)" -eq 0
+}
+
+@test "stdio streams keep their buffering and position" {
+    holds stream_state
+}
+
+# bats test_tags=threads
+@test "stdio streams keep their locking" {
+    holds stream_locking
+}
+
+@test "cookie, memory and pipe streams see no extra call" {
+    holds odd_streams
+}
+
+@test "beside jemalloc, in either order" {
+    require_plain_build
+    jemalloc=$(cc -print-file-name=libjemalloc.so.2)
+    [[ -f $jemalloc ]] || lacking libjemalloc2
+    AFTER=$jemalloc holds fork_among_threads
+    BEFORE=$jemalloc holds entry_points
+}
+
+@test "beside AddressSanitizer, in either order" {
+    require_plain_build
+    asan=$(cc -print-file-name=libasan.so)
+    [[ -f $asan ]] || lacking libasan
+    ASAN_OPTIONS=detect_leaks=0 BEFORE=$asan holds entry_points
+    ASAN_OPTIONS=detect_leaks=0:verify_asan_link_order=0 AFTER=$asan holds entry_points
+}
+
+@test "another library that hooks pread sees each call once, in either order" {
+    require_plain_build
+    AFTER=$NEIGHBOURS/counter.so holds plain_scan
+    BEFORE=$NEIGHBOURS/counter.so holds plain_scan
+    grep -qx 'the other library saw 96 reads' "$BATS_TEST_TMPDIR/fadvise.out"
+}
+
+@test "hooks never allocate, and an allocator may read files" {
+    require_plain_build
+    BEFORE=$NEIGHBOURS/allocator.so holds threads_share_fd
+}

@@ -1,0 +1,139 @@
+/* Hooks that are interrupted, re-entered and jumped out of. */
+#include <setjmp.h>
+#include <signal.h>
+#include <sys/epoll.h>
+#include <sys/time.h>
+
+#include "tests/hosts/host.h"
+
+static int data_fd;
+static volatile sig_atomic_t handled;
+static sigjmp_buf escape;
+
+/* One signal at a time, so that a slow handler cannot starve the program. */
+static void alarm_in(suseconds_t microseconds)
+{
+    const struct itimerval once = {.it_value.tv_usec = microseconds};
+    CHECK(setitimer(ITIMER_REAL, &once, NULL) == 0);
+}
+
+static void handle(void (*handler)(int), int flags)
+{
+    const struct sigaction action = {.sa_handler = handler, .sa_flags = flags};
+    CHECK(sigaction(SIGALRM, &action, NULL) == 0);
+}
+
+static void read_in_handler(int signal)
+{
+    (void)signal;
+    const int interrupted_errno = errno;
+    read_strided(by_pread, data_fd, DATA_BYTES / 2 + (off_t)(handled++ % 1000) * STRIDE, 1);
+    alarm_in(50 + handled % 200);
+    errno = interrupted_errno;
+}
+
+SCENARIO(reads_in_handlers)
+{
+    data_fd = open_data();
+    handle(read_in_handler, SA_RESTART);
+    alarm_in(100);
+    while (handled < 500)
+        read_strided(by_pread, data_fd, cold_start(data_fd), SCAN_READS);
+    handle(SIG_IGN, 0);
+    scan("afterwards", data_fd);
+}
+
+static void jump_out(int signal)
+{
+    (void)signal;
+    handled++;
+    siglongjmp(escape, 1);
+}
+
+SCENARIO(jumps_out_of_hooks)
+{
+    data_fd = open_data();
+    handle(jump_out, 0);
+    sigsetjmp(escape, 1);
+    if (handled < 150) {
+        const off_t start = cold_start(data_fd);
+        alarm_in(20 + handled * 13);
+        read_strided(by_pread, data_fd, start, SCAN_READS);
+        for (;;)
+            pause();
+    }
+    scan("on the same fd", data_fd);
+}
+
+static void do_nothing(int signal)
+{
+    (void)signal;
+}
+
+static int poller;
+
+/* epoll_wait fails with EINTR if a ring finishes a request in the ordinary way. */
+static ssize_t read_and_wait(int fd, void *block, off_t offset)
+{
+    const ssize_t result = by_pread(fd, block, offset);
+    struct epoll_event event;
+    CHECK(epoll_wait(poller, &event, 1, 1) == 0);
+    return result;
+}
+
+SCENARIO(waits_and_masks)
+{
+    sigset_t mask;
+    sigemptyset(&mask);
+    sigaddset(&mask, SIGUSR1);
+    CHECK(sigprocmask(SIG_SETMASK, &mask, NULL) == 0 && raise(SIGUSR1) == 0);
+
+    poller = epoll_create1(0);
+    scan_with("between waits", read_and_wait, open_data());
+
+    CHECK(sigprocmask(SIG_SETMASK, NULL, &mask) == 0);
+    for (int signal = 1; signal < SIGRTMAX; signal++)
+        CHECK(sigismember(&mask, signal) == (signal == SIGUSR1));
+
+    /* The host's own signals do interrupt it. */
+    int ends[2];
+    CHECK(pipe(ends) == 0);
+    handle(do_nothing, 0);
+    const struct itimerval often = {.it_value.tv_usec = 2000, .it_interval.tv_usec = 2000};
+    setitimer(ITIMER_REAL, &often, NULL);
+    CHECK(read(ends[0], &mask, 1) == -1 && errno == EINTR);
+    alarm_in(0);
+}
+
+static bool prefetched;
+
+static void scan_in_handler(int signal)
+{
+    (void)signal;
+    static uint64_t block[BLOCK / sizeof(uint64_t)];
+    prefetched = read_and_probe(by_pread, data_fd, cold_start(data_fd), block);
+}
+
+/* Paints a signal stack, runs the handler on it, and sees how much paint is gone. */
+static size_t stack_used_by(void (*handler)(int))
+{
+    enum { PAINT = 0xa5 };
+    static unsigned char stack[256 << 10];
+    memset(stack, PAINT, sizeof stack);
+    CHECK(sigaltstack(&(const stack_t){.ss_sp = stack, .ss_size = sizeof stack}, NULL) == 0);
+    handle(handler, SA_ONSTACK);
+    raise(SIGALRM);
+    size_t untouched = 0;
+    while (stack[untouched] == PAINT)
+        untouched++;
+    return sizeof stack - untouched;
+}
+
+SCENARIO(stack_use)
+{
+    data_fd = open_data();
+    const size_t frame = stack_used_by(do_nothing);
+    const size_t used = stack_used_by(scan_in_handler) - frame;
+    fprintf(stderr, "stack bytes: %zu\n", used);
+    report_prefetch("in a handler", prefetched);
+}
