@@ -129,7 +129,12 @@ static void fill(struct step *step, uint64_t trusted)
               clamp(most_ahead / 2, 2 * usual, most_ahead)));
     const uint64_t window = course->pace.window + (through ? host_lead : 0);
 
-    while (ledger->count < least(limits->depth, LEDGER_CAPACITY)) {
+    const uint64_t depth = least(limits->depth, LEDGER_CAPACITY);
+    const uint64_t full = through ? window : least(window, depth * usual);
+    if (ledger->bytes + least(course->pace.batch, full / 4) > full)
+        return;
+
+    while (ledger->count < depth) {
         /* Wait for room for a whole request, or the route would be fetched in crumbs. */
         const uint64_t wanted = through ? chunk : least(usual, chunk);
         if (ledger_ahead(ledger) + wanted > most_ahead ||

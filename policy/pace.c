@@ -22,6 +22,9 @@
 /* Queueing this short harms nobody, and a fast device needs it to batch its work. */
 #define HARMLESS_QUEUE_NS (300 * MICROSECOND)
 
+/* A reader that is mostly busy builds no queue, and may keep this much in hand for hiccups. */
+#define RESERVE_NS MILLISECOND
+
 enum { LEAST_ROUND_REQUESTS = 8, ROUNDS_BETWEEN_PROBES = 16 };
 
 struct round {
@@ -55,7 +58,7 @@ void pace_start(struct pace *pace, const struct pace_view *view, uint64_t bytes_
                 uint64_t request_bytes)
 {
     pace->window = scale(bytes_per_second, pace_target_ns(view->estimate), SECOND) + request_bytes;
-    pace->last_queue_bytes = pace->last_age_ns = pace->rounds_since_probe = 0;
+    pace->batch = pace->last_queue_bytes = pace->last_age_ns = pace->rounds_since_probe = 0;
     begin_round(pace, view);
 }
 
@@ -110,16 +113,18 @@ static void fit_window(struct pace *pace, const struct pace_view *view, const st
     pace->last_queue_bytes = held_back ? round->queue_bytes : 0;
     pace->last_age_ns = round->age_ns;
 
-    if (round->waiting_percent < 2)
-        return;
-    if (!queued)
+    pace->batch = scale(round->bytes_per_second, HARMLESS_QUEUE_NS, SECOND);
+    if (!held_back)
+        pace->window =
+            most(pace->window, fitting + scale(round->bytes_per_second, RESERVE_NS, SECOND));
+    else if (!queued)
         pace->window = most(pace->window, most(2 * round->queue_bytes, fitting));
-    else if (round->age_ns <= target_ns || !held_back)
+    else if (round->age_ns <= target_ns)
         pace->window = most(pace->window, fitting);
     else
         pace->window = fitting;
 
-    if (queued && alone && ++pace->rounds_since_probe >= ROUNDS_BETWEEN_PROBES) {
+    if (held_back && queued && alone && ++pace->rounds_since_probe >= ROUNDS_BETWEEN_PROBES) {
         pace->rounds_since_probe = 0;
         pace->window = most(pace->window, round->queue_bytes * 3 / 2 + round->request_bytes);
     }

@@ -6,6 +6,7 @@
 
 struct pace {
     uint64_t window;
+    uint64_t batch;   /* room to wait for, since hints cost less several at a time */
     uint64_t ceiling; /* set by evictions; 0 for none */
 
     /* The round in progress. It ends when a request made during it has arrived. */

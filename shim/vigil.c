@@ -78,6 +78,7 @@ void vigil_judge(struct read_event *event, bool unaccounted)
 
 void vigil_account(const struct read_event *event, const struct outcome *outcome)
 {
+    vigil.quiet_reads = 0;
     vigil.unproven_work += (uint64_t)outcome->hint_count * HINT_WORK;
     if (!outcome->foreseen)
         vigil.unproven_work += clamp(event->length, LEAST_READ_WORK, PAGE_BYTES);

@@ -14,6 +14,7 @@ struct vigil {
     bool awake;
     bool overslept; /* it has woken, and the policy does not yet know that it missed reads */
     uint32_t reads;
+    uint32_t quiet_reads; /* since it was last awake */
     uint32_t deaf_until_read;
     uint32_t deafness;
     uint32_t fetches; /* times that input was seen to grow since it woke */
@@ -24,6 +25,19 @@ struct vigil {
 };
 
 extern INTERNAL PER_THREAD struct vigil vigil;
+
+/*
+ * Whether to time the next read. Even the cycle counter shows in a loop of cached reads, so after
+ * many of those, few are timed. The interval is odd, so as not to fall in step with readahead.
+ */
+static inline bool vigil_times_read(void)
+{
+    enum { QUIET_READS = 1024, INTERVAL = 5 };
+    if (++vigil.quiet_reads < QUIET_READS + INTERVAL)
+        return vigil.quiet_reads <= QUIET_READS;
+    vigil.quiet_reads = QUIET_READS;
+    return true;
+}
 
 /* Whether a read took longer than copying from the page cache does: some 10 µs, and its size. */
 static inline bool vigil_is_slow(uint64_t ticks, uint64_t bytes)

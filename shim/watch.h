@@ -35,6 +35,17 @@ static inline struct fd_entry *watch_begin(int fd, enum read_style style)
     return 0;
 }
 
+/* A stopwatch that reads 0 if this read is not to be timed. */
+static inline uint64_t watch_start(void)
+{
+    return vigil_times_read() ? clock_ticks() : 0;
+}
+
+static inline uint64_t watch_stop(uint64_t started)
+{
+    return started ? clock_ticks() - started : 0;
+}
+
 static inline bool watch_may_hold_leaves(const struct read_call *call)
 {
     return shim_settings.postgres && call->offset >= 0 && call->length >= PG_PAGE_BYTES &&
