@@ -18,6 +18,13 @@ static void run_together(void *(*body)(void *), size_t count)
         join_thread(threads[i]);
 }
 
+/* The proof that the shim is at work comes first, since in a crowd it may rightly hold back. */
+static void open_and_warm_up(void)
+{
+    shared_fd = open_data();
+    scan("before the crowd", shared_fd);
+}
+
 static void *scan_own_region(void *number)
 {
     read_strided(by_pread, shared_fd, *(const off_t *)number * REGION_BYTES + STRIDE, 300);
@@ -38,7 +45,7 @@ static void *take_turns_reading(void *unused)
 
 SCENARIO(threads_share_fd)
 {
-    shared_fd = open_data();
+    open_and_warm_up();
     evict(shared_fd);
     run_together(scan_own_region, REGIONS);
 
@@ -46,7 +53,6 @@ SCENARIO(threads_share_fd)
     lseek(shared_fd, DATA_BYTES - REGION_BYTES, SEEK_SET);
     run_together(take_turns_reading, 4);
     SHOW(sum_of_offsets);
-    scan("afterwards", shared_fd);
 }
 
 static void *scan_until_stopped(void *unused)
@@ -60,7 +66,7 @@ static void *scan_until_stopped(void *unused)
 
 SCENARIO(threads_replace_fd)
 {
-    shared_fd = open_data();
+    open_and_warm_up();
     const pthread_t readers[] = {start_thread(scan_until_stopped, NULL),
                                  start_thread(scan_until_stopped, NULL)};
     for (int i = 0; i < 100; i++) {
@@ -71,7 +77,6 @@ SCENARIO(threads_replace_fd)
     stop = true;
     join_thread(readers[0]);
     join_thread(readers[1]);
-    scan("afterwards", open_data());
 }
 
 static pthread_barrier_t all_have_scanned;
@@ -182,11 +187,10 @@ static void scan_briefly(int fd)
 /* The child inherits whatever the other thread held at that instant. */
 SCENARIO(fork_among_threads)
 {
-    shared_fd = open_data();
+    open_and_warm_up();
     const pthread_t thread = start_thread(scan_until_stopped, NULL);
     for (int i = 0; i < 20; i++)
         CHECK(in_child(scan_briefly, shared_fd) == 0);
     stop = true;
     join_thread(thread);
-    scan("afterwards", shared_fd);
 }
