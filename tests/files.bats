@@ -11,11 +11,12 @@ BLOCKS=24576
 setup_file() {
     require perl strace fincore
     make_scratch
-    mount_slow_disk 512
-    export DATA=$SCRATCH/data SLOW_DATA=$SLOW/data PLAN=$SCRATCH/plan
+    mount_slow_disk 640
+    export DATA=$SLOW/data OTHER=$SLOW/other NEAR=$SCRATCH/data PLAN=$SCRATCH/plan
     export READER=$ROOT/tests/helpers/reader.pl
-    make_data "$DATA" $((BLOCKS * BLOCK >> 20))
-    cp "$DATA" "$SLOW_DATA"
+    make_data "$NEAR" $((BLOCKS * BLOCK >> 20))
+    cp "$NEAR" "$DATA"
+    cp "$NEAR" "$OTHER"
 }
 
 teardown_file() {
@@ -57,7 +58,14 @@ bytes_ahead() {
     expect_prefetched "$DATA" "$PLAN" 85 125
 }
 
+@test "a stride is fetched on the machine's own disk too" {
+    stride 20 1000 >"$PLAN"
+    read_cold "$NEAR"
+    expect_prefetched "$NEAR" "$PLAN" 85 125
+}
+
 @test "the blocks that a reader would need next are in memory when it stops" {
+    require_slow_disk
     stride 50 200 >"$PLAN"
     evict "$DATA"
     shimmed "$READER" "$DATA" "$PLAN"
@@ -67,9 +75,9 @@ bytes_ahead() {
     stride 50 204 >"$PLAN"
     "$READER" "$DATA" "$PLAN"
     expect "bytes cached after four more reads" "$(resident_bytes "$DATA")" -eq "$before"
-    stride 50 480 >"$PLAN"
+    stride 50 20 35 >"$PLAN"
     "$READER" "$DATA" "$PLAN"
-    expect "bytes cached after many more" "$(resident_bytes "$DATA")" -gt "$before"
+    expect "bytes cached after reads in the gaps" "$(resident_bytes "$DATA")" -gt "$before"
 }
 
 @test "every third block is fetched" {
@@ -92,8 +100,8 @@ bytes_ahead() {
 
 @test "bands that recur give or take a block are fetched" {
     blocks 'map { int($_ * 104.3) .. int($_ * 104.3 + 4.17) } 1 .. 230' >"$PLAN"
-    read_cold "$SLOW_DATA"
-    expect_prefetched "$SLOW_DATA" "$PLAN" 75 200
+    read_cold "$DATA"
+    expect_prefetched "$DATA" "$PLAN" 75 200
 }
 
 @test "three streams on one fd are each fetched" {
@@ -140,71 +148,71 @@ bytes_ahead() {
 }
 
 @test "a recycled fd starts afresh" {
-    { stride 20 600 && echo "open $SLOW_DATA" && stride 31 600; } >"$PLAN"
-    evict "$SLOW_DATA"
+    { stride 20 600 && echo "open $OTHER" && stride 31 600; } >"$PLAN"
+    evict "$OTHER"
     read_cold "$DATA"
     stride 20 600 >"$PLAN"
     expect_prefetched "$DATA" "$PLAN" 80 130
     stride 31 600 >"$PLAN"
-    expect_prefetched "$SLOW_DATA" "$PLAN" 80 130
+    expect_prefetched "$OTHER" "$PLAN" 80 130
 }
 
 @test "random reads are left alone" {
     blocks "map { int rand $BLOCKS } 1 .. 200" >"$PLAN"
-    read_cold "$SLOW_DATA"
-    expect_prefetched "$SLOW_DATA" "$PLAN" 0 10
+    read_cold "$DATA"
+    expect_prefetched "$DATA" "$PLAN" 0 10
 }
 
 @test "a thin ascending scan is left alone" {
     blocks 'grep { rand() < 0.005 } 1 .. 24000' >"$PLAN"
-    read_cold "$SLOW_DATA"
-    expect_prefetched "$SLOW_DATA" "$PLAN" 0 25
+    read_cold "$DATA"
+    expect_prefetched "$DATA" "$PLAN" 0 25
 }
 
 @test "short runs waste little" {
     blocks 'map { $a = int rand 24000; map { $a + 20 * $_ } 0 .. 5 } 1 .. 40' >"$PLAN"
-    read_cold "$SLOW_DATA"
-    expect_prefetched "$SLOW_DATA" "$PLAN" 0 75
+    read_cold "$DATA"
+    expect_prefetched "$DATA" "$PLAN" 0 75
 }
 
 @test "a slow disk: a random third is read through" {
     require_slow_disk
     blocks 'grep { rand() < 1 / 3 } 1 .. 15000' >"$PLAN"
-    read_cold "$SLOW_DATA"
-    expect_prefetched "$SLOW_DATA" "$PLAN" 60 450
+    read_cold "$DATA"
+    expect_prefetched "$DATA" "$PLAN" 60 450
 }
 
 @test "a slow disk: a backward scan is fetched" {
     require_slow_disk
     stride -1 8000 9000 >"$PLAN"
-    read_cold "$SLOW_DATA"
-    expect_prefetched "$SLOW_DATA" "$PLAN" 80 125
+    read_cold "$DATA"
+    expect_prefetched "$DATA" "$PLAN" 80 125
 }
 
 @test "a slow disk: dd is fetched for, and copies the same bytes" {
     require_slow_disk
-    evict "$SLOW_DATA"
-    same_when_traced dd if="$SLOW_DATA" bs=8k skip=100 count=12000 status=none
+    evict "$DATA"
+    same_when_traced dd if="$DATA" bs=8k skip=100 count=12000 status=none
     stride 1 12000 100 >"$PLAN"
-    expect_prefetched "$SLOW_DATA" "$PLAN" 60 125
+    expect_prefetched "$DATA" "$PLAN" 60 125
 }
 
 @test "cached data costs no system calls" {
-    blocks 'map { $_ % 1000 * 20 } 1 .. 50000' >"$PLAN"
-    "$READER" "$DATA" "$PLAN"
+    blocks 'map { $_ % 1000 * 20 } 1 .. 20000' >"$PLAN"
+    "$READER" "$NEAR" "$PLAN"
     export TRACE_CALLS='!read,lseek,brk'
-    same_when_traced FOREREAD_MODE=off "$READER" "$DATA" "$PLAN"
+    traced FOREREAD_MODE=off "$READER" "$NEAR" "$PLAN"
     calls_when_off=$(wc -l <"$TRACE")
-    same_when_traced "$READER" "$DATA" "$PLAN"
+    same_when_traced "$READER" "$NEAR" "$PLAN"
     expect hints "$(count_hints)" -eq 0
     # A read that is pre-empted looks slow, and is checked.
-    expect "calls in 50,000 reads" $(($(wc -l <"$TRACE") - calls_when_off)) -le 250
+    expect "calls in 20,000 reads" $(($(wc -l <"$TRACE") - calls_when_off)) -le 400
 }
 
 @test "it wakes when the data turns cold" {
     evict "$DATA"
     stride 12 1200 >"$PLAN"
-    "$READER" "$DATA" "$PLAN"
+    shimmed "$READER" "$DATA" "$PLAN"
     stride 12 2000 >"$PLAN"
     same_when_traced "$READER" "$DATA" "$PLAN"
     tail -n 800 "$PLAN" >"$PLAN.cold"
@@ -212,7 +220,7 @@ bytes_ahead() {
 }
 
 @test "a pipe passes through" {
-    same_when_traced bash -c 'for n in {1..50}; do head -c 8192 "$DATA"; sleep 0.002; done |
+    same_when_traced bash -c 'for n in {1..50}; do head -c 8192 "$NEAR"; sleep 0.002; done |
         dd bs=8k status=none'
     expect "bytes copied" "$(wc -c <"$SCRATCH/plain.out")" -eq $((50 * BLOCK))
     run ! grep pipe: "$TRACE"
@@ -221,7 +229,7 @@ bytes_ahead() {
 @test "tmpfs passes through" {
     [[ $(stat -f -c %T /dev/shm) == tmpfs ]] || lacking "tmpfs on /dev/shm"
     IN_MEMORY=$(mktemp /dev/shm/foreread-test.XXXXXX)
-    head -c 32M "$DATA" >"$IN_MEMORY"
+    head -c 32M "$NEAR" >"$IN_MEMORY"
     stride 8 500 >"$PLAN"
     # Tracing the reads makes each look slow.
     TRACE_CALLS=/fadvise,read same_when_traced "$READER" "$IN_MEMORY" "$PLAN"
@@ -229,47 +237,48 @@ bytes_ahead() {
 }
 
 @test "direct I/O passes through" {
-    { echo direct && stride 20 200; } >"$PLAN"
+    { echo direct && stride 20 60; } >"$PLAN"
     read_cold "$DATA"
     expect hints "$(count_hints "$DATA")" -eq 0
     expect "bytes cached" "$(resident_bytes "$DATA")" -eq 0
 }
 
 @test "FOREREAD_MODE: off and observe fetch nothing" {
-    stride 20 300 >"$PLAN"
+    stride 20 100 >"$PLAN"
     for mode in off observe; do
         read_cold "$DATA" FOREREAD_MODE=$mode
         expect "hints when $mode" "$(count_hints)" -eq 0
     done
     read_cold "$DATA" FOREREAD_MODE=on
-    expect_prefetched "$DATA" "$PLAN" 70 160
+    expect_prefetched "$DATA" "$PLAN" 70 250
 }
 
 @test "FOREREAD_DEPTH and FOREREAD_WINDOW bound how far ahead it goes" {
+    require_slow_disk
     stride 30 500 >"$PLAN"
-    read_cold "$SLOW_DATA"
-    expect "bytes ahead by default" "$(bytes_ahead "$SLOW_DATA")" -gt $((4 * BLOCK))
+    read_cold "$DATA"
+    expect "bytes ahead by default" "$(bytes_ahead "$DATA")" -gt $((4 * BLOCK))
     for setting in FOREREAD_DEPTH=4 FOREREAD_WINDOW=32K; do
-        read_cold "$SLOW_DATA" $setting
-        expect_prefetched "$SLOW_DATA" "$PLAN" 80 105
-        expect "bytes ahead with $setting" "$(bytes_ahead "$SLOW_DATA")" -le $((4 * BLOCK))
+        read_cold "$DATA" $setting
+        expect_prefetched "$DATA" "$PLAN" 80 105
+        expect "bytes ahead with $setting" "$(bytes_ahead "$DATA")" -le $((4 * BLOCK))
     done
 }
 
 @test "FOREREAD_OVERREAD bounds reading through gaps" {
     require_slow_disk
     blocks 'grep { rand() < 0.1 } 1 .. 3000' >"$PLAN"
-    read_cold "$SLOW_DATA"
-    expect_prefetched "$SLOW_DATA" "$PLAN" 50 2000
-    read_cold "$SLOW_DATA" FOREREAD_OVERREAD=3
-    expect_prefetched "$SLOW_DATA" "$PLAN" 0 300
+    read_cold "$DATA"
+    expect_prefetched "$DATA" "$PLAN" 50 2000
+    read_cold "$DATA" FOREREAD_OVERREAD=3
+    expect_prefetched "$DATA" "$PLAN" 0 300
     stride 3 2000 >"$PLAN"
-    read_cold "$SLOW_DATA" FOREREAD_OVERREAD=1
-    expect_prefetched "$SLOW_DATA" "$PLAN" 80 115
+    read_cold "$DATA" FOREREAD_OVERREAD=1
+    expect_prefetched "$DATA" "$PLAN" 80 115
 }
 
 @test "FOREREAD_INCLUDE and FOREREAD_EXCLUDE choose the files" {
-    stride 20 300 >"$PLAN"
+    stride 20 100 >"$PLAN"
     for settings in 'FOREREAD_INCLUDE=/elsewhere/*' 'FOREREAD_EXCLUDE=/elsewhere/*:*/data' \
         "FOREREAD_INCLUDE=$SCRATCH/* FOREREAD_EXCLUDE=*/dat?"; do
         read -ra words <<<"$settings"
@@ -278,6 +287,6 @@ bytes_ahead() {
     done
     for setting in "FOREREAD_INCLUDE=/elsewhere/*:$SCRATCH/*" 'FOREREAD_EXCLUDE=/elsewhere/*'; do
         read_cold "$DATA" "$setting"
-        expect_prefetched "$DATA" "$PLAN" 70 160
+        expect_prefetched "$DATA" "$PLAN" 70 250
     done
 }

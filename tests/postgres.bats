@@ -33,10 +33,15 @@ CREATE INDEX other_pair ON other ((id % 7), shuffled) INCLUDE (word);
 CREATE INDEX other_id ON other (id);
 CREATE TABLE churned WITH (fillfactor = 20) AS SELECT id, shuffled, word FROM other;
 CREATE INDEX churned_shuffled ON churned (shuffled);
+CREATE TABLE stale WITH (fillfactor = 10) AS SELECT id, shuffled, word FROM wide WHERE id <= 60000;
+CREATE INDEX stale_shuffled ON stale (shuffled);
 RESET default_tablespace;
 CREATE TABLE near WITH (fillfactor = 10) AS SELECT id, shuffled, word FROM wide WHERE id <= 80000;
 CREATE INDEX near_shuffled ON near (shuffled);
-VACUUM (FREEZE, ANALYZE) wide, other, churned, near;
+VACUUM (FREEZE, ANALYZE) wide, other, churned, stale, near;
+
+-- 60 rows, too far apart and too irregular for offsets to foretell.
+DELETE FROM stale WHERE id IN (SELECT n * 1000 - (random() * 600)::int FROM generate_series(1, 60) n);
 
 UPDATE churned SET word = upper(word) WHERE id % 3 = 0;
 UPDATE churned SET shuffled = shuffled + 7 WHERE id % 5 = 0;
@@ -141,8 +146,8 @@ some() {
 @test "index scan: the outer side of a join whose inner side looks up single rows" {
     prepare "indexscan nestloop" "Nested Loop" "
         SELECT o.block, w.block, w.id
-        FROM (SELECT $BLOCK AS block, shuffled FROM other WHERE id BETWEEN 1 AND 300 OFFSET 0) o,
-        LATERAL (SELECT $BLOCK AS block, id FROM wide WHERE shuffled = o.shuffled OFFSET 0) w" \
+        FROM (SELECT $BLOCK AS block, id FROM other WHERE id BETWEEN 1 AND 300 OFFSET 0) o,
+        LATERAL (SELECT $BLOCK AS block, id FROM wide WHERE shuffled = o.id * 499 OFFSET 0) w" \
         other other_id wide wide_shuffled
     perform
     expect_heap_prefetched other 75 170 1
@@ -250,16 +255,13 @@ some() {
 }
 
 @test "it stays out of the heap while vacuum reads the index" {
-    prepare indexscan near_shuffled "SELECT sum(id) FROM near WHERE shuffled = 1" near near_shuffled
-    pg_start
-    sql "$PLANNER" "DELETE FROM near WHERE shuffled > 149800 RETURNING $BLOCK" >"$SCRATCH/answer"
-    pg_stop
+    prepare indexscan stale_shuffled "SELECT id FROM stale WHERE shuffled = 1" stale stale_shuffled
     evict_relations
     pg_start traced
-    if (($(pg_major) >= 12)); then sql "VACUUM (INDEX_CLEANUP on) near"; else sql "VACUUM near"; fi
+    if (($(pg_major) >= 12)); then sql "VACUUM (INDEX_CLEANUP on) stale"; else sql "VACUUM stale"; fi
     pg_stop
-    expect "bytes of the index read" "$(resident_bytes "${FILES[near_shuffled]}")" -gt $((1 << 20))
-    expect_heap_prefetched near 0 100
+    expect "bytes of the index read" "$(resident_bytes "${FILES[stale_shuffled]}")" -gt $((1 << 20))
+    expect "blocks of the heap hinted" $(($(hinted_bytes "${FILES[stale]}") / 8192)) -le 40
 }
 
 @test "a LIMIT wastes little" {

@@ -7,7 +7,8 @@ mount_slow_disk() {
     export SLOW=$SCRATCH/slow
     mkdir "$SLOW"
     if ((EUID == 0)) && [[ -c /dev/fuse && -c /dev/loop-control ]]; then
-        "$ROOT/tests/bench/disk" mount cloud "$SLOW" --mib "$1" >/dev/null 3>&-
+        "$ROOT/tests/bench/disk" mount cloud "$SLOW" --mib "$1" >/dev/null 3>&- || return
+        export MODELLED=$SLOW
     fi
 }
 
@@ -16,7 +17,7 @@ unmount_slow_disk() {
 }
 
 disk_is_slow() {
-    mountpoint --quiet "${SLOW:-/nonexistent}"
+    [[ -n ${MODELLED:-} ]]
 }
 
 require_slow_disk() {
