@@ -39,8 +39,9 @@ struct state_settings {
     uint32_t backend;
     uint32_t postgres;
     uint32_t reserved[13];
-    char include[304];
-    char exclude[304];
+    char unknown_name[48]; /* the first FOREREAD_ variable that is no setting */
+    char include[280];
+    char exclude[280];
 };
 
 struct state_header {

@@ -124,6 +124,20 @@ bool settings_apply(struct settings *settings, const struct setting *setting, co
     return trimmed.length == 0 || setting->parse(settings, trimmed);
 }
 
+struct span settings_unknown_name(const char *entry)
+{
+    static const char prefix[] = "foreread_";
+    const struct span none = {entry, 0};
+    if (!value_is((struct span){entry, strnlen(entry, sizeof prefix - 1)}, prefix))
+        return none;
+    const struct span name = {entry, strcspn(entry, "=")};
+    for (size_t i = 0; i < SETTING_COUNT; i++)
+        if (strncmp(entry, settings_table[i].variable, name.length) == 0 &&
+            settings_table[i].variable[name.length] == '\0')
+            return none;
+    return name;
+}
+
 bool settings_load(struct settings *settings)
 {
     settings_set_defaults(settings);

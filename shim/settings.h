@@ -42,6 +42,9 @@ void settings_set_defaults(struct settings *settings);
 /* Takes a value as people type it. NULL or an empty one changes nothing. */
 bool settings_apply(struct settings *settings, const struct setting *setting, const char *value);
 
+/* The name in a NAME=VALUE entry if it looks meant for us but is no setting; else empty. */
+struct span settings_unknown_name(const char *entry);
+
 /*
  * Fills `settings` from the environment, with no heap, stdio or lock. After a value that makes no
  * sense it writes one line to stderr and returns false.

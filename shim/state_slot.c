@@ -12,6 +12,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "shim/settings.h"
 #include "shim/state_proc.h"
 
 /* How many owners a full table has checked against /proc, which is slow, at each claim. */
@@ -51,6 +52,10 @@ void state_record_settings(struct state_settings *record, const struct settings 
                strlen(settings->include));
     store_text(record->exclude, sizeof record->exclude, settings->exclude,
                strlen(settings->exclude));
+    for (char **entry = environ; entry && *entry && !record->unknown_name[0]; entry++) {
+        const struct span name = settings_unknown_name(*entry);
+        store_text(record->unknown_name, sizeof record->unknown_name, name.start, name.length);
+    }
 }
 
 static bool is_in_our_namespace(size_t slot)

@@ -1,0 +1,35 @@
+# The foreread command, and installation.
+PREFIX ?= /usr/local
+NCURSES_LIBS ?= -lncursesw -ltinfo
+
+# Where the target has no ncurses, all but `foreread top` is still built.
+HAVE_NCURSES := $(shell echo 'int main(void) { return endwin(); }' | $(CC) $(CPPFLAGS) \
+    -include curses.h -x c - $(LDFLAGS) $(NCURSES_LIBS) -o /dev/null 2>/dev/null && echo yes)
+
+CLI_SOURCES := $(filter-out cli/top$(if $(HAVE_NCURSES),_absent).c,$(wildcard cli/*.c)) \
+    $(wildcard shim/settings*.c) shim/complaint.c shim/state_file.c shim/state_proc.c \
+    shim/backend_uring.c shim/sandbox.c shim/sandbox_filter.c
+
+.PHONY: install uninstall
+all: $(BUILD)/foreread
+
+$(BUILD)/foreread: $(call objects,$(CLI_SOURCES))
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(if $(HAVE_NCURSES),$(NCURSES_LIBS)) $(SHIM_LIBS)
+	$(if $(HAVE_NCURSES),,$(warning ncurses was not found, so `foreread top` is left out. \
+	    Install libncurses-dev (Debian) or ncurses-devel (Fedora) and run make again))
+
+# The command finds the library by its own place, so the tree can be moved and PREFIX is not built in.
+# install(1) replaces a file rather than writing into it, which running hosts would not survive.
+ROOT = $(DESTDIR)$(PREFIX)
+install: all
+	install -D -m 755 $(BUILD)/foreread "$(ROOT)/bin/foreread"
+	install -D -m 644 $(BUILD)/libforeread.so "$(ROOT)/lib/foreread/libforeread.so"
+	install -D -m 644 docs/man/foreread.1 "$(ROOT)/share/man/man1/foreread.1"
+	install -D -m 644 docs/man/foreread.7 "$(ROOT)/share/man/man7/foreread.7"
+	install -D -m 644 cli/completion.bash "$(ROOT)/share/bash-completion/completions/foreread"
+
+uninstall:
+	rm -f "$(ROOT)/bin/foreread" "$(ROOT)/lib/foreread/libforeread.so" \
+	    "$(ROOT)/share/man/man1/foreread.1" "$(ROOT)/share/man/man7/foreread.7" \
+	    "$(ROOT)/share/bash-completion/completions/foreread"
+	[ ! -d "$(ROOT)/lib/foreread" ] || rmdir --ignore-fail-on-non-empty "$(ROOT)/lib/foreread"

@@ -1,0 +1,38 @@
+/* The checks that make up foreread doctor. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "include/state.h"
+
+/* Whose point of view the checks take: a running process, or one that would be started here. */
+struct patient {
+    pid_t pid;        /* 0 if it is not running */
+    const char *root; /* what to put before its absolute paths */
+    struct settings settings;
+};
+
+/* doctor_settings.c. The first two fill in the settings; false means that one is bad. */
+bool check_environment(struct patient *patient, char *const *environment);
+void check_recorded_settings(struct patient *patient, const struct state_settings *recorded,
+                             char *const *environment);
+void check_preload(const struct patient *patient, char *const *environment);
+void show_settings(const struct patient *patient);
+
+/* doctor_state.c */
+void check_state_path(const struct patient *patient, const char *path);
+void check_state_file(int fd, const char *path, enum mode configured);
+
+/* doctor_process.c */
+void check_process(struct patient *patient);
+
+/* doctor_program.c */
+void check_library(void);
+/* Returns false, and says nothing, if the file is no program. */
+bool check_program(const char *path, const char *name);
+
+/* doctor_kernel.c */
+void check_io_uring(const struct patient *patient);
+/* `viewer` is the process whose mounts lead to the path. Only one `asked` about is a problem. */
+void check_storage(const char *path, const char *name, pid_t viewer, bool asked);
+bool is_in_memory(int fd);

@@ -1,0 +1,10 @@
+/* A snapshot for other programs. Keys and metric names are public. */
+#pragma once
+
+#include "cli/snapshot.h"
+
+void export_json(const struct snapshot *snapshot, const char *path);
+void export_prometheus(const struct snapshot *snapshot, const char *path);
+
+/* Prints a number exactly, turning nanoseconds into seconds. */
+void export_number(uint64_t value, bool is_time);

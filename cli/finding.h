@@ -1,0 +1,12 @@
+/* What doctor prints. A note or a problem always says what to do. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "cli/fail.h"
+
+PRINTF_LIKE(1) void found_ok(const char *format, ...);
+PRINTF_LIKE(2) void found_note(const char *remedy, const char *format, ...);
+PRINTF_LIKE(2) void found_problem(const char *remedy, const char *format, ...);
+
+bool found_any_problem(void);

@@ -1,0 +1,3 @@
+#pragma once
+
+_Noreturn void help_and_exit(void);

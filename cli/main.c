@@ -1,0 +1,46 @@
+#include <locale.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/commands.h"
+#include "cli/fail.h"
+#include "cli/help.h"
+#include "cli/text.h"
+
+#define VERSION "0.1.0"
+
+static const struct {
+    const char *name;
+    int (*run)(int argc, char **argv);
+} commands[] = {
+    {"run", run_command},       {"stats", stats_command}, {"top", top_command},
+    {"on", mode_command},       {"off", mode_command},    {"observe", mode_command},
+    {"doctor", doctor_command},
+};
+
+static int dispatch(int argc, char **argv)
+{
+    const char *name = argv[0];
+    if (strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0 || strcmp(name, "help") == 0)
+        help_and_exit();
+    if (strcmp(name, "--version") == 0 || strcmp(name, "-V") == 0) {
+        puts("foreread " VERSION);
+        return EXIT_SUCCESS;
+    }
+    for (size_t i = 0; i < sizeof commands / sizeof *commands; i++)
+        if (strcmp(name, commands[i].name) == 0)
+            return commands[i].run(argc, argv);
+    for (size_t i = 0; i < sizeof commands / sizeof *commands; i++)
+        if (text_distance(name, commands[i].name) <= strlen(commands[i].name) / 3 + 1)
+            fail_usage("unknown command \"%s\"; did you mean \"%s\"?", name, commands[i].name);
+    fail_usage("unknown command \"%s\"; to start a program, use: foreread run -- COMMAND", name);
+}
+
+int main(int argc, char **argv)
+{
+    setlocale(LC_CTYPE, "");
+    if (argc < 2)
+        fail_usage("a command is needed: run, stats, top, on, off, observe or doctor");
+    finish(dispatch(argc - 1, argv + 1));
+}

@@ -1,0 +1,56 @@
+#include "cli/names.h"
+
+const struct counter_name counter_names[COUNTER_KINDS] = {
+    [COUNT_READS] = {"reads", "Reads seen", false},
+    [COUNT_WAITS] = {"waited_reads", "Reads that waited for the device", false},
+    [COUNT_WAIT_NS] = {"wait_seconds", "Time that reads waited for the device", true},
+    [COUNT_HINTS] = {"hints", "Requests made of the kernel", false},
+    [COUNT_HINTED_BYTES] = {"hinted_bytes", "Bytes asked for ahead of the reader", false},
+    [COUNT_USED_BYTES] = {"used_bytes", "Hinted bytes that were then read", false},
+    [COUNT_EVICTED_BYTES] = {"estimated_evicted_bytes",
+                             "Estimate of hinted bytes evicted before use", false},
+    [COUNT_HINT_NS] = {"hint_seconds", "Time spent giving hints", true},
+    [COUNT_SAVABLE_NS] = {"estimated_savable_seconds",
+                          "Estimate of the waiting in observe mode that hints would have saved",
+                          true},
+};
+
+const char *mode_name(uint32_t mode)
+{
+    static const char *const names[] = {
+        [MODE_ON] = "on", [MODE_OBSERVE] = "observe", [MODE_OFF] = "off"};
+    return mode >= MODE_ON && mode <= MODE_OFF ? names[mode] : "unknown";
+}
+
+const char *backend_name(uint32_t backend)
+{
+    return backend == BACKEND_IO_URING ? "io_uring" : "fadvise";
+}
+
+const char *pattern_name(uint32_t pattern)
+{
+    static const char *const names[PATTERN_KINDS] = {
+        [PATTERN_NONE] = "none",          [PATTERN_SEQUENTIAL] = "sequential",
+        [PATTERN_BACKWARD] = "backward",  [PATTERN_SPARSE] = "sparse",
+        [PATTERN_PERIODIC] = "periodic",  [PATTERN_INDEX_SCAN] = "index",
+        [PATTERN_BITMAP_SCAN] = "bitmap",
+    };
+    return pattern < PATTERN_KINDS ? names[pattern] : "unknown";
+}
+
+struct restraint_name restraint_name(uint32_t restraint)
+{
+    static const struct restraint_name names[RESTRAINT_KINDS] = {
+        [RESTRAINT_NONE] = {"none", "fetching was under way, but the reader caught up"},
+        [RESTRAINT_CACHED] = {"cached", "the reads around them came from the cache"},
+        [RESTRAINT_NO_PATTERN] = {"no_pattern", "nothing foretold them"},
+        [RESTRAINT_UNPROVEN] = {"unproven", "a pattern was forming, or recent ones ended early"},
+        [RESTRAINT_TOO_THIN] = {"too_thin", "FOREREAD_OVERREAD forbade reading the gaps"},
+        [RESTRAINT_NO_GAIN] = {"no_gain", "the kernel or the program already did as well"},
+        [RESTRAINT_CROWDED] = {"crowded", "other scans needed the device's bandwidth"},
+        [RESTRAINT_RATE] = {"rate", "FOREREAD_RATE was used up"},
+        [RESTRAINT_MEMORY] = {"memory", "fetched pages were evicted before use"},
+        [RESTRAINT_MODE] = {"mode", "the mode was observe or off"},
+    };
+    return restraint < RESTRAINT_KINDS ? names[restraint] : (struct restraint_name){"unknown", ""};
+}

@@ -1,0 +1,25 @@
+/* What the stored numbers are called. Keys are public: they appear in JSON and in metrics. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "include/state.h"
+
+struct counter_name {
+    const char *key;
+    const char *meaning;
+    bool is_time; /* stored in nanoseconds, shown in seconds */
+};
+
+struct restraint_name {
+    const char *key;
+    const char *meaning;
+};
+
+extern const struct counter_name counter_names[COUNTER_KINDS];
+
+/* These take numbers from a state file, which may be anything. */
+const char *mode_name(uint32_t mode);
+const char *backend_name(uint32_t backend);
+const char *pattern_name(uint32_t pattern);
+struct restraint_name restraint_name(uint32_t restraint);

@@ -1,0 +1,50 @@
+#include "cli/options.h"
+
+#include <string.h>
+
+#include "cli/fail.h"
+#include "cli/help.h"
+#include "cli/source.h"
+#include "shim/settings_value.h"
+
+static void take_source(struct source *source, int option)
+{
+    const struct span value = value_trim((struct span){optarg, strlen(optarg)});
+    uint64_t pid = 0;
+    if (option == OPTION_STATE && value.length == 0)
+        fail_usage("--state needs a file name");
+    if (option == OPTION_PID && !value_to_count(value, 1, INT32_MAX, &pid))
+        fail_usage("--pid \"%s\": expected one process id", optarg);
+    if (source->path || source->pid)
+        fail_usage("give only one of --state and --pid");
+    if (option == OPTION_STATE)
+        source->path = allocated(strndup(value.start, value.length));
+    source->pid = (pid_t)pid;
+}
+
+int options_next(int argc, char **argv, const struct option *options, struct source *source)
+{
+    for (;;) {
+        const int option = getopt_long(argc, argv, source ? ":h" : "+:h", options, NULL);
+        if (option == 'h' || option == OPTION_HELP)
+            help_and_exit();
+        if (option == ':')
+            fail_usage("%s needs a value", argv[optind - 1]);
+        if (option == '?' && optopt >= OPTION_HELP)
+            fail_usage("%s: this option takes no value", argv[optind - 1]);
+        if (option == '?' && optopt != 0)
+            fail_usage("%s has no option -%c", argv[0], optopt);
+        if (option == '?')
+            fail_usage("%s has no option %s", argv[0], argv[optind - 1]);
+        if (!source || (option != OPTION_STATE && option != OPTION_PID))
+            return option;
+        take_source(source, option);
+    }
+}
+
+void options_refuse_operands(int argc, char **argv)
+{
+    if (optind < argc)
+        fail_usage("%s takes no argument \"%s\"; did you mean --state FILE or --pid PID?", argv[0],
+                   argv[optind]);
+}

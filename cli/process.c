@@ -1,0 +1,141 @@
+#include "cli/process.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cli/library.h"
+#include "cli/text.h"
+#include "include/state.h"
+
+FILE *process_open(pid_t pid, const char *name)
+{
+    char *path = text_format("/proc/%d/%s", pid, name);
+    FILE *file = fopen(path, "re");
+    free(path);
+    return file;
+}
+
+static bool has_size(const struct mapping *mapping, uint64_t bytes)
+{
+    const uint64_t page = (uint64_t)getpagesize();
+    return mapping->end - mapping->start == (bytes + page - 1) / page * page;
+}
+
+static char *skip_field(char *at)
+{
+    at += strcspn(at, " ");
+    return at + strspn(at, " ");
+}
+
+/* A line is: start-end permissions offset device inode path */
+static void take_mapping(char *line, struct process_maps *maps)
+{
+    static const char deleted[] = " (deleted)";
+    struct mapping mapping;
+    char *at;
+    mapping.start = strtoull(line, &at, 16);
+    mapping.end = strtoull(at + 1, &at, 16);
+    at = skip_field(at);
+    const bool is_shared = strncmp(at, "rw-s", 4) == 0;
+    mapping.inode = strtoull(skip_field(skip_field(skip_field(at))), &at, 10);
+    at = skip_field(at);
+    size_t length = strcspn(at, "\n");
+    mapping.deleted = length >= strlen(deleted) &&
+                      strncmp(at + length - strlen(deleted), deleted, strlen(deleted)) == 0;
+    if (mapping.deleted)
+        length -= strlen(deleted);
+    snprintf(mapping.path, sizeof mapping.path, "%.*s", (int)length, at);
+
+    const bool is_anonymous = strcmp(mapping.path, "/dev/zero") == 0;
+    const size_t room = sizeof maps->anonymous_state / sizeof *maps->anonymous_state;
+    if (library_is_named(mapping.path))
+        maps->library = mapping;
+    else if (is_shared && !is_anonymous && has_size(&mapping, sizeof(struct state)))
+        maps->state_file = mapping;
+    else if (is_shared && is_anonymous && has_size(&mapping, sizeof(struct state_core)) &&
+             maps->anonymous_count < room)
+        maps->anonymous_state[maps->anonymous_count++] = mapping.start;
+}
+
+bool process_read_maps(pid_t pid, struct process_maps *maps)
+{
+    memset(maps, 0, sizeof *maps);
+    FILE *file = process_open(pid, "maps");
+    if (!file)
+        return false;
+    char *line = NULL;
+    size_t capacity = 0;
+    while (getline(&line, &capacity, file) > 0)
+        take_mapping(line, maps);
+    free(line);
+    fclose(file);
+    return true;
+}
+
+void process_read_maps_or_fail(pid_t pid, struct process_maps *maps)
+{
+    if (process_read_maps(pid, maps))
+        return;
+    if (errno == ENOENT || errno == ESRCH)
+        fail("there is no process %d", pid);
+    fail("cannot look into process %d: %s; run this as its user or as root", pid, strerror(errno));
+}
+
+int64_t process_field(pid_t pid, const char *name, const char *label, int base)
+{
+    FILE *file = process_open(pid, name);
+    if (!file)
+        return -1;
+    int64_t value = -1;
+    char line[512];
+    while (value < 0 && fgets(line, sizeof line, file)) {
+        const char *last = strrchr(line, '\t');
+        if (last && strncmp(line, label, strlen(label)) == 0)
+            value = strtoll(last, NULL, base);
+    }
+    fclose(file);
+    return value;
+}
+
+static uint64_t namespace_of(pid_t pid, const char *kind)
+{
+    char *path = text_format("/proc/%d/ns/%s", pid, kind);
+    struct stat status;
+    const uint64_t inode = stat(path, &status) == 0 ? status.st_ino : 0;
+    free(path);
+    return inode;
+}
+
+uint64_t process_pid_namespace(pid_t pid)
+{
+    return namespace_of(pid, "pid");
+}
+
+bool process_shares_our_mounts(pid_t pid)
+{
+    return namespace_of(pid, "mnt") == namespace_of(getpid(), "mnt");
+}
+
+char **process_environment(pid_t pid)
+{
+    char **entries = allocated(calloc(1, sizeof *entries));
+    FILE *file = process_open(pid, "environ");
+    if (!file)
+        return entries;
+    char *entry = NULL;
+    size_t capacity = 0;
+    for (size_t count = 0; getdelim(&entry, &capacity, '\0', file) > 0;) {
+        if (!strchr(entry, '='))
+            continue;
+        entries = allocated(reallocarray(entries, count + 2, sizeof *entries));
+        entries[count++] = allocated(strdup(entry));
+        entries[count] = NULL;
+    }
+    free(entry);
+    fclose(file);
+    return entries;
+}

@@ -1,0 +1,39 @@
+/* What /proc says about another process. */
+#pragma once
+
+#include <limits.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <sys/types.h>
+
+struct mapping {
+    uint64_t start; /* 0 if there is none */
+    uint64_t end;
+    uint64_t inode;
+    bool deleted;
+    char path[PATH_MAX];
+};
+
+struct process_maps {
+    struct mapping library;
+    struct mapping state_file;
+    uint64_t anonymous_state[8]; /* addresses of what has the right size for it */
+    size_t anonymous_count;
+};
+
+/* Opens /proc/PID/NAME for reading, or returns NULL. */
+FILE *process_open(pid_t pid, const char *name);
+
+/* Sets errno on failure. */
+bool process_read_maps(pid_t pid, struct process_maps *maps);
+void process_read_maps_or_fail(pid_t pid, struct process_maps *maps);
+
+/* The last number on the line of /proc/PID/NAME that begins with `label`, or -1. */
+int64_t process_field(pid_t pid, const char *name, const char *label, int base);
+
+uint64_t process_pid_namespace(pid_t pid);
+bool process_shares_our_mounts(pid_t pid);
+
+/* The environment that the process began with, unless it has overwritten that. Never NULL. */
+char **process_environment(pid_t pid);

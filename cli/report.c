@@ -1,0 +1,98 @@
+/* The figures come from the state file, so it does not matter what the command does to stderr. */
+#include "cli/report.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "cli/child.h"
+#include "cli/names.h"
+#include "cli/table.h"
+#include "cli/text.h"
+#include "shim/settings.h"
+#include "shim/state_file.h"
+
+static char *temporary_directory;
+static char *temporary_file;
+
+static void remove_temporary_state(void)
+{
+    if (temporary_file)
+        unlink(temporary_file);
+    if (temporary_directory)
+        rmdir(temporary_directory);
+    free(temporary_file);
+    free(temporary_directory);
+    temporary_file = temporary_directory = NULL;
+}
+
+static int open_temporary_state(void)
+{
+    const char *const places[] = {getenv("XDG_RUNTIME_DIR"), "/dev/shm", getenv("TMPDIR"), "/tmp"};
+    const char *cause = "no temporary directory can be written";
+    atexit(remove_temporary_state);
+    for (size_t i = 0; i < sizeof places / sizeof *places; i++) {
+        if (!places[i] || places[i][0] != '/')
+            continue;
+        char *directory = text_format("%s/foreread.XXXXXX", places[i]);
+        if (!mkdtemp(directory)) {
+            free(directory);
+            continue;
+        }
+        temporary_directory = directory;
+        temporary_file = text_format("%s/state", directory);
+        const int fd = state_file_open(temporary_file, STATE_AS_HOST, &cause);
+        if (fd >= 0) {
+            setenv(settings_table[SETTING_STATE].variable, temporary_file, 1);
+            return fd;
+        }
+        remove_temporary_state();
+    }
+    fail("cannot make a state file for the report: %s; give --state FILE", cause);
+}
+
+static void print_report(const struct snapshot *run, const struct snapshot *before,
+                         const char *program)
+{
+    if (run->totals.processes == 0) {
+        warn_user("no process used the library; see: foreread doctor %s", program);
+        return;
+    }
+    fprintf(stderr, "foreread: the command ran for %s",
+            brief_time(run->taken_ns - before->taken_ns).text);
+    if (run->process_count > 0)
+        fprintf(stderr, " in mode %s", mode_name(run->processes[0].mode));
+    fputc('\n', stderr);
+    if (run->live_count > 0)
+        fprintf(stderr, "%zu processes are still running.\n", run->live_count);
+    if (before->live_count > 0)
+        fprintf(stderr, "The totals include %zu other processes that share the state file.\n",
+                before->live_count);
+    table_totals(stderr, &run->totals);
+    table_reasons(stderr, &run->totals);
+    table_devices(stderr, run, STATE_DEVICES);
+    table_files(stderr, run, table_columns_of(stderr));
+}
+
+void report_on_command(char **command, const char *state_path)
+{
+    const char *cause = NULL;
+    const int fd =
+        *state_path ? state_file_open(state_path, STATE_AS_HOST, &cause) : open_temporary_state();
+    if (fd < 0)
+        fail("state file %s: %s", state_path, cause);
+
+    struct snapshot *before = snapshot_take_or_fail(fd);
+    const int status = child_supervise(command);
+    struct snapshot *run = snapshot_take(fd);
+    remove_temporary_state();
+    if (run) {
+        snapshot_subtract(run, before);
+        print_report(run, before, command[0]);
+    } else {
+        warn_user("there is no report: the state file has been cut short");
+    }
+    free(run);
+    free(before);
+    child_imitate(status);
+}

@@ -1,0 +1,77 @@
+/*
+ * A checked copy of a state file. It is read rather than mapped, so that a file cut short cannot
+ * kill the command. Every text in it is terminated, but may hold any bytes.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "include/state.h"
+
+struct activity {
+    uint64_t counts[COUNTER_KINDS];
+    uint64_t updated_ns;
+    uint32_t pattern;
+    uint32_t restraint;
+};
+
+struct file_view {
+    char name[sizeof((struct state_file *)0)->name];
+    struct activity activity;
+};
+
+struct process_view {
+    pid_t pid;
+    bool live;
+    uint32_t claim;
+    uint32_t mode; /* in force */
+    char name[sizeof((struct state_process *)0)->name];
+    struct state_settings settings;
+    struct activity activity;
+    size_t file_count;
+    struct file_view files[STATE_FILES_PER_PROCESS];
+};
+
+/* Each figure is an estimate, and 0 until measured. */
+struct device_view {
+    char name[64];
+    uint64_t latency_ns;
+    uint64_t bytes_per_second;
+    uint64_t requests_per_second;
+    uint64_t scans;
+};
+
+struct totals {
+    uint64_t counts[COUNTER_KINDS];
+    uint64_t waits_by_restraint[RESTRAINT_KINDS];
+    uint64_t hinted_bytes_by_pattern[PATTERN_KINDS];
+    uint64_t processes;
+    uint64_t processes_unplaced;
+};
+
+struct snapshot {
+    uint64_t taken_ns;
+    uint32_t commanded_mode; /* 0 if none */
+    struct totals totals;
+    size_t device_count;
+    struct device_view devices[STATE_DEVICES];
+    size_t live_count;
+    size_t process_count;
+    struct process_view processes[STATE_PROCESSES]; /* the live first, and of those the busy */
+};
+
+/* The caller frees it. NULL if the file has been cut short. */
+struct snapshot *snapshot_take(int fd);
+struct snapshot *snapshot_take_or_fail(int fd);
+
+/* Leaves only what has happened since `earlier`, and the processes that began since. */
+void snapshot_subtract(struct snapshot *snapshot, const struct snapshot *earlier);
+
+/* The mode that was commanded or that all live processes have, or else "mixed" or "unset". */
+const char *snapshot_mode(const struct snapshot *snapshot);
+
+/* Sums each file over the processes, the busiest first. The caller frees the list. */
+struct file_view *snapshot_files(const struct snapshot *snapshot, bool live_only, size_t *count);
+
+uint64_t wasted_bytes(const uint64_t counts[COUNTER_KINDS]);
+void terminate_texts(struct state_settings *settings);

@@ -1,0 +1,169 @@
+#include "cli/table.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+
+#include "cli/names.h"
+#include "cli/text.h"
+
+#define FIGURES " %5s %5s %6s %5s %6s %7s %-10s %s\n"
+
+enum {
+    FIGURE_COLUMNS = 62,
+    LEAST_NAME_COLUMNS = 18,
+    FILE_INDENT = 2,
+    ENDED_PROCESSES_SHOWN = 10,
+    FILES_SHOWN = 10,
+};
+
+int table_columns_of(FILE *out)
+{
+    struct winsize size;
+    return ioctl(fileno(out), TIOCGWINSZ, &size) == 0 ? size.ws_col : 0;
+}
+
+void table_heading(FILE *out, const struct snapshot *snapshot, const char *path, int columns)
+{
+    const int room = columns - fprintf(out, "State     ");
+    const int needed = text_columns(path);
+    text_write_cell(out, path, room > 0 && room < needed ? room : needed);
+    fprintf(out, "\nMode      %s%s; %zu live of %" PRIu64 " processes", snapshot_mode(snapshot),
+            snapshot->commanded_mode ? " (by command)" : "", snapshot->live_count,
+            snapshot->totals.processes);
+    if (snapshot->totals.processes_unplaced > 0)
+        fprintf(out, ", %" PRIu64 " in the totals only", snapshot->totals.processes_unplaced);
+    fputc('\n', out);
+}
+
+void table_totals(FILE *out, const struct totals *totals)
+{
+    const uint64_t *counts = totals->counts;
+    fprintf(out, "Reads     %" PRIu64 ", of which %" PRIu64 " waited for the device (%s)\n",
+            counts[COUNT_READS], counts[COUNT_WAITS], brief_time(counts[COUNT_WAIT_NS]).text);
+    fprintf(out, "Hints     %" PRIu64 " (%s spent hinting)\n", counts[COUNT_HINTS],
+            brief_time(counts[COUNT_HINT_NS]).text);
+    fprintf(out, "Bytes     %s hinted, %s used, %s wasted or not yet used\n",
+            brief_bytes(counts[COUNT_HINTED_BYTES]).text,
+            brief_bytes(counts[COUNT_USED_BYTES]).text, brief_bytes(wasted_bytes(counts)).text);
+    if (counts[COUNT_EVICTED_BYTES] > 0)
+        fprintf(out, "Evicted   %s before use (estimate)\n",
+                brief_bytes(counts[COUNT_EVICTED_BYTES]).text);
+    if (counts[COUNT_SAVABLE_NS] > 0)
+        fprintf(out, "Savable   %s of the waiting in observe mode (estimate)\n",
+                brief_time(counts[COUNT_SAVABLE_NS]).text);
+}
+
+void table_reasons(FILE *out, const struct totals *totals)
+{
+    const char *title = "Patterns";
+    for (uint32_t i = 0; i < PATTERN_KINDS; i++) {
+        if (totals->hinted_bytes_by_pattern[i] == 0)
+            continue;
+        fprintf(out, "%-9s %-10s %5s hinted\n", title, pattern_name(i),
+                brief_bytes(totals->hinted_bytes_by_pattern[i]).text);
+        title = "";
+    }
+    title = "Waits";
+    for (uint32_t i = 0; i < RESTRAINT_KINDS; i++) {
+        if (totals->waits_by_restraint[i] == 0)
+            continue;
+        fprintf(out, "%-9s %-10s %5s %s\n", title, i ? restraint_name(i).key : "fetching",
+                brief_count(totals->waits_by_restraint[i]).text, restraint_name(i).meaning);
+        title = "";
+    }
+}
+
+static struct brief if_measured(struct brief (*show)(uint64_t), uint64_t figure)
+{
+    return figure > 0 ? show(figure) : (struct brief){"-"};
+}
+
+void table_devices(FILE *out, const struct snapshot *snapshot, size_t most)
+{
+    if (snapshot->device_count > 0)
+        fprintf(out, "\n%-18s %8s %8s %10s %5s\n", "DEVICE (estimates)", "LATENCY", "BYTES/S",
+                "REQUESTS/S", "SCANS");
+    for (size_t i = 0; i < snapshot->device_count && i < most; i++) {
+        const struct device_view *device = &snapshot->devices[i];
+        text_write_cell(out, device->name, LEAST_NAME_COLUMNS);
+        fprintf(out, " %8s %8s %10s %5s\n", if_measured(brief_time, device->latency_ns).text,
+                if_measured(brief_bytes, device->bytes_per_second).text,
+                if_measured(brief_count, device->requests_per_second).text,
+                brief_count(device->scans).text);
+    }
+}
+
+static int name_columns(const struct snapshot *snapshot, int columns)
+{
+    int needed = LEAST_NAME_COLUMNS + 8;
+    for (size_t p = 0; p < snapshot->process_count; p++) {
+        for (size_t f = 0; f < snapshot->processes[p].file_count; f++) {
+            const int name = FILE_INDENT + text_columns(snapshot->processes[p].files[f].name);
+            needed = name > needed ? name : needed;
+        }
+    }
+    const int room = columns - FIGURE_COLUMNS;
+    if (columns == 0 || needed <= room)
+        return needed;
+    return room > LEAST_NAME_COLUMNS ? room : LEAST_NAME_COLUMNS;
+}
+
+static void write_header(FILE *out, const char *title, int width)
+{
+    fprintf(out, "%-*s" FIGURES, width, title, "READS", "WAITS", "HINTED", "USED", "WASTED",
+            "HINTING", "PATTERN", "HELD BACK");
+}
+
+static void write_figures(FILE *out, const struct activity *activity, const char *held_back)
+{
+    const uint64_t *counts = activity->counts;
+    if (!held_back)
+        held_back = activity->restraint ? restraint_name(activity->restraint).key : "-";
+    fprintf(out, FIGURES, brief_count(counts[COUNT_READS]).text,
+            brief_count(counts[COUNT_WAITS]).text, brief_bytes(counts[COUNT_HINTED_BYTES]).text,
+            brief_bytes(counts[COUNT_USED_BYTES]).text, brief_bytes(wasted_bytes(counts)).text,
+            brief_time(counts[COUNT_HINT_NS]).text,
+            activity->pattern ? pattern_name(activity->pattern) : "-", held_back);
+}
+
+static void write_process(FILE *out, const struct process_view *process, bool with_files, int width)
+{
+    /* A process that is switched off reports nothing, so its last reason would be stale. */
+    const char *mode = process->live && process->mode != MODE_ON ? "mode" : NULL;
+    text_write_cell(out, process->name, width - fprintf(out, "%d ", process->pid));
+    write_figures(out, &process->activity, process->live ? mode : "(ended)");
+    for (size_t i = 0; with_files && i < process->file_count; i++) {
+        fprintf(out, "%*s", FILE_INDENT, "");
+        text_write_cell(out, process->files[i].name, width - FILE_INDENT);
+        write_figures(out, &process->files[i].activity, mode);
+    }
+}
+
+void table_processes(FILE *out, const struct snapshot *snapshot, bool with_files, int columns)
+{
+    const int width = name_columns(snapshot, columns);
+    write_header(out, with_files ? "PROCESS, FILE" : "PROCESS", width);
+    size_t ended = 0;
+    for (size_t i = 0; i < snapshot->process_count; i++) {
+        const struct process_view *process = &snapshot->processes[i];
+        if (process->live || (process->file_count > 0 && ended++ < ENDED_PROCESSES_SHOWN))
+            write_process(out, process, with_files, width);
+    }
+}
+
+void table_files(FILE *out, const struct snapshot *snapshot, int columns)
+{
+    size_t count;
+    struct file_view *files = snapshot_files(snapshot, false, &count);
+    const int width = name_columns(snapshot, columns);
+    if (count > 0) {
+        fputc('\n', out);
+        write_header(out, "FILE", width);
+    }
+    for (size_t i = 0; i < count && i < FILES_SHOWN; i++) {
+        text_write_cell(out, files[i].name, width);
+        write_figures(out, &files[i].activity, NULL);
+    }
+    free(files);
+}
