@@ -10,6 +10,7 @@ struct fd_entry *fd_claim(int fd)
     POKE(entry->position_sure, false);
     POKE(entry->positioned, false);
     POKE(entry->unaccounted, false);
+    POKE(entry->holds_index, false);
     POKE(entry->position, NO_POSITION);
     POKE(entry->reads, 0);
     POKE(entry->reads_reported, 0);

@@ -25,6 +25,7 @@ struct fd_entry {
     _Atomic bool position_sure; /* a seek has told it since the last read */
     _Atomic bool positioned;    /* it was ever read at a known offset, so it is no pipe */
     _Atomic bool unaccounted;   /* the kernel does not count input from its file system */
+    _Atomic bool holds_index;   /* a B-tree page has been read from it */
     _Atomic int64_t position;
     _Atomic uint32_t reads;
     _Atomic uint32_t reads_reported;

@@ -11,22 +11,22 @@ ssize_t __pread64_chk(int fd, void *buffer, size_t bytes, off_t offset, size_t r
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
 /* Nothing is held across `real_call`, so it may be cancelled or jumped out of. */
-#define WATCHED(style_, offset_, vectors_, count_, real_call) \
-    struct fd_entry *const entry = watch_begin(fd, style_);   \
-    if (!entry)                                               \
-        return real_call;                                     \
-    const uint64_t started = watch_start();                   \
-    const ssize_t result = real_call;                         \
-    if (result > 0 && !sandbox_forbids_us())                  \
-        watch_end(entry, (struct read_call){                  \
-                             .fd = fd,                        \
-                             .style = (style_),               \
-                             .offset = (offset_),             \
-                             .length = (uint64_t)result,      \
-                             .ticks = watch_stop(started),    \
-                             .vectors = (vectors_),           \
-                             .vector_count = (count_),        \
-                         });                                  \
+#define WATCHED(style_, offset_, vectors_, count_, real_call)  \
+    struct fd_entry *const entry = watch_begin(fd, style_);    \
+    if (!entry)                                                \
+        return real_call;                                      \
+    const uint64_t started = clock_ticks();                    \
+    const ssize_t result = real_call;                          \
+    if (result > 0 && !sandbox_forbids_us())                   \
+        watch_end(entry, (struct read_call){                   \
+                             .fd = fd,                         \
+                             .style = (style_),                \
+                             .offset = (offset_),              \
+                             .length = (uint64_t)result,       \
+                             .ticks = clock_ticks() - started, \
+                             .vectors = (vectors_),            \
+                             .vector_count = (count_),         \
+                         });                                   \
     return result
 
 #define WATCHED_READ(name, ...)                                                 \

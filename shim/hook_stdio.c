@@ -35,17 +35,17 @@ static void refilled(struct fd_entry *entry, int fd, int64_t position, size_t by
 }
 
 /* A request that the buffer can serve goes straight on. An empty one may have no stream at all. */
-#define WATCHED_FREAD(name, ...)                                                       \
-    const size_t buffered = size * count == 0 ? 0 : unread_bytes(stream);              \
-    const int fd = size * count <= buffered ? -1 : FIELD(stream, _fileno);             \
-    struct fd_entry *const entry = fd < 0 ? NULL : watch_begin(fd, READ_AT_POSITION);  \
-    if (!entry)                                                                        \
-        return CALL_REAL(name, 0, __VA_ARGS__);                                        \
-    const uint64_t started = watch_start();                                            \
-    const size_t result = CALL_REAL(name, 0, __VA_ARGS__);                             \
-    if (!sandbox_forbids_us())                                                         \
-        refilled(entry, fd, FIELD(stream, _offset),                                    \
-                 result *size + unread_bytes(stream) - buffered, watch_stop(started)); \
+#define WATCHED_FREAD(name, ...)                                                           \
+    const size_t buffered = size * count == 0 ? 0 : unread_bytes(stream);                  \
+    const int fd = size * count <= buffered ? -1 : FIELD(stream, _fileno);                 \
+    struct fd_entry *const entry = fd < 0 ? NULL : watch_begin(fd, READ_AT_POSITION);      \
+    if (!entry)                                                                            \
+        return CALL_REAL(name, 0, __VA_ARGS__);                                            \
+    const uint64_t started = clock_ticks();                                                \
+    const size_t result = CALL_REAL(name, 0, __VA_ARGS__);                                 \
+    if (!sandbox_forbids_us())                                                             \
+        refilled(entry, fd, FIELD(stream, _offset),                                        \
+                 result *size + unread_bytes(stream) - buffered, clock_ticks() - started); \
     return result
 
 HOOK size_t fread(void *buffer, size_t size, size_t count, FILE *stream)
@@ -77,7 +77,7 @@ static void sought(struct fd_entry *entry, int fd, const FILE *stream, int64_t b
         return;
     const size_t bytes =
         (uintptr_t)FIELD(stream, _IO_read_end) - (uintptr_t)FIELD(stream, _IO_read_base);
-    refilled(entry, fd, position, bytes, watch_stop(started));
+    refilled(entry, fd, position, bytes, clock_ticks() - started);
 }
 
 #define WATCHED_FSEEK(name)                                           \
@@ -86,7 +86,7 @@ static void sought(struct fd_entry *entry, int fd, const FILE *stream, int64_t b
     if (!entry)                                                       \
         return CALL_REAL(name, -1, stream, offset, whence);           \
     const int64_t before = FIELD(stream, _offset);                    \
-    const uint64_t started = watch_start();                           \
+    const uint64_t started = clock_ticks();                           \
     const int result = CALL_REAL(name, -1, stream, offset, whence);   \
     if (result == 0)                                                  \
         sought(entry, fd, stream, before, started);                   \

@@ -27,8 +27,9 @@ struct vigil {
 extern INTERNAL PER_THREAD struct vigil vigil;
 
 /*
- * Whether to time the next read. Even the cycle counter shows in a loop of cached reads, so after
- * many of those, few are timed. The interval is odd, so as not to fall in step with readahead.
+ * Whether to time the next read. Even returning through the hook shows in a loop of cached reads,
+ * so after many of those, few are timed. The interval is odd, so as not to fall in step with
+ * readahead.
  */
 static inline bool vigil_times_read(void)
 {

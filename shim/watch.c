@@ -141,6 +141,8 @@ void watch_attend(struct fd_entry *entry, struct read_call *call)
     if (state_mode() == MODE_OFF) {
         vigil.awake = false;
     } else {
+        if (watch_may_hold_leaves(call))
+            POKE(entry->holds_index, true);
         const bool has_leaves = watch_may_hold_leaves(call) && leaves_present(call);
         followed = follow(entry, call, has_leaves);
         if (has_leaves && !vigil.awake && PEEK(entry->kind) <= FD_FILE)

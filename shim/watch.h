@@ -23,27 +23,20 @@ static inline struct fd_entry *watch_begin(int fd, enum read_style style)
         return 0;
     struct fd_entry *entry = fd_get(fd);
     const uint8_t kind = PEEK(entry->kind);
-    if (LIKELY(kind <= FD_FILE))
-        return entry;
-    if (kind == FD_NO_FILE && style == READ_AT_OFFSET)
+    if (UNLIKELY(kind == FD_NO_FILE && style == READ_AT_OFFSET))
         return fd_claim(fd);
     const uint32_t reads = PEEK(entry->reads) + 1;
-    POKE(entry->position, NO_POSITION);
     if (reads % READS_PER_ROUTINE == 0)
         return entry;
+    /* Any read of an index may be a leaf, and an fd's first reads show whether it is one. */
+    if (kind <= FD_FILE &&
+        (reads <= RELAY_READS_PER_FD || PEEK(entry->holds_index) || vigil_times_read()))
+        return entry;
+    if (style == READ_AT_POSITION)
+        POKE(entry->position, NO_POSITION);
     POKE(entry->reads, reads);
+    vigil.reads++;
     return 0;
-}
-
-/* A stopwatch that reads 0 if this read is not to be timed. */
-static inline uint64_t watch_start(void)
-{
-    return vigil_times_read() ? clock_ticks() : 0;
-}
-
-static inline uint64_t watch_stop(uint64_t started)
-{
-    return started ? clock_ticks() - started : 0;
 }
 
 static inline bool watch_may_hold_leaves(const struct read_call *call)
