@@ -50,7 +50,7 @@ class Result:
         base = reference_bytes or reference.device_bytes
         return Result(spread.median, spread.low, spread.high, f"x {versus}", bar.most, bar.least,
                       shim.device_bytes / base if base else None, bar.most_bytes,
-                      shim.ms, reference.ms, plain and plain.ms, len(shim.samples))
+                      shim.ms, reference.ms, plain.ms if plain else None, len(shim.samples))
 
     @staticmethod
     def against_plain(results: dict[str, Runs], bar: Bar) -> "Result":

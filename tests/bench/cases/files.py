@@ -87,7 +87,7 @@ def cached(shape: str, span: int, bench: Workspace, title: str) -> Result:
 
 def cases() -> Iterator[Case]:
     whole = FILE_BLOCKS
-    for kind, disk, shape, span, bar in [
+    table: list[tuple[Callable[..., Result], str, str, int, Bar]] = [
         (against_oracle, "cloud", "every-block", 30000, Bar(1.25, 1.15)),
         (against_oracle, "cloud", "every-third", 30000, Bar(1.25, 3.4)),
         (against_oracle, "cloud", "random-third", 30000, Bar(1.25, 3.4)),
@@ -108,7 +108,8 @@ def cases() -> Iterator[Case]:
         (against_plain, LOCAL, "every-block", 40000, NO_HARM_LOCAL),
         (against_plain, LOCAL, "random-third", 40000, NO_HARM_LOCAL),
         (against_plain, LOCAL, "random-2pct", whole, NO_HARM_LOCAL),
-    ]:
+    ]
+    for kind, disk, shape, span, bar in table:
         yield Case(f"file/{disk}/{shape}", partial(kind, disk, shape, span, bar))
     yield Case("file/cached/every-third", partial(cached, "every-third", 1500))
     yield Case("file/cached/scattered", partial(cached, "scattered", whole))

@@ -1,17 +1,17 @@
 """pgbench's throughput, where the shim has nothing to offer and must cost nothing."""
 
-import os
+import contextlib
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
 from cases.case import Bar, Case, Result, scaled
-from harness import cache, disks, readers
+from harness import cache, readers
 from harness.commands import Failure, Shim, run
 from harness.disks import MIB
 from harness.postgres import Postgres, user_files
-from harness.sampling import Effort, Sample, interleave
+from harness.sampling import Effort, Sample, interleave, on_one_cpu
 from harness.workspace import Workspace
 
 SCRIPTS = {"select-only": "select-only", "read-write": "tpcb-like"}
@@ -34,12 +34,7 @@ class Load:
         dataset = postgres.cluster(
             f"pgbench{branches}", branches * BRANCH_BYTES, "SELECT 1",
             lambda address: run(pgbench, "-iq", f"-s{branches}", *address, "postgres"))
-        if self.cold:
-            place = bench.place(dataset, "cloud")
-        else:
-            bench.need_space(branches * BRANCH_BYTES + 200 * MIB)
-            place = disks.own_disk(bench.new_folder())
-            run("cp", "-aT", dataset, place.folder)
+        place = bench.place(dataset, "cloud") if self.cold else bench.private_copy(dataset)
         clients = 4 if self.cold else 1
         transactions = max(1, round(self.transactions[script] * bench.options.seconds / 0.1))
 
@@ -60,14 +55,9 @@ class Load:
             tps = float(re.findall(r"tps = ([\d.]+)", report)[0])
             return Sample(int(done[0]) / tps * 1000, 0, done[0])
 
-        # On one CPU, what the shim costs cannot hide in idle time, and wake-ups add no noise.
-        cpus = os.sched_getaffinity(0)
-        os.sched_setaffinity(0, cpus if self.cold else {max(cpus)})
-        try:
+        with contextlib.nullcontext() if self.cold else on_one_cpu():
             results = interleave(title, readers.pair(bench, sample),
                                  bench.effort(place, Effort(9 if self.cold else 41)))
-        finally:
-            os.sched_setaffinity(0, cpus)
         return Result.of(results["plain"].over(results["shim"]), "x no shim's tps",
                          Bar(least=0.98), len(results["shim"].samples))
 

@@ -15,7 +15,7 @@ from cases import queries
 from cases.case import Bar, Case, Result, scaled
 from harness import readers
 from harness.commands import Shim, Unavailable, need_programs, run, tool
-from harness.disks import LOCAL, MIB, MODELS, Place
+from harness.disks import LOCAL, MIB, MODELS
 from harness.postgres import Postgres
 from harness.readers import DATA
 from harness.sampling import Effort, Sample, interleave
@@ -78,10 +78,7 @@ def piped_dump(bench: Workspace) -> Path:
 
     def fill(folder: Path) -> None:
         bench.need_space(rows * 3000)
-        cluster = postgres.cluster("empty", 0, "SELECT 1")
-        copy = bench.new_folder() / "cluster"
-        run("cp", "-a", cluster, copy)
-        place = Place(copy, None)
+        place = bench.private_copy(postgres.cluster("empty", 0, "SELECT 1"))
         with postgres.server(place) as address, postgres.connect(address, place) as session:
             session.sql("CREATE TABLE big AS SELECT i, (SELECT string_agg(md5(i || '-' || n), '') "
                         f"FROM generate_series(1, 32) n) AS body FROM generate_series(1, {rows}) i;"

@@ -8,9 +8,9 @@ from pathlib import Path
 from cases.case import Bar, Case, Result, scaled
 from harness import cache, readers, tables
 from harness.commands import Shim
-from harness.disks import LOCAL, Place
+from harness.disks import LOCAL
 from harness.postgres import IO_METHODS, Postgres, Query, Session, Settings, user_files
-from harness.sampling import Effort, Sample, interleave
+from harness.sampling import Effort, Sample, interleave, on_one_cpu
 from harness.workspace import Workspace
 
 ROWS, DOCUMENTS = 400_000, 2500
@@ -70,7 +70,7 @@ class Scan:
 def cached(query: Query, shared_buffers: str, bench: Workspace, title: str) -> Result:
     """A sample is the best of a few runs on a new server, as noise only ever adds time."""
     postgres = Postgres.usual(bench)
-    place: Place = bench.place(cluster(bench, postgres), LOCAL)
+    place = bench.place(cluster(bench, postgres), LOCAL)
     cache.evict(*user_files(place))
     cache.warm(*user_files(place))
 
@@ -79,9 +79,10 @@ def cached(query: Query, shared_buffers: str, bench: Workspace, title: str) -> R
             session.prepare(query)
             return min((session.timed(query.text) for _ in range(6)), key=lambda run: run.ms)
 
-    return Result.against_plain(
-        interleave(title, readers.pair(bench, repeated), bench.effort(place, CACHED_EFFORT)),
-        Bar(1.03))
+    with on_one_cpu():
+        results = interleave(title, readers.pair(bench, repeated),
+                             bench.effort(place, CACHED_EFFORT))
+    return Result.against_plain(results, Bar(1.03))
 
 
 def ranged(scan: str, matches: int) -> Query:

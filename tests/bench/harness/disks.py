@@ -44,7 +44,9 @@ MODELS = {
 
 
 def describe(disk: str) -> str:
-    return "this machine's own disk" if disk == LOCAL else f"modelled {disk} disk ({MODELS[disk]})"
+    if disk == LOCAL:
+        return "this machine's own disk"
+    return f"the modelled {disk} disk ({MODELS[disk]})"
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,10 @@ def own_disk(folder: Path) -> Place:
     number = folder.stat().st_dev
     device = Path(f"/sys/dev/block/{os.major(number)}:{os.minor(number)}")
     return Place(folder, device if device.exists() else None)
+
+
+def bytes_in(folder: Path) -> int:
+    return int(run("du", "-sb", folder).split()[0])
 
 
 def need_loop_devices() -> None:
@@ -142,7 +148,7 @@ def unmount(target: Path) -> None:
 def copy_on(dataset: Path, disk: str, file_system: str, scratch: Path) -> Iterator[Place]:
     """A copy of the dataset on a new file system: on a model, or in a file on the own disk."""
     need_loop_devices()
-    data_bytes = int(run("du", "-sb", dataset).split()[0])
+    data_bytes = bytes_in(dataset)
     size = data_bytes * 5 // 4 + SPARE_BYTES
     base = "ext4" if file_system == "overlay" else file_system
     with contextlib.ExitStack() as undo:

@@ -25,6 +25,7 @@ SEGMENT_BLOCKS = 131072
 EMPTY_CLUSTER_BYTES = 100 * MIB
 START_SECONDS = 60
 IO_METHODS = ("sync", "worker", "io_uring")
+ANALYZED = "EXPLAIN (ANALYZE, FORMAT JSON) "
 SCANS = {"seqscan": "Seq Scan", "bitmapscan": "Bitmap Heap Scan", "indexscan": "Index Scan",
          "indexonlyscan": "Index Only Scan"}
 CONFIGURATION = """
@@ -62,12 +63,16 @@ def user_files(place: Place) -> list[Path]:
 
 @dataclass(frozen=True)
 class Query:
-    """A statement, the kind of scan it is held to, and what its plan must show."""
+    """A statement, the kind of scan it is held to, and what its plan must show.
+
+    Where it prints no rows, `check` runs next, on the buffers that it filled, for the answer.
+    """
 
     text: str
     scan: str = ""
     settings: Settings = field(default_factory=dict)
     plan_shows: str = ""
+    check: str = ""
 
     def having(self, **settings: object) -> "Query":
         return replace(self, settings={**self.settings, **settings})
@@ -93,7 +98,8 @@ class Session:
         raise Failure(f"PostgreSQL failed at {text[:80]!r}: {''.join(lines)[-600:]}")
 
     def configure(self, query: Query) -> None:
-        forced = {f"enable_{scan}": "off" for scan in SCANS if query.scan and scan != query.scan}
+        forced: Settings = {f"enable_{scan}": "off" for scan in SCANS
+                            if query.scan and scan != query.scan}
         self.sql("RESET ALL" + "".join(f"; SET {name} = '{value}'" for name, value
                                        in {**forced, **query.settings}.items()))
 
@@ -101,7 +107,7 @@ class Session:
         """Checks the plan, which also loads the catalog, so that only the scan is cold."""
         self.configure(query)
         if query.scan:
-            plan = self.sql(f"EXPLAIN {query.text}")
+            plan = self.sql(f"EXPLAIN {query.text.removeprefix(ANALYZED)}")
             for wanted in SCANS[query.scan], query.plan_shows:
                 if wanted not in plan:
                     raise Failure(f"no {wanted} in the plan of {query.text[:80]}:\n{plan[:400]}")
@@ -214,13 +220,16 @@ class Postgres:
 
     def cold_query(self, place: Place, query: Query, shim: Shim | None = None,
                    server: Settings | None = None,
-                   warm_up: Callable[[Session], object] = lambda _: None) -> Sample:
+                   warm_up: Callable[[Session], object] = lambda _: None,
+                   inspect: Callable[[Session, Sample], Sample] = lambda _, run: run) -> Sample:
         """Tables and indexes start on the disk, but for what `warm_up` loads."""
         with self.session(place, shim, server) as session:
             session.prepare(query)
             cache.evict(*user_files(place))
             warm_up(session)
-            return readers.counted(place, lambda: session.timed(query.text))
+            sample = readers.counted(place, lambda: session.timed(query.text))
+            sample = inspect(session, sample)
+            return replace(sample, answer=session.sql(query.check)) if query.check else sample
 
     def blocks_read(self, place: Place, query: Query, relation: str) -> dict[Path, list[int]]:
         """The blocks of each segment of a relation that a bitmap scan reads."""

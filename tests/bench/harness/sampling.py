@@ -1,7 +1,9 @@
 """Single runs, and how they are repeated and compared."""
 
+import contextlib
+import os
 import statistics
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from harness import progress
@@ -70,6 +72,17 @@ class Runs:
         if len(self.samples) > len(reference.samples):
             return Spread.of([ours / reference.ms for ours in self.times])
         return Spread.of([self.ms / theirs for theirs in reference.times])
+
+
+@contextlib.contextmanager
+def on_one_cpu() -> Iterator[None]:
+    """For cached work: what the shim costs cannot hide in idle time, and wake-ups add no noise."""
+    cpus = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {max(cpus)})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cpus)
 
 
 def check_answers(title: str, results: Mapping[str, Runs]) -> None:

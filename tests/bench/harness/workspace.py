@@ -110,6 +110,14 @@ class Workspace:
         folder.chmod(0o755)
         return folder
 
+    def private_copy(self, dataset: Path) -> Place:
+        """For runs that write to a dataset, or need two of it."""
+        self.need_space(disks.bytes_in(dataset))
+        copy = self.new_folder()
+        run("cp", "-aT", dataset, copy)
+        run("sync", "-f", copy)
+        return disks.own_disk(copy)
+
     def place(self, dataset: Path, disk: str, file_system: str = "") -> Place:
         if disk == LOCAL and not file_system:
             return disks.own_disk(dataset)
