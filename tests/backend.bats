@@ -12,16 +12,19 @@ FORKING_CALLS=$BARE_CALLS,clone,set_robust_list,wait4,close,openat,getdents64,ne
 # watched [STRACE-OPTION...] -- [NAME=VALUE...] SCENARIO: unlike `traced`, it sets no seccomp
 # filter, which would keep the ring from being tried.
 watched() {
-    local options=()
+    local options=() attempt
     while [[ $1 != -- ]]; do
         options+=("$1")
         shift
     done
     require strace || return
-    strace -f -qq -y -o "$TRACE" -e trace="/fadvise,$RING_CALLS" "${options[@]}" \
-        env LD_PRELOAD="$PRELOAD" "${@:2:$#-2}" "$HOST" "${!#}" "$DATA" \
-        >/dev/null 2>"$BATS_TEST_TMPDIR/watched.err" || return
-    expect_said watched '^prefetched' && expect_not_said watched '^missed'
+    for ((attempt = 0; attempt < ATTEMPTS; attempt++)); do
+        strace -f -qq -y -o "$TRACE" -e trace="/fadvise,$RING_CALLS" "${options[@]}" \
+            env LD_PRELOAD="$PRELOAD" "${@:2:$#-2}" "$HOST" "${!#}" "$DATA" \
+            >/dev/null 2>"$BATS_TEST_TMPDIR/watched.err" || return
+        ! all_prefetched watched || return 0
+    done
+    return 1
 }
 
 calls_of() {

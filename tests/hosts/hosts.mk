@@ -20,14 +20,16 @@ $(NEIGHBOURS): $(BUILD)/%.so: %.c
 
 ASAN_SUITES ?= $(wildcard $(patsubst %,tests/%.bats,hosts differential files programs postgres))
 
+# ASan trips over its own signal stack as a cancelled thread ends. Leaks would be the hosts'.
 test-asan:
-	ASAN_OPTIONS=detect_leaks=0 $(MAKE) test-sanitized BUILD=$(BUILD)-asan RUNTIME=libasan.so \
+	ASAN_OPTIONS=detect_leaks=0:use_sigaltstack=0 \
+	    $(MAKE) test-sanitized BUILD=$(BUILD)-asan RUNTIME=libasan.so \
 	    CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all' \
 	    SELECTION='$(ASAN_SUITES)'
 
 # Older TSan runtimes cannot place their shadow memory under today's wider address randomization.
 test-tsan:
-	TSAN_OPTIONS='halt_on_error=1 suppressions=$(CURDIR)/tests/hosts/tsan.supp' \
+	TSAN_OPTIONS=halt_on_error=1 \
 	    setarch -R $(MAKE) test-sanitized BUILD=$(BUILD)-tsan RUNTIME=libtsan.so \
 	    CFLAGS='-O1 -g -fsanitize=thread' SELECTION='--filter-tags threads tests/hosts.bats'
 

@@ -73,14 +73,26 @@ behaves() {
     done
 }
 
-# gains SCENARIO [ARGUMENT...]: as `behaves`, and each of its scans is prefetched only with the shim.
-gains() {
+# Whether to hint is the governor's choice, made from timings. So a run in which it sat out a scan
+# is repeated. A run that misbehaves never is.
+ATTEMPTS=4
+
+all_prefetched() {
     local run
-    behaves "$@" && expect_not_said plain '^prefetched' || return
-    for run in "${SHIMMED_RUNS[@]}"; do
+    for run; do
         expect_said "$run" '^prefetched' && expect_not_said "$run" '^missed' || return
     done
-    expect_not_said fadvise '^ring worker'
+}
+
+# gains SCENARIO [ARGUMENT...]: as `behaves`, and each of its scans is prefetched only with the shim.
+gains() {
+    local attempt
+    for ((attempt = 0; attempt < ATTEMPTS; attempt++)); do
+        behaves "$@" && expect_not_said plain '^prefetched' &&
+            expect_not_said fadvise '^ring worker' || return
+        ! all_prefetched "${SHIMMED_RUNS[@]}" || return 0
+    done
+    return 1
 }
 
 # holds SCENARIO [ARGUMENT...]: as `gains`, and the io_uring run did use a ring.
