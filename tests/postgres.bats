@@ -287,8 +287,10 @@ some() {
     variants=("effective_io_concurrency=16")
     variants+=("max_parallel_workers_per_gather=2 parallel_setup_cost=0 parallel_tuple_cost=0")
     if (($(pg_major) >= 18)); then
-        for method in $("$PG_BINDIR/postgres" -c io_method=list -C io_method 2>&1 |
-            sed -n 's/.*Available values: //p' | tr -d ,.); do
+        pg_start
+        methods=$(sql "SELECT unnest(enumvals) FROM pg_settings WHERE name = 'io_method'")
+        pg_stop
+        for method in $methods; do
             variants+=("io_method=$method effective_io_concurrency=16")
         done
         expect variants ${#variants[@]} -ge 4

@@ -23,7 +23,7 @@ private_kib() {
     local measure="SELECT substring(pg_read_file('/proc/self/status', 0, 9999), 'RssAnon:\s*(\d+)')"
     evict_relations
     pg_start shimmed "$@"
-    sql "$PLANNER" "$measure" BEGIN "DECLARE scan CURSOR FOR $QUERY" "MOVE 500000 IN scan" \
+    sql "$PLANNER" "$measure" BEGIN "DECLARE scan CURSOR FOR $QUERY" "MOVE 20000 IN scan" \
         "$measure" "MOVE ALL IN scan" COMMIT "DO 'BEGIN PERFORM pg_sleep(1.1); END'" \
         "DO 'BEGIN PERFORM count(*) FROM afterwards; END'" "$measure" >"$SCRATCH/kib" || return
     pg_stop
@@ -33,13 +33,14 @@ private_kib() {
     [[ -z ${TEST_RUNTIME:-} ]] || skip "a sanitizer's memory is not the shim's"
     pg_start
     sql "CREATE UNLOGGED TABLE many AS
-             SELECT n, (n::bigint * 7919 % 20011)::int AS key FROM generate_series(1, 5000000) n" \
+             SELECT n, (n::bigint * 7919 % 20011)::int AS key FROM generate_series(1, 2500000) n" \
         "CREATE INDEX many_key ON many (key)" \
         "CREATE TABLE afterwards AS SELECT generate_series(1, 100000)"
     pg_stop
     prepare bitmapscan "Bitmap Heap Scan" \
-        "SELECT n FROM many WHERE key >= 0 AND n % 8 = 0" many many_key afterwards
+        "SELECT n FROM many WHERE key >= 0 AND n % 50 = 0" many many_key afterwards
     perform
+    expect rows "$(wc -l <"$SCRATCH/answer")" -eq 50000
 
     private_kib FOREREAD_MODE=off
     mapfile -t without <"$SCRATCH/kib"
@@ -48,6 +49,7 @@ private_kib() {
     echo "KiB before, during and after: ${without[*]} when off, ${with[*]} when on"
     expect "more KiB before" $((with[0] - without[0])) -le 1024
     expect "more KiB during" $((with[1] - without[1])) -le 16384
+    expect "KiB that it took for the scan" $((with[1] - without[1])) -gt 1024
     expect "more KiB after" $((with[2] - without[2])) -le 1024
 }
 
