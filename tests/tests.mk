@@ -15,8 +15,8 @@ TEST_PACKAGES := build-essential pkg-config liburing-dev libncurses-dev libfuse3
 LINT_PACKAGES := build-essential pkg-config liburing-dev libncurses-dev libfuse3-dev \
     libseccomp-dev libcmocka-dev clang clang-format clang-tidy shellcheck mypy
 # Large, or services: `make test` does not force these on anyone, and skips the tests that need them.
-OPTIONAL_PACKAGES := prometheus debhelper lintian fakeroot man-db bash-completion systemd \
-    libcap2-bin gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
+OPTIONAL_PACKAGES := python3-matplotlib prometheus debhelper lintian fakeroot man-db bash-completion \
+    systemd libcap2-bin gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
 
 .PHONY: test lint all-packages test-programs test-unit test-fuzz test-suites test-postgres
 
