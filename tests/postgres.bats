@@ -16,6 +16,7 @@ setup_file() {
     pg_start
     # `wide` has 15,000 blocks. Its `shuffled` is unique, and each `bucket` has 75 rows.
     sql <<END
+CREATE EXTENSION pg_prewarm;
 CREATE TABLESPACE slow LOCATION '$SLOW/tables';
 SET default_tablespace = slow;
 SELECT setseed(0.5) \gset
@@ -186,6 +187,15 @@ some() {
     # A leaf holds 366 keys, so this brings every other one into shared buffers.
     BEFORE="SELECT sum(id) FROM wide WHERE shuffled IN (50300, 51032, 51764)" perform
     expect_heap_prefetched wide 35 100
+}
+
+@test "index and bitmap scans: an index in the OS cache over a cold heap" {
+    prepare indexscan "Index Scan using wide_shuffled" "$RANGE" wide
+    BEFORE="SELECT pg_prewarm('wide_shuffled', 'read')" perform
+    expect_heap_prefetched wide 85 130
+    prepare bitmapscan "Bitmap Heap Scan" "$THIN" wide
+    BEFORE="SELECT pg_prewarm('wide_bucket', 'read')" perform
+    expect_heap_prefetched wide 75 200
 }
 
 @test "index scan: FOREREAD_POSTGRES=off leaves it alone" {
