@@ -51,6 +51,23 @@ NEIGHBOURS=$BUILD/tests/hosts/neighbours
     holds fork_among_threads
 }
 
+# bats test_tags=threads
+@test "threads scan one index, while a process forks" {
+    holds index_among_threads
+}
+
+@test "index pages at odd addresses, in pieces, or ending at unmapped memory" {
+    holds index_in_odd_buffers
+}
+
+@test "no key of an index reaches the state file or stderr" {
+    holds index_scan
+    state=$BATS_TEST_TMPDIR/state
+    play kept LD_PRELOAD="$PRELOAD" FOREREAD_STATE="$state" -- index_scan
+    grep -qaF "$DATA" "$state"
+    run -1 grep -a SECRET "$state" "$BATS_TEST_TMPDIR"/*.err
+}
+
 @test "a thread has the smallest stack allowed" {
     require_plain_build
     holds smallest_stack

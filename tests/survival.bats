@@ -47,6 +47,12 @@ counted_hints() {
         awk '/^foreread_hinted_bytes_total/ { sum += $NF } END { printf "%.0f\n", sum }'
 }
 
+# The state is named only once root has been given up, or root would own the file.
+start_primary() {
+    local SERVER_USER=("${SERVER_USER[@]}" env FOREREAD_STATE="$2")
+    pg_start shimmed FOREREAD_BACKEND="$1"
+}
+
 start_standby() {
     STANDBY=$SCRATCH/standby
     install -d -m 700 "$STANDBY"
@@ -67,7 +73,7 @@ postgres_survives() {
     pg_create
     export PG_SETTINGS="shared_buffers=2MB wal_keep_size=1GB"
     local state=$PGHOST/state heap index expected victim before position
-    pg_start shimmed FOREREAD_BACKEND="$1" FOREREAD_STATE="$state"
+    start_primary "$1" "$state"
     "$PG_BINDIR/pgbench" --initialize --quiet 2>/dev/null
     sql "CREATE EXTENSION amcheck" \
         "CREATE TABLE scattered AS

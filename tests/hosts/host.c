@@ -105,7 +105,7 @@ static long sectors_requested(void)
 }
 
 /* Unlike mincore, this also sees a page that is still on its way, so nothing here is timed. */
-static bool is_requested(int fd, off_t offset, void *block)
+bool is_requested(int fd, off_t offset, void *block)
 {
     const long before = sectors_requested();
     CHECK(syscall(SYS_pread64, fd, block, (size_t)BLOCK, offset) == BLOCK);
@@ -115,7 +115,6 @@ static bool is_requested(int fd, off_t offset, void *block)
 /* One hit is enough: on a fast disk the governor is free to rest. */
 bool read_and_probe(reader *read_block, int fd, off_t offset, void *block)
 {
-    enum { READS_PER_PROBE = 12 };
     bool prefetched = false;
     for (int i = 1; i <= SCAN_READS; i++, offset += STRIDE) {
         if (!prefetched && i % READS_PER_PROBE == 0)

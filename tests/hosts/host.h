@@ -24,6 +24,7 @@ enum {
     BLOCK = 8192,
     STRIDE = 3 * BLOCK,
     SCAN_READS = 96,
+    READS_PER_PROBE = 12,
     SCAN_BYTES = SCAN_READS * STRIDE,
     REGION_BYTES = 8 << 20,
     REGIONS = 8,
@@ -67,6 +68,8 @@ void check_data(const void *data, size_t bytes, off_t offset);
 off_t cold_start(int fd);
 /* Reads and checks blocks a STRIDE apart. Returns the offset that would come next. */
 off_t read_strided(reader *read_block, int fd, off_t offset, int count);
+/* Reads a block behind the shim's back. Returns whether it had been asked of the disk before. */
+bool is_requested(int fd, off_t offset, void *block);
 /* As read_strided for SCAN_READS blocks. Returns whether any was fetched before it was read. */
 bool read_and_probe(reader *read_block, int fd, off_t offset, void *block);
 void report_prefetch(const char *label, bool prefetched);
