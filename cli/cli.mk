@@ -18,7 +18,7 @@ $(BUILD)/foreread: $(call objects,$(CLI_SOURCES))
 	$(if $(HAVE_NCURSES),,$(warning ncurses was not found, so `foreread top` is left out. \
 	    Install libncurses-dev (Debian) or ncurses-devel (Fedora) and run make again))
 
-# The command finds the library by its own place, so the tree can be moved and PREFIX is not built in.
+# The command finds the library from its own place, so PREFIX is not built in.
 # install(1) replaces a file rather than writing into it, which running hosts would not survive.
 ROOT = $(DESTDIR)$(PREFIX)
 install: all

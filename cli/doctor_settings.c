@@ -128,8 +128,9 @@ void show_settings(const struct patient *patient)
     found_ok("settings: mode=%s backend=%s postgres=%s depth=%" PRIu64
              " window=%s overread=%" PRIu64 " rate=%s",
              mode_name(settings->mode), backend_name(settings->backend),
-             settings->postgres ? "on" : "off", limits->depth, brief_bytes(limits->window).text,
-             limits->overread, limits->rate ? brief_bytes(limits->rate).text : "none");
+             settings->postgres ? "on" : "off", limits->depth,
+             brief_exact_bytes(limits->window).text, limits->overread,
+             limits->rate ? brief_exact_bytes(limits->rate).text : "none");
     if (settings->include[0])
         found_ok("settings: include=%s", settings->include);
     if (settings->exclude[0])

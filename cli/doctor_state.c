@@ -24,8 +24,9 @@ void check_state_file(int fd, const char *path, enum mode configured)
         return;
     }
     const uint64_t *counts = snapshot->totals.counts;
-    found_ok("state file %s: %zu live processes, %s reads, %s hints", path, snapshot->live_count,
-             brief_count(counts[COUNT_READS]).text, brief_count(counts[COUNT_HINTS]).text);
+    found_ok("state file %s: %zu live process%s, %s reads, %s hints", path, snapshot->live_count,
+             text_es(snapshot->live_count), brief_count(counts[COUNT_READS]).text,
+             brief_count(counts[COUNT_HINTS]).text);
     if (status.st_mode & (S_IWGRP | S_IWOTH))
         found_problem("Run chmod 600 on it.",
                       "other users can write to the state file, so new programs refuse it");

@@ -27,7 +27,7 @@ int mode_command(int argc, char **argv)
 
     struct snapshot *snapshot = snapshot_take_or_fail(fd);
     printf("The mode is now %s for %zu live process%s, and for any that later use ",
-           mode_name(mode), snapshot->live_count, snapshot->live_count == 1 ? "" : "es");
+           mode_name(mode), snapshot->live_count, text_es(snapshot->live_count));
     text_write(stdout, source.path, TEXT_FOR_TERMINAL);
     putchar('\n');
     free(snapshot);

@@ -64,10 +64,11 @@ static void print_report(const struct snapshot *run, const struct snapshot *befo
         fprintf(stderr, " in mode %s", mode_name(run->processes[0].mode));
     fputc('\n', stderr);
     if (run->live_count > 0)
-        fprintf(stderr, "%zu processes are still running.\n", run->live_count);
+        fprintf(stderr, "It left %zu process%s running.\n", run->live_count,
+                text_es(run->live_count));
     if (before->live_count > 0)
-        fprintf(stderr, "The totals include %zu other processes that share the state file.\n",
-                before->live_count);
+        fprintf(stderr, "The totals include %zu other process%s using the state file.\n",
+                before->live_count, text_es(before->live_count));
     table_totals(stderr, &run->totals);
     table_reasons(stderr, &run->totals);
     table_devices(stderr, run, STATE_DEVICES);

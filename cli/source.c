@@ -85,5 +85,11 @@ int source_open(struct source *source, enum state_access access)
                                : state_file_open(source->path, access, &cause);
     if (fd < 0)
         fail("state file %s: %s", source->path, cause);
+    /* The path labels the metrics, so it must not depend on how it was typed. */
+    char *resolved = source->pid ? NULL : realpath(source->path, NULL);
+    if (resolved) {
+        free(source->path);
+        source->path = resolved;
+    }
     return fd;
 }

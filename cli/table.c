@@ -28,9 +28,9 @@ void table_heading(FILE *out, const struct snapshot *snapshot, const char *path,
     const int room = columns - fprintf(out, "State     ");
     const int needed = text_columns(path);
     text_write_cell(out, path, room > 0 && room < needed ? room : needed);
-    fprintf(out, "\nMode      %s%s; %zu live of %" PRIu64 " processes", snapshot_mode(snapshot),
+    fprintf(out, "\nMode      %s%s; %zu live of %" PRIu64 " process%s", snapshot_mode(snapshot),
             snapshot->commanded_mode ? " (by command)" : "", snapshot->live_count,
-            snapshot->totals.processes);
+            snapshot->totals.processes, text_es(snapshot->totals.processes));
     if (snapshot->totals.processes_unplaced > 0)
         fprintf(out, ", %" PRIu64 " in the totals only", snapshot->totals.processes_unplaced);
     fputc('\n', out);

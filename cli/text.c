@@ -125,6 +125,11 @@ size_t text_distance(const char *typed, const char *known)
     return row[length];
 }
 
+const char *text_es(uint64_t count)
+{
+    return count == 1 ? "" : "es";
+}
+
 static struct brief scaled(double value, double step, const char *const units[])
 {
     size_t unit = 0;
@@ -149,6 +154,17 @@ struct brief brief_count(uint64_t count)
 struct brief brief_bytes(uint64_t bytes)
 {
     return scaled((double)bytes, 1024, (const char *[]){"", "K", "M", "G", "T", "P", "E", NULL});
+}
+
+struct brief brief_exact_bytes(uint64_t bytes)
+{
+    static const char *const units[] = {"", "K", "M", "G", "T"};
+    size_t unit = 0;
+    for (; bytes > 0 && bytes % 1024 == 0 && unit + 1 < sizeof units / sizeof *units; unit++)
+        bytes /= 1024;
+    struct brief brief;
+    snprintf(brief.text, sizeof brief.text, "%" PRIu64 "%s", bytes, units[unit]);
+    return brief;
 }
 
 struct brief brief_time(uint64_t nanoseconds)

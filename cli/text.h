@@ -22,6 +22,9 @@ PRINTF_LIKE(1) char *text_format(const char *format, ...);
 /* How many letters must change, in any case, to turn one word into the other. */
 size_t text_distance(const char *typed, const char *known);
 
+/* The ending that makes "process" agree with this count. */
+const char *text_es(uint64_t count);
+
 /* Returned by value, so that several can stand in one printf. */
 struct brief {
     char text[24];
@@ -29,4 +32,5 @@ struct brief {
 
 struct brief brief_count(uint64_t count);
 struct brief brief_bytes(uint64_t bytes);
+struct brief brief_exact_bytes(uint64_t bytes);
 struct brief brief_time(uint64_t nanoseconds);

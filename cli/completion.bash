@@ -1,0 +1,58 @@
+# Bash completion for foreread(1).
+# shellcheck shell=bash
+
+_foreread_offer() {
+    mapfile -t COMPREPLY < <(compgen -W "$1" -- "$cur")
+}
+
+# Where the command of `foreread run` begins, if that is at or before the cursor.
+_foreread_command_start() {
+    local at
+    for ((at = 2; at <= COMP_CWORD; at++)); do
+        case ${COMP_WORDS[at]} in
+        --) ((at < COMP_CWORD)) && echo $((at + 1)) && return ;;
+        --report | --help) ;;
+        -*) [[ ${COMP_WORDS[++at]-} == = ]] && ((at++)) ;;
+        *) echo "$at" && return ;;
+        esac
+    done
+    return 1
+}
+
+_foreread() {
+    # shellcheck disable=SC2034 # _init_completion sets them all
+    local cur prev words cword split start
+    _init_completion -s || return
+
+    if ((cword == 1)); then
+        _foreread_offer 'run stats top on off observe doctor --help --version'
+        return
+    fi
+    if [[ ${words[1]} == run ]] && start=$(_foreread_command_start); then
+        _command_offset "$start"
+        return
+    fi
+
+    case $prev in
+    --mode) _foreread_offer 'on observe off' ;;
+    --backend) _foreread_offer 'fadvise io_uring' ;;
+    --postgres) _foreread_offer 'on off' ;;
+    --state | --include | --exclude) _filedir ;;
+    --pid) _pids ;;
+    --depth | --window | --overread | --rate | --interval) ;;
+    *)
+        case ${words[1]} in
+        run)
+            _foreread_offer "--report --help $("${words[0]}" --help |
+                sed -n 's/^  \(--[a-z]*\) .*/\1/p')"
+            ;;
+        stats) _foreread_offer '--state --pid --json --prometheus --help' ;;
+        top) _foreread_offer '--state --pid --interval --help' ;;
+        on | off | observe) _foreread_offer '--state --pid --help' ;;
+        doctor) if [[ $cur == -* ]]; then _foreread_offer '--state --pid --help'; else _filedir; fi ;;
+        esac
+        ;;
+    esac
+}
+
+complete -F _foreread foreread
