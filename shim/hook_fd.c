@@ -7,14 +7,6 @@
 #include "shim/report.h"
 #include "shim/watch.h"
 
-#ifndef SYS_close_range
-#define SYS_close_range 436
-#endif
-
-/* Not in the headers of glibc before 2.34. */
-int close_range(unsigned int first, unsigned int last, int flags); /* NOLINT */
-void closefrom(int first);                                         /* NOLINT */
-
 static off_t sought(int fd, int whence, off_t result)
 {
     if (result < 0 || !shim_active())
@@ -114,6 +106,7 @@ HOOK int close(int fd)
     return CALL_REAL(close, (int)syscall(SYS_close, (long)fd), fd);
 }
 
+#if __GLIBC_PREREQ(2, 34)
 static int raw_close_range(uint32_t first, uint32_t last, int flags)
 {
     return (int)syscall(SYS_close_range, (long)first, (long)last, (long)flags);
@@ -131,6 +124,7 @@ HOOK void closefrom(int first)
     forget_range(lowest, UINT32_MAX);
     CALL_REAL(closefrom, (void)raw_close_range(lowest, UINT32_MAX, 0), first);
 }
+#endif
 
 static int raw_dup3(int from, int to, int flags)
 {

@@ -34,6 +34,7 @@ struct library {
 
 _Atomic bool leaves_room_in_use;
 static struct region library_region, room_region;
+static PER_THREAD volatile bool in_library;
 
 /* The read's page of that number, if it lies whole in one buffer. */
 static const uint8_t *page_at(const struct read_call *call, uint64_t number)
@@ -68,9 +69,12 @@ bool leaves_present(const struct read_call *call)
 static inline __attribute__((always_inline)) bool enter(struct library *library)
 {
     const enum lease_grant grant = library ? lease_take(&library->lease) : LEASE_REFUSED;
+    if (grant == LEASE_REFUSED)
+        return false;
+    in_library = true;
     if (grant == LEASE_INHERITED)
         postgres_reset(&library->postgres);
-    return grant != LEASE_REFUSED;
+    return true;
 }
 
 static void leave(struct library *library)
@@ -79,6 +83,7 @@ static void leave(struct library *library)
     if (PEEK(leaves_room_in_use) && !in_use)
         region_wipe(&room_region, sizeof(struct many_rows));
     POKE(leaves_room_in_use, in_use);
+    in_library = false;
     lease_return(&library->lease);
 }
 
@@ -195,11 +200,10 @@ void leaves_tidy(void)
 
 void leaves_forked(void)
 {
-    struct library *library = atomic_load(&library_region.start);
     /* A signal handler may have forked in the middle of a hook, which will go on. */
-    if (!library || PEEK(library->lease.holder))
+    if (in_library)
         return;
-    region_wipe(&library_region, sizeof *library);
+    region_wipe(&library_region, sizeof(struct library));
     region_wipe(&room_region, sizeof(struct many_rows));
     POKE(leaves_room_in_use, false);
 }

@@ -9,18 +9,20 @@ void *_Atomic real_functions[REAL_FUNCTION_COUNT];
 static const char *const names[REAL_FUNCTION_COUNT] = {REAL_FUNCTIONS(REAL_NAME)};
 
 static _Atomic bool all_sought;
-static PER_THREAD volatile bool seeking;
+/* dlsym may allocate, and an allocator may read a file, which needs dlsym once more. */
+enum { DEEPEST_SEARCH = 2 };
+static PER_THREAD volatile uint32_t searches;
 
 void *real_find_early(enum real_function function)
 {
-    if (seeking || PEEK(all_sought))
+    if (searches >= DEEPEST_SEARCH || PEEK(all_sought))
         return PEEK(real_functions[function]);
     const int saved_errno = errno;
-    seeking = true;
+    searches++;
     void *const found = dlsym(RTLD_NEXT, names[function]);
     if (!found)
         dlerror(); /* the host must not find our failure there */
-    seeking = false;
+    searches--;
     POKE(real_functions[function], found);
     errno = saved_errno;
     return found;

@@ -28,7 +28,7 @@ enum real_function { REAL_FUNCTIONS(REAL_ENUMERATOR) REAL_FUNCTION_COUNT };
 
 extern INTERNAL void *_Atomic real_functions[REAL_FUNCTION_COUNT];
 
-/* For hooks that run before the constructor. NULL from inside dlsym, or if there is none. */
+/* For hooks that run before the constructor. NULL from deep inside dlsym, or if there is none. */
 void *real_find_early(enum real_function function);
 void real_find_all(void);
 

@@ -1,0 +1,156 @@
+/* Tactics, depth and budgets, on disks that differ. */
+#include "tests/unit/patterns.h"
+
+enum { MOST_READERS = 32 };
+
+static struct comparison compare_with(struct scenario scenario, struct script script)
+{
+    scenario.scripts = &script;
+    scenario.readers = 1;
+    const struct comparison comparison = compare(scenario);
+    script_free(&script);
+    return comparison;
+}
+
+/* Each reader gets its own part of the file. */
+static struct comparison compare_crowd(struct scenario scenario, uint32_t readers, int32_t step,
+                                       uint32_t percent)
+{
+    struct script scripts[MOST_READERS];
+    const uint32_t part = SIM_FILE_BLOCKS / 2 / readers;
+    for (uint32_t i = 0; i < readers; i++)
+        scripts[i] = thinned(every(step, part / (uint32_t)step, i * part), percent, i + 1);
+    scenario.scripts = scripts;
+    scenario.readers = readers;
+    const struct comparison comparison = compare(scenario);
+    for (uint32_t i = 0; i < readers; i++)
+        script_free(&scripts[i]);
+    return comparison;
+}
+
+static void the_disk_decides_the_tactic(void **state __attribute__((unused)))
+{
+    assert_in_range(compare_on(&cloud_disk, every(3, 5000, 0)).bytes_percent, 280, 320);
+    assert_in_range(compare_on(&fast_disk, every(6, 5000, 0)).bytes_percent, 100, 105);
+}
+
+static void depth_stops_where_throughput_does(void **state __attribute__((unused)))
+{
+    const struct result cloud = compare_on(&cloud_disk, every(20, 10000, 0)).shim;
+    assert_in_range(cloud.ns, 0, 1050 * MILLISECOND);
+    assert_in_range(cloud.mean_request_ns, 0, cloud_disk.latency_ns * 8 / 5);
+    const struct result capped = compare_on(&capped_disk, every(20, 5000, 0)).shim;
+    assert_in_range(capped.ns, 0, 1750 * MILLISECOND);
+    assert_in_range(capped.mean_request_ns, 0, capped_disk.latency_ns * 5 / 2);
+}
+
+static void depth_grows_on_a_wider_disk(void **state __attribute__((unused)))
+{
+    const struct disk wide = {4 * MILLISECOND, 120, 2000000000, 0, 0};
+    assert_in_range(compare_on(&wide, every(20, 12000, 0)).shim.ns, 0, 500 * MILLISECOND);
+}
+
+static void uneven_latency_does_not_starve_the_queue(void **state __attribute__((unused)))
+{
+    const struct disk uneven = {4 * MILLISECOND, 32, 500000000, 0, 90};
+    assert_in_range(compare_on(&uneven, every(20, 12000, 0)).time_percent, 0, 5);
+}
+
+static void few_slots_get_large_requests(void **state __attribute__((unused)))
+{
+    assert_in_range(compare_on(&array_disk, every(1, 40000, 0)).shim.ns, 0, 2100 * MILLISECOND);
+}
+
+static void a_crowd_reads_through_only_while_that_pays(void **state __attribute__((unused)))
+{
+    const struct scenario cloud = {.disk = &cloud_disk}, capped = {.disk = &capped_disk};
+    assert_in_range(compare_crowd(cloud, 3, 1, 10).time_percent, 0, 25);
+    assert_in_range(compare_crowd(cloud, 32, 1, 10).time_percent, 0, 105);
+    assert_in_range(compare_crowd(capped, 8, 1, 10).time_percent, 0, 108);
+    assert_in_range(compare_crowd(capped, 16, 20, 100).time_percent, 0, 102);
+}
+
+static void the_rate_caps_all_readers_together(void **state __attribute__((unused)))
+{
+    const uint64_t rate = 30 * MIB;
+    const struct scenario scenario = {.disk = &cloud_disk, .limits = {.rate = rate}};
+    const struct result run = compare_crowd(scenario, 8, 10, 100).shim;
+    assert_in_range(scale(run.hinted_bytes, SECOND, run.ns), rate * 9 / 10, rate * 21 / 20);
+}
+
+static void depth_and_window_are_limits(void **state __attribute__((unused)))
+{
+    struct scenario scenario = {.disk = &cloud_disk, .limits = {.depth = 4}};
+    assert_int_equal(compare_with(scenario, every(20, 500, 0)).shim.most_ahead_bytes,
+                     4 * SIM_BLOCK);
+    scenario.limits = (struct limits){.window = 256 * KIB};
+    assert_in_range(compare_with(scenario, every(1, 5000, 0)).shim.most_ahead_bytes, 128 * KIB,
+                    256 * KIB);
+}
+
+static void an_overread_of_one_forbids_reading_through(void **state __attribute__((unused)))
+{
+    const struct scenario scenario = {.disk = &cloud_disk, .limits = {.overread = 1}};
+    const struct comparison stride = compare_with(scenario, every(3, 5000, 0));
+    assert_in_range(stride.bytes_percent, 100, 102);
+    assert_in_range(stride.time_percent, 0, 4);
+    assert_in_range(compare_with(scenario, thinned(every(1, 9000, 0), 30, 1)).bytes_percent, 100,
+                    103);
+    assert_in_range(compare_with(scenario, every(1, 5000, 0)).time_percent, 0, 1);
+}
+
+static void scans_that_end_early_teach_caution(void **state __attribute__((unused)))
+{
+    uint64_t seed = 7;
+    struct script script = {0};
+    for (uint32_t run = 0; run < 200; run++) {
+        const uint32_t start = (uint32_t)(sim_random(&seed) % (SIM_FILE_BLOCKS - 1000));
+        for (uint32_t i = 0; i < 7; i++)
+            script_add(&script, start + 30 * i, NULL);
+    }
+    assert_in_range(compare_on(&cloud_disk, script).bytes_percent, 100, 130);
+}
+
+static void evicted_pages_shrink_the_window(void **state __attribute__((unused)))
+{
+    const struct scenario scenario = {.disk = &cloud_disk, .cache_blocks = 100};
+    const struct comparison run = compare_with(scenario, every(1, 30000, 0));
+    assert_true(run.shim.counts[COUNT_EVICTED_BYTES] > 0);
+    assert_in_range(run.time_percent, 0, 10);
+    assert_in_range(run.bytes_percent, 100, 115);
+}
+
+static void observing_fetches_nothing_and_estimates(void **state __attribute__((unused)))
+{
+    const struct scenario scenario = {.disk = &cloud_disk, .observing = true};
+    const struct result run = compare_with(scenario, every(20, 1000, 0)).shim;
+    assert_int_equal(run.hints, 0);
+    assert_int_equal(run.counts[COUNT_USED_BYTES], 0);
+    assert_in_range(run.counts[COUNT_SAVABLE_NS], run.ns * 9 / 10, run.ns);
+}
+
+static void used_bytes_are_counted(void **state __attribute__((unused)))
+{
+    const struct result run = compare_on(&cloud_disk, every(3, 5000, 0)).shim;
+    assert_in_range(run.counts[COUNT_USED_BYTES], 4980 * SIM_BLOCK, 5000 * SIM_BLOCK);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_disk_decides_the_tactic),
+        cmocka_unit_test(depth_stops_where_throughput_does),
+        cmocka_unit_test(depth_grows_on_a_wider_disk),
+        cmocka_unit_test(uneven_latency_does_not_starve_the_queue),
+        cmocka_unit_test(few_slots_get_large_requests),
+        cmocka_unit_test(a_crowd_reads_through_only_while_that_pays),
+        cmocka_unit_test(the_rate_caps_all_readers_together),
+        cmocka_unit_test(depth_and_window_are_limits),
+        cmocka_unit_test(an_overread_of_one_forbids_reading_through),
+        cmocka_unit_test(scans_that_end_early_teach_caution),
+        cmocka_unit_test(evicted_pages_shrink_the_window),
+        cmocka_unit_test(observing_fetches_nothing_and_estimates),
+        cmocka_unit_test(used_bytes_are_counted),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

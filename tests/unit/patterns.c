@@ -1,0 +1,65 @@
+#include "tests/unit/patterns.h"
+
+struct script every(int32_t step, uint32_t reads, uint32_t start)
+{
+    struct script script = {0};
+    for (uint32_t i = 0; i < reads; i++)
+        script_add(&script, start + i * (uint32_t)step, NULL);
+    return script;
+}
+
+struct script bands(uint32_t period_tenths, uint32_t width, uint32_t count, bool descending)
+{
+    struct script script = {0};
+    for (uint32_t i = 0; i < count; i++) {
+        const uint32_t tenths = (descending ? count - i : i) * period_tenths;
+        for (uint32_t block = tenths / 10; block < (tenths + 3) / 10 + width; block++)
+            script_add(&script, block, NULL);
+    }
+    return script;
+}
+
+struct script scattered(uint32_t reads, uint64_t seed)
+{
+    struct script script = {0};
+    for (uint32_t i = 0; i < reads; i++)
+        script_add(&script, (uint32_t)(sim_random(&seed) % SIM_FILE_BLOCKS), NULL);
+    return script;
+}
+
+struct script thinned(struct script script, uint32_t percent, uint64_t seed)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < script.count; i++)
+        if (sim_random(&seed) % 100 < percent)
+            script.accesses[kept++] = script.accesses[i];
+    script.count = kept;
+    return script;
+}
+
+struct script interleaved(struct script *scripts, size_t count)
+{
+    struct script script = {0};
+    for (size_t i = 0; i / count < scripts[i % count].count; i++)
+        script_add(&script, scripts[i % count].accesses[i / count].block, NULL);
+    for (size_t i = 0; i < count; i++)
+        script_free(&scripts[i]);
+    return script;
+}
+
+struct comparison compare(struct scenario scenario)
+{
+    const struct result shim = simulate(&scenario);
+    scenario.without_shim = true;
+    const struct result plain = simulate(&scenario);
+    return (struct comparison){shim, scale(shim.ns, 100, plain.ns),
+                               scale(shim.device_bytes, 100, plain.device_bytes)};
+}
+
+struct comparison compare_on(const struct disk *disk, struct script script)
+{
+    const struct comparison comparison =
+        compare((struct scenario){.disk = disk, .scripts = &script, .readers = 1});
+    script_free(&script);
+    return comparison;
+}

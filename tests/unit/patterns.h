@@ -1,0 +1,30 @@
+/* Scripts in the shapes that programs read in, and ways to judge a run of them. */
+#pragma once
+
+#include <setjmp.h>
+#include <stdarg.h>
+
+#include "tests/unit/simulation.h"
+
+#include <cmocka.h>
+
+struct script every(int32_t step, uint32_t reads, uint32_t start);
+struct script bands(uint32_t period_tenths, uint32_t width, uint32_t count, bool descending);
+struct script scattered(uint32_t reads, uint64_t seed);
+
+/* Keeps each access with this chance. It takes over the script. */
+struct script thinned(struct script script, uint32_t percent, uint64_t seed);
+
+/* The scripts in turn, until one ends. It takes them over. */
+struct script interleaved(struct script *scripts, size_t count);
+
+struct comparison {
+    struct result shim;
+    uint64_t time_percent;  /* of the time without the shim */
+    uint64_t bytes_percent; /* of the bytes without it */
+};
+
+struct comparison compare(struct scenario scenario);
+
+/* Compares one reader at the default settings. It takes over the script. */
+struct comparison compare_on(const struct disk *disk, struct script script);
