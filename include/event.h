@@ -22,7 +22,7 @@ struct read_event {
     uint64_t duration_ns;
     uint64_t hint_ns;   /* what the hints after this reader's previous read took */
     bool waited;        /* for the device */
-    bool fetched;       /* the kernel has counted input for this thread since its last wait */
+    bool fetched;       /* the input that the kernel counted was not that of the shim's hints */
     bool host_hints;    /* the host has lately given hints of its own for this file */
     uint64_t host_lead; /* bytes by which those are beyond this read */
 };
@@ -30,7 +30,7 @@ struct read_event {
 /* A thread, as far as the policy needs to know it. */
 struct reader {
     uint64_t id;
-    uint64_t waited_ns;
+    uint64_t waited_ns; /* in all, for pages that had been hinted */
     uint64_t counted_in_census;
 };
 

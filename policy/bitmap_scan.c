@@ -33,12 +33,15 @@ enum {
     /* The executor nearly always takes a bitmap to its end, so each proof counts for more. */
     BLOCKS_PER_PROOF = 4,
     UNBROKEN_BLOCKS = 1024,
+    DENSE_GAP = 8,
+    SCATTERED_CHAINS = 8,
+    DIVERSE_LEAF_BLOCKS = 16,
 };
 
 /* What is believed of each standing before the scan has a record of its own. */
 static const struct record priors[STANDINGS] = {
-    [KEY_READ] = {2, 2},     [KEY_SKIPPED] = {0, 2},    [BESIDE_READ] = {1, 1},
-    [BETWEEN_BOTH] = {1, 2}, [BESIDE_SKIPPED] = {0, 2}, [UNCHARTED] = {0, 1},
+    [KEY_READ] = {2, 2},    [KEY_SKIPPED] = {0, 2},    [BETWEEN_READ] = {2, 2},
+    [BESIDE_READ] = {1, 2}, [BESIDE_SKIPPED] = {0, 2}, [UNCHARTED] = {0, 1},
 };
 
 void bitmap_scan_clear(struct bitmap_scan *scan)
@@ -73,10 +76,9 @@ static enum standing standing_of(const struct row_queue *queue, queued_row row)
         return own >= SCORE_READ ? KEY_READ : KEY_SKIPPED;
     const uint8_t left = nearest_score(queue, group, false);
     const uint8_t right = nearest_score(queue, group, true);
-    const bool by_skipped = left == SCORE_SKIPPED || right == SCORE_SKIPPED;
-    if (left >= SCORE_READ || right >= SCORE_READ)
-        return by_skipped ? BETWEEN_BOTH : BESIDE_READ;
-    return by_skipped ? BESIDE_SKIPPED : UNCHARTED;
+    if (most(left, right) >= SCORE_READ)
+        return least(left, right) >= SCORE_READ ? BETWEEN_READ : BESIDE_READ;
+    return left || right ? BESIDE_SKIPPED : UNCHARTED;
 }
 
 static bool is_expected(const struct bitmap_scan *scan, enum standing standing)
@@ -135,8 +137,10 @@ static void judge_rows(struct bitmap_scan *scan, uint32_t end)
     for (uint32_t place = queue->taken; place != end; place++)
         score(queue, row_queue_at(queue, place),
               row_block(row_queue_at(queue, place)) >= scan->first_block);
-    scan->proofs = proof ? scan->proofs + scan->end_block - scan->first_block
-                         : scan->proofs - scan->proofs / 8;
+    if (proof)
+        scan->proofs += scan->end_block - scan->first_block;
+    else if (!queue->overflowed)
+        scan->proofs = excess(scan->proofs, 1 + scan->proofs / 8);
 }
 
 static void measure_runs(struct bitmap_scan *scan, uint32_t block, uint32_t count)
@@ -207,6 +211,17 @@ bool bitmap_scan_follow(struct bitmap_scan *scan, uint64_t family, uint32_t bloc
     return true;
 }
 
+bool bitmap_scan_is_lookups(const struct bitmap_scan *scan)
+{
+    const struct row_queue *queue = &scan->queue;
+    const struct record *same = &scan->records[KEY_READ], *between = &scan->records[BETWEEN_READ];
+    const bool scattered = queue->chains >= SCATTERED_CHAINS && 2 * queue->chains > queue->leaves;
+    const bool neighbours_wanted =
+        4 * (uint64_t)(same->read + between->read) >= clamp(scan->steps, 4, ROWS_REMEMBERED / 2);
+    return scan->begun && scattered && queue->gathered / queue->leaves >= DIVERSE_LEAF_BLOCKS &&
+           !neighbours_wanted;
+}
+
 bool bitmap_scan_done(const struct bitmap_scan *scan, uint64_t cursor)
 {
     const struct row_queue *queue = &scan->queue;
@@ -249,9 +264,11 @@ bool predict_bitmap_scan(const struct clues *clues, struct prediction *predictio
     const struct bitmap_scan *scan = &watch->bitmap;
     const uint64_t density = scale(scan->expected.read + 1, CERTAIN, scan->expected.passed + 1);
     const uint64_t extent_blocks_16ths = scale(scan->run_blocks, 16, scan->runs + 1);
-    /* An unbroken range, such as a vacuum's, is sequential reading and is left to be that. */
-    if (scan->steps < 3 || scan->proofs == 0 || density < CERTAIN / 4 ||
-        extent_blocks_16ths / 16 > UNBROKEN_BLOCKS)
+    /* Offsets do better with an unbroken range, or with a dense scan of which rows were dropped. */
+    const bool dense = scan->gap_blocks < DENSE_GAP * scan->run_blocks;
+    if (scan->steps < 3 || scan->proofs == 0 || bitmap_scan_is_lookups(scan) ||
+        density < CERTAIN / 4 || extent_blocks_16ths / 16 > UNBROKEN_BLOCKS ||
+        (dense && scan->queue.overflowed))
         return false;
     *prediction = (struct prediction){
         .pattern = PATTERN_BITMAP_SCAN,

@@ -7,8 +7,8 @@
 enum standing {
     KEY_READ,
     KEY_SKIPPED,
+    BETWEEN_READ,
     BESIDE_READ,
-    BETWEEN_BOTH,
     BESIDE_SKIPPED,
     UNCHARTED,
     STANDINGS
@@ -39,6 +39,9 @@ void bitmap_scan_clear(struct bitmap_scan *scan);
 
 /* Takes a heap read of `count` blocks. Returns whether the gathered rows list it. */
 bool bitmap_scan_follow(struct bitmap_scan *scan, uint64_t family, uint32_t block, uint32_t count);
+
+/* Whether the scan wants about one row from each of many leaves, which cannot be told apart. */
+bool bitmap_scan_is_lookups(const struct bitmap_scan *scan);
 
 /* Whether a cursor at this rank has dealt with every row. */
 bool bitmap_scan_done(const struct bitmap_scan *scan, uint64_t cursor);

@@ -29,6 +29,7 @@ void device_learn_patience(struct device *device, uint64_t patience_ns, uint64_t
 /* Counts the reader among those who scan the device, and returns how many do. */
 uint64_t device_census(struct device *device, struct reader *reader, uint64_t now_ns);
 
+/* Says that a hint was just given, or just arrived: others may be queued. */
 void device_note_hint(struct device *device, uint64_t now_ns);
 void device_note_delivery(struct device *device, uint64_t bytes, uint64_t requests);
 uint64_t device_bytes_delivered(const struct device *device);

@@ -121,9 +121,11 @@ static void fill(struct step *step, uint64_t trusted)
         prediction->in_file_order && prediction->ascending ? prediction->event->host_lead : 0;
     course->cursor = most(course->cursor, page_ceiling(prediction->reader.to + host_lead));
 
-    const uint64_t ceiling = course->pace.ceiling ? course->pace.ceiling : UINT64_MAX;
-    const uint64_t most_ahead = least(page_ceiling(least(trusted, ceiling)), limits->window);
     const uint64_t usual = most(prediction->extent_bytes, PAGE_BYTES);
+    const uint64_t ceiling = course->pace.ceiling
+                                 ? most(course->pace.ceiling, 4 * least(usual, SMALLEST_CHUNK))
+                                 : UINT64_MAX;
+    const uint64_t most_ahead = least(page_ceiling(least(trusted, ceiling)), limits->window);
     const uint64_t chunk = page_floor(
         least(clamp(course->pace.window / CHUNKS_IN_WINDOW, SMALLEST_CHUNK, LARGEST_CHUNK),
               clamp(most_ahead / 2, 2 * usual, most_ahead)));
@@ -209,9 +211,10 @@ static void learn_from_wait(struct step *step, const struct read_event *event,
     const struct request *request = &step->course->ledger.reached;
     const uint64_t age_ns = excess(step->now_ns, request->issued_ns);
     const uint64_t latency_ns = step->estimate.latency_ns;
+    step->governor->reader->waited_ns += event->duration_ns;
     if (excess(age_ns, event->duration_ns) >
             STALE_AFTER_TARGETS * pace_target_ns(&step->estimate) &&
-        event->duration_ns > latency_ns / 2) {
+        event->fetched && event->duration_ns > latency_ns / 2) {
         step->course->pace.evictions++;
         step->outcome->tally.counts[COUNT_EVICTED_BYTES] += arrival->used_bytes;
     } else if (arrival->requests == 1 && age_ns < latency_ns * 7 / 8 && !event->host_hints &&

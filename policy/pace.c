@@ -102,12 +102,13 @@ static void fit_window(struct pace *pace, const struct pace_view *view, const st
         scale(round->bytes_per_second, target_ns, SECOND) + round->request_bytes;
     const bool queued = round->age_ns > (estimate->latency_ns + even_target_ns(estimate)) / 2;
     const bool held_back = round->waiting_percent >= 33;
+    const bool saturated = round->waiting_percent >= 66 && round->age_ns >= target_ns;
     /* In company, more depth always pays: it takes the others' share. */
     const bool alone = round->device_bytes < pace->bytes + pace->bytes / 4;
 
-    device_learn_throughput(
-        view->device, scale(round->bytes_per_second, round->device_bytes, pace->bytes),
-        round->request_bytes, held_back && round->age_ns >= target_ns, view->now_ns);
+    device_learn_throughput(view->device,
+                            scale(round->bytes_per_second, round->device_bytes, pace->bytes),
+                            round->request_bytes, saturated, view->now_ns);
     if (held_back && alone)
         judge_depth(pace, view, round);
     pace->last_queue_bytes = held_back ? round->queue_bytes : 0;
@@ -148,6 +149,7 @@ bool pace_advance(struct pace *pace, const struct pace_view *view, const struct 
     if (arrival->requests == 0)
         return false;
     device_note_delivery(view->device, arrival->bytes, arrival->requests);
+    device_note_hint(view->device, view->now_ns);
     pace->requests += arrival->requests;
     pace->bytes += arrival->bytes;
     pace->queue_bytes += arrival->queue_bytes;

@@ -29,7 +29,7 @@ struct pace {
 struct pace_view {
     struct device *device;
     const struct device_estimate *estimate;
-    uint64_t waited_ns; /* by the reader, in all */
+    uint64_t waited_ns; /* by the reader, for hinted pages */
     uint64_t now_ns;
 };
 

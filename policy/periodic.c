@@ -117,7 +117,7 @@ static struct overlay overlay_runs(const struct stream *stream, const struct fit
         }
         if (++lane == fit->lanes) {
             lane = 0;
-            overlay.periods += age < fit->steps ? fit->periods_in_step[age % STREAM_RUNS] : 0;
+            overlay.periods += age < fit->steps ? fit->periods_in_step[age % STREAM_RUNS] : 1;
         }
     }
     rhythm->grain = edges & -edges;

@@ -188,7 +188,10 @@ static bool offer(struct postgres *postgres, struct index_watch *watch,
         row_queue_shrink(&watch->bitmap.queue);
         postgres->lodger = 0;
     }
-    return predicted;
+    /* The blocks of point lookups can fall into a pattern by chance, and it ends without warning.
+     */
+    return predicted ||
+           (watch->verdict == READ_IN_BLOCK_ORDER && bitmap_scan_is_lookups(&watch->bitmap));
 }
 
 bool postgres_heap_read(struct postgres *postgres, const struct governor *governor,

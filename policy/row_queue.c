@@ -16,7 +16,7 @@ static uint32_t capacity(const struct row_queue *queue)
 void row_queue_clear(struct row_queue *queue)
 {
     row_queue_shrink(queue);
-    queue->taken = queue->given = 0;
+    queue->leaves = queue->chains = queue->gathered = queue->taken = queue->given = 0;
     queue->overflowed = false;
 }
 
@@ -44,6 +44,9 @@ void row_queue_add(struct row_queue *queue, const struct btree_leaf *leaf, bool 
         new_key = false;
         rows[queue->rows++] = (queued_row)leaf->blocks[row] << 32 | (queue->groups - 1);
     }
+    queue->leaves++;
+    queue->chains += starts_chain;
+    queue->gathered = queue->rows;
 }
 
 bool row_queue_lists(const struct row_queue *queue, uint32_t block)

@@ -35,8 +35,11 @@ struct row_queue {
     uint32_t rows;          /* not yet sorted */
     uint32_t heaped;        /* of those, how many form a heap */
     uint32_t groups;
-    uint32_t taken; /* sorted[] is a ring from here */
-    uint32_t given; /* to here */
+    uint32_t leaves;
+    uint32_t chains;   /* of leaves that are siblings */
+    uint32_t gathered; /* rows, sorted or not */
+    uint32_t taken;    /* sorted[] is a ring from here */
+    uint32_t given;    /* to here */
     bool overflowed;
     uint8_t few_groups[FEW_ROWS];
     queued_row few_rows[FEW_ROWS];

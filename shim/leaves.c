@@ -60,6 +60,12 @@ static const uint8_t *next_leaf(const struct read_call *call, uint64_t *number)
     return NULL;
 }
 
+static bool is_index_page(const struct read_call *call)
+{
+    const uint8_t *page = page_at(call, 0);
+    return page && btree_page_possible(page);
+}
+
 bool leaves_present(const struct read_call *call)
 {
     uint64_t number = 0;
@@ -183,7 +189,7 @@ bool leaves_read(const struct read_call *call, const struct governor *governor,
     bool foretold = false;
     if (has_leaves)
         take_leaves(library, call, governor, event, outcome);
-    else
+    else if (!is_index_page(call))
         foretold = postgres_heap_read(&library->postgres, governor, event, outcome);
     leave(library);
     return foretold || outcome->foreseen;

@@ -13,6 +13,7 @@ PER_THREAD struct vigil vigil;
 #define UNMISTAKABLE_NS MILLISECOND
 /* Where the kernel counts no input, a read this long is taken to have waited. */
 #define UNACCOUNTED_WAIT_NS (100 * MICROSECOND)
+#define LONG_WAIT_NS (50 * MICROSECOND)
 
 enum {
     FALSE_ALARM_RUN = 8, /* false alarms fewer reads apart than this have one cause */
@@ -33,6 +34,7 @@ static bool input_has_grown(void)
         return true;
     const bool grown = (uint64_t)usage.ru_inblock != vigil.input_blocks;
     vigil.input_blocks = (uint64_t)usage.ru_inblock;
+    vigil.hinted = false;
     if (grown)
         vigil.unproven_work = 0;
     return grown;
@@ -59,7 +61,7 @@ void vigil_judge(struct read_event *event, bool unaccounted)
     if (unaccounted && event->duration_ns >= UNACCOUNTED_WAIT_NS) {
         event->fetched = true;
         vigil.unproven_work = 0;
-    } else if (!(in_cold_scan && event->hint_ns > 0)) {
+    } else if (!(in_cold_scan && vigil.hinted)) {
         event->fetched = input_has_grown();
     }
     event->waited = event->fetched || in_cold_scan;
@@ -73,12 +75,16 @@ void vigil_judge(struct read_event *event, bool unaccounted)
         vigil.reader.id = (uintptr_t)&vigil;
     }
     vigil.fetches += event->fetched && vigil.fetches < UINT32_MAX;
-    vigil.reader.waited_ns += event->duration_ns;
 }
 
 void vigil_account(const struct read_event *event, const struct outcome *outcome)
 {
     vigil.quiet_reads = 0;
+    vigil.hinted |= outcome->hint_count > 0;
+    /* After a long wait, set the hints' input aside: the next may be for a page that was evicted.
+     */
+    if (vigil.hinted && event->waited && event->duration_ns > LONG_WAIT_NS)
+        input_has_grown();
     vigil.unproven_work += (uint64_t)outcome->hint_count * HINT_WORK;
     if (!outcome->foreseen)
         vigil.unproven_work += clamp(event->length, LEAST_READ_WORK, PAGE_BYTES);

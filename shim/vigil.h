@@ -13,6 +13,7 @@
 struct vigil {
     bool awake;
     bool overslept; /* it has woken, and the policy does not yet know that it missed reads */
+    bool hinted;    /* since input was last looked at */
     uint32_t reads;
     uint32_t quiet_reads; /* since it was last awake */
     uint32_t deaf_until_read;

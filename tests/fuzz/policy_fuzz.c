@@ -43,7 +43,7 @@ static void read_at(uint64_t offset, uint64_t length, const struct order *order)
     event.host_hints = order->kind & 0x40;
     event.host_lead = event.host_hints ? order->small : 0;
     event.now_ns += event.duration_ns;
-    reader.waited_ns += event.duration_ns;
+
     struct outcome outcome = {0};
     if (!postgres_heap_read(&postgres, &governor, &event, &outcome))
         stream_set_read(&set, &governor, &event, &outcome);

@@ -120,7 +120,7 @@ static void a_scan_of_one_key_stops_with_it(void **state __attribute__((unused))
     struct script script = {0};
     for (uint32_t probe = 0; probe < 20; probe++)
         add_index_scan(&script, probe * 27 + 3, 1, 1, 100);
-    assert_run(script, 15, 102);
+    assert_run(script, 15, 105);
 }
 
 static void a_limit_wastes_little(void **state __attribute__((unused)))
@@ -131,12 +131,12 @@ static void a_limit_wastes_little(void **state __attribute__((unused)))
 
 static void lookups_and_index_only_scans_fetch_no_heap(void **state __attribute__((unused)))
 {
-    build_index(600, 300, 1);
+    build_index(MOST_LEAVES, 300, 1);
     struct script script = {0};
     for (uint32_t probe = 0; probe < 300; probe++)
-        add_index_scan(&script, probe * 7919 % 600 * 300 + probe, 1, 1, 100);
+        add_index_scan(&script, probe * 7919 % MOST_LEAVES * 300 + probe, 1, 1, 100);
     assert_run(script, 100, 102);
-    assert_run(bitmap_scan(17, 150, 1171), 100, 200);
+    assert_run(bitmap_scan(17, 100, 6007), 100, 115);
     assert_run(index_scan(0, 150000, 1, 1), 100, 140);
 }
 

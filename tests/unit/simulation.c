@@ -165,7 +165,7 @@ static void end_read(struct world *world, struct process *process, struct access
     };
     process->read_began_ns = 0;
     process->done++;
-    process->reader.waited_ns += event.waited ? duration_ns : 0;
+
     if (world->scenario->without_shim)
         return;
 
