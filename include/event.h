@@ -45,6 +45,7 @@ struct hint {
 struct outcome {
     struct hint hints[MAX_HINTS_PER_READ];
     uint32_t hint_count;
+    bool claimed;  /* an index speaks for this read, so offsets have no say */
     bool foreseen; /* the read lay in a range hinted earlier */
     struct tally tally;
 };

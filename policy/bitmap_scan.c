@@ -261,6 +261,9 @@ bool predict_bitmap_scan(const struct clues *clues, struct prediction *predictio
     const struct index_watch *watch = clues->index;
     if (!watch || watch->verdict != READ_IN_BLOCK_ORDER)
         return false;
+    /* One leaf in heap order may as well be an index scan's, which offsets see beyond. */
+    if (watch->bitmap.queue.leaves == 1 && watch->scan.mapped && watch->scan.in_heap_order)
+        return false;
     const struct bitmap_scan *scan = &watch->bitmap;
     const uint64_t density = scale(scan->expected.read + 1, CERTAIN, scan->expected.passed + 1);
     const uint64_t extent_blocks_16ths = scale(scan->run_blocks, 16, scan->runs + 1);

@@ -109,7 +109,7 @@ struct index_watch *postgres_leaf(struct postgres *postgres, const struct leaf_r
     const uint32_t block = (uint32_t)(read->offset / PG_PAGE_BYTES);
     const int32_t sibling = direction_to(&watch->leaf, block);
     if (outcome && watch->sibling_hinted && sibling >= 0) {
-        outcome->foreseen = true;
+        outcome->foreseen = outcome->claimed = true;
         outcome->tally.counts[COUNT_USED_BYTES] += PG_PAGE_BYTES;
     }
     /* A bitmap scan reads all its leaves first, so heap reads before a leaf were another's. */
@@ -168,7 +168,7 @@ static enum heap_verdict follow(struct postgres *postgres, struct index_watch *w
     return in_index_order ? READ_IN_INDEX_ORDER : READ_UNRELATED;
 }
 
-static bool offer(struct postgres *postgres, struct index_watch *watch,
+static void offer(struct postgres *postgres, struct index_watch *watch,
                   const struct governor *governor, const struct read_event *event,
                   struct outcome *outcome)
 {
@@ -190,11 +190,12 @@ static bool offer(struct postgres *postgres, struct index_watch *watch,
     }
     /* The blocks of point lookups can fall into a pattern by chance, and it ends without warning.
      */
-    return predicted ||
-           (watch->verdict == READ_IN_BLOCK_ORDER && bitmap_scan_is_lookups(&watch->bitmap));
+    outcome->claimed =
+        (predicted && (watch->course.tactic != TACTIC_NOTHING || outcome->foreseen)) ||
+        (watch->verdict == READ_IN_BLOCK_ORDER && bitmap_scan_is_lookups(&watch->bitmap));
 }
 
-bool postgres_heap_read(struct postgres *postgres, const struct governor *governor,
+void postgres_heap_read(struct postgres *postgres, const struct governor *governor,
                         const struct read_event *event, struct outcome *outcome)
 {
     const uint64_t in_segment = event->offset / PG_PAGE_BYTES;
@@ -202,14 +203,14 @@ bool postgres_heap_read(struct postgres *postgres, const struct governor *govern
     const uint64_t block = (uint64_t)event->segment * PG_SEGMENT_BLOCKS + in_segment;
     if (postgres->tick == 0 || in_segment >= PG_SEGMENT_BLOCKS || count == 0 ||
         count > MOST_BLOCKS_PER_READ || block + count > UINT32_MAX)
-        return false;
+        return;
 
     /* Scans that have found their heap are asked first: the others would match by chance. */
     bool paired[INDEX_WATCHES];
     for (uint32_t i = 0; i < INDEX_WATCHES; i++)
         paired[i] = is_paired(&postgres->watches[i]);
-    bool foretold = false;
-    for (uint32_t turn = 0; turn < 2 * INDEX_WATCHES && !foretold; turn++) {
+
+    for (uint32_t turn = 0; turn < 2 * INDEX_WATCHES && !outcome->claimed; turn++) {
         struct index_watch *watch = &postgres->watches[turn % INDEX_WATCHES];
         const bool its_turn = paired[turn % INDEX_WATCHES] == (turn < INDEX_WATCHES);
         if (!watch->tick || !its_turn)
@@ -222,11 +223,10 @@ bool postgres_heap_read(struct postgres *postgres, const struct governor *govern
         if (watch->verdict == READ_UNRELATED)
             watch->strangers += watch->strangers < STRANGERS_TOLERATED;
         else
-            foretold = offer(postgres, watch, governor, event, outcome);
+            offer(postgres, watch, governor, event, outcome);
     }
     for (uint32_t more = 0; more < count; more++)
         recent_blocks_add(&postgres->recent, event->family, (uint32_t)block + more);
-    return foretold;
 }
 
 void postgres_missed_reads(struct postgres *postgres)

@@ -33,8 +33,8 @@ void postgres_resume(struct postgres *postgres, struct index_watch *watch,
                      const struct governor *governor, const struct read_event *event,
                      struct outcome *outcome);
 
-/* Takes a read that may be of a heap. Returns true if offsets should have no say in it. */
-bool postgres_heap_read(struct postgres *postgres, const struct governor *governor,
+/* Takes a read that may be of a heap. */
+void postgres_heap_read(struct postgres *postgres, const struct governor *governor,
                         const struct read_event *event, struct outcome *outcome);
 
 /* Says that some reads were not passed on. */

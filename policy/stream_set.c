@@ -130,6 +130,8 @@ bool stream_set_read(struct stream_set *set, const struct governor *governor,
         stream_add(&set->streams[slot], event->offset, end);
     }
     set->uses[slot] = (struct stream_use){++set->tick, event->now_ns, governor->reader->id};
+    if (outcome->claimed)
+        return had_room;
 
     const struct stream *stream = &set->streams[slot];
     struct course *course = &set->courses[slot];

@@ -20,6 +20,9 @@ struct stream_set {
     struct course courses[SET_STREAMS];
 };
 
-/* Returns false if the read pushed out another reader's live stream: the set is overfull. */
+/*
+ * Returns false if the read pushed out another reader's live stream: the set is overfull. A read
+ * that an index has `claimed` only adds to its stream's history.
+ */
 bool stream_set_read(struct stream_set *set, const struct governor *governor,
                      const struct read_event *event, struct outcome *outcome);

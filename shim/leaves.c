@@ -170,29 +170,27 @@ static void take_leaves(struct library *library, const struct read_call *call,
         postgres_resume(&library->postgres, watch, governor, event, outcome);
 }
 
-bool leaves_read(const struct read_call *call, const struct governor *governor,
+void leaves_read(const struct read_call *call, const struct governor *governor,
                  const struct read_event *event, struct outcome *outcome)
 {
     if (event->offset % PG_PAGE_BYTES != 0 || event->length % PG_PAGE_BYTES != 0)
-        return false;
+        return;
     const bool has_leaves = leaves_present(call);
     struct library *library = has_leaves ? region_get(&library_region, sizeof *library)
                                          : atomic_load(&library_region.start);
     const bool overslept = vigil.overslept;
     vigil.overslept = false;
     if (!enter(library))
-        return false;
+        return;
     if (overslept)
         catch_up(library, event->now_ns);
     postgres_expire(&library->postgres, event->now_ns);
 
-    bool foretold = false;
     if (has_leaves)
         take_leaves(library, call, governor, event, outcome);
     else if (!is_index_page(call))
-        foretold = postgres_heap_read(&library->postgres, governor, event, outcome);
+        postgres_heap_read(&library->postgres, governor, event, outcome);
     leave(library);
-    return foretold || outcome->foreseen;
 }
 
 void leaves_tidy(void)

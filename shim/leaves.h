@@ -13,8 +13,8 @@ bool leaves_present(const struct read_call *call);
 /* While the shim sleeps: keeps the newest leaf of each index, undecoded, in case it wakes. */
 void leaves_set_aside(const struct read_call *call, uint32_t fd_reads);
 
-/* Takes any read. Returns true if an index foretells it, so that offsets need not. */
-bool leaves_read(const struct read_call *call, const struct governor *governor,
+/* Takes any read while the shim is awake. */
+void leaves_read(const struct read_call *call, const struct governor *governor,
                  const struct read_event *event, struct outcome *outcome);
 
 /* Frees a large scan's memory, if that scan has gone idle. */

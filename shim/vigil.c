@@ -17,7 +17,7 @@ PER_THREAD struct vigil vigil;
 
 enum {
     FALSE_ALARM_RUN = 8, /* false alarms fewer reads apart than this have one cause */
-    MOST_DEAFNESS = 1024,
+    MOST_DEAFNESS = 256,
     /* In pages read: how long the shim stays awake, and hints, with nothing coming from a device.
      */
     PATIENCE = 256 * PAGE_BYTES,

@@ -58,10 +58,12 @@ static __attribute__((noinline)) void govern(struct fd_entry *entry, const struc
     };
     struct outcome outcome;
     outcome.hint_count = 0;
-    outcome.foreseen = false;
+    outcome.claimed = outcome.foreseen = false;
     outcome.tally = (struct tally){.restraint = RESTRAINT_NO_PATTERN};
 
-    if (vigil.awake && !(shim_settings.postgres && leaves_read(call, &governor, event, &outcome)))
+    if (vigil.awake && shim_settings.postgres)
+        leaves_read(call, &governor, event, &outcome);
+    if (vigil.awake)
         streams_read(&governor, event, &outcome);
     if (relayed)
         streams_relay(&governor, event, &outcome);
@@ -77,7 +79,7 @@ static __attribute__((noinline)) void govern(struct fd_entry *entry, const struc
 
 static void judge(struct fd_entry *entry, const struct read_call *call, struct read_event *event)
 {
-    if (!vigil_is_listening(event->duration_ns))
+    if (PEEK(entry->reads) > 1 && !vigil_is_listening(event->duration_ns))
         return;
     /* Waiting is what pipes and sockets do. Once known, they are not timed again. */
     if (!PEEK(entry->positioned) || event->duration_ns >= SUSPICIOUS_NS ||

@@ -45,8 +45,8 @@ static void read_at(uint64_t offset, uint64_t length, const struct order *order)
     event.now_ns += event.duration_ns;
 
     struct outcome outcome = {0};
-    if (!postgres_heap_read(&postgres, &governor, &event, &outcome))
-        stream_set_read(&set, &governor, &event, &outcome);
+    postgres_heap_read(&postgres, &governor, &event, &outcome);
+    stream_set_read(&set, &governor, &event, &outcome);
     for (uint32_t i = 0; i < outcome.hint_count; i++)
         if (outcome.hints[i].length == 0 || outcome.hints[i].length > MIB)
             abort();

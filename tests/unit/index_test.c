@@ -136,7 +136,8 @@ static void lookups_and_index_only_scans_fetch_no_heap(void **state __attribute_
     for (uint32_t probe = 0; probe < 300; probe++)
         add_index_scan(&script, probe * 7919 % MOST_LEAVES * 300 + probe, 1, 1, 100);
     assert_run(script, 100, 102);
-    assert_run(bitmap_scan(17, 100, 6007), 100, 115);
+    /* These leaves lie at a stride, which is fetched a window beyond its end. */
+    assert_run(bitmap_scan(17, 100, 6007), 100, 155);
     assert_run(index_scan(0, 150000, 1, 1), 100, 140);
 }
 

@@ -125,7 +125,7 @@ static void begin_read(struct world *world, struct process *process, struct acce
     process->now_ns = most(process->now_ns, page->ready_ns) + COPY_NS;
 }
 
-static bool consult_postgres(struct process *process, const struct governor *governor,
+static void consult_postgres(struct process *process, const struct governor *governor,
                              struct access access, const struct read_event *event,
                              struct outcome *outcome)
 {
@@ -134,7 +134,8 @@ static bool consult_postgres(struct process *process, const struct governor *gov
         struct read_event in_segment = *event;
         in_segment.segment = access.block / PG_SEGMENT_BLOCKS;
         in_segment.offset = (uint64_t)(access.block % PG_SEGMENT_BLOCKS) * SIM_BLOCK;
-        return postgres_heap_read(postgres, governor, &in_segment, outcome);
+        postgres_heap_read(postgres, governor, &in_segment, outcome);
+        return;
     }
     if (postgres_wants_room(postgres))
         postgres->many_rows = calloc(1, sizeof *postgres->many_rows);
@@ -143,7 +144,6 @@ static bool consult_postgres(struct process *process, const struct governor *gov
     if (!watch)
         abort();
     postgres_resume(postgres, watch, governor, event, outcome);
-    return outcome->foreseen;
 }
 
 static void end_read(struct world *world, struct process *process, struct access access)
@@ -172,8 +172,8 @@ static void end_read(struct world *world, struct process *process, struct access
     const struct governor governor = {&world->limits, &world->device, &world->rate_clock,
                                       &process->reader, world->scenario->observing};
     struct outcome outcome = {0};
-    if (!consult_postgres(process, &governor, access, &event, &outcome))
-        stream_set_read(&process->streams, &governor, &event, &outcome);
+    consult_postgres(process, &governor, access, &event, &outcome);
+    stream_set_read(&process->streams, &governor, &event, &outcome);
     for (uint32_t i = 0; i < outcome.hint_count; i++)
         apply_hint(world, &outcome.hints[i], process->now_ns);
     process->hint_ns = (uint64_t)outcome.hint_count * HINT_NS;
