@@ -36,7 +36,7 @@ def rate_cap(bench: Workspace, title: str) -> Result:
     """Counts the distinct bytes that strace sees hinted: the readers' own misses are not capped."""
     need_programs("strace")
     place = files.big_file(bench, "cloud")
-    blocks = files.blocks_of(bench, "every-third", 36000)
+    blocks = files.blocks_of(bench, "every-third", 24000)
     trace = bench.new_folder() / "trace"
     variables = bench.shim.having(FOREREAD_RATE=str(RATE)).variables()
 
@@ -51,8 +51,8 @@ def rate_cap(bench: Workspace, title: str) -> Result:
 
     runs = interleave(title, {"shim": partial(readers.cold, place, capped)},
                       bench.effort(place, Effort(repeats=3, seconds=3)))["shim"]
-    return Result.of(Spread.of([sample.extras["rate"] / RATE for sample in runs.samples]),
-                     "x the cap", Bar(most=1.1, least=0.9), len(runs.samples))
+    rates = Spread.of([sample.extras["rate"] / RATE for sample in runs.samples])
+    return Result.of(rates, "x the cap", Bar(most=1.1, least=0.9), len(runs.samples))
 
 
 def on_file_system(file_system: str, disk: str, shape: str, bench: Workspace, title: str) -> Result:

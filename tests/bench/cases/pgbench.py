@@ -1,76 +1,98 @@
 """pgbench's throughput, where the shim has nothing to offer and must cost nothing."""
 
-import contextlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 from cases.case import Bar, Case, Result, scaled
-from harness import cache, readers
+from harness import cache, progress, readers
 from harness.commands import Failure, Shim, run
 from harness.disks import MIB
-from harness.postgres import Postgres, user_files
-from harness.sampling import Effort, Sample, interleave, on_one_cpu
+from harness.postgres import Postgres, Twins, user_files
+from harness.sampling import Effort, Runs, Sample, check_answers, interleave
+from harness.turns import run_in_turns
 from harness.workspace import Workspace
 
 SCRIPTS = {"select-only": "select-only", "read-write": "tpcb-like"}
 BRANCH_BYTES = 16 * MIB
+CACHED_ROUNDS, COLD_ROUNDS = 24, 12
+
+
+def cluster(bench: Workspace, postgres: Postgres, usual_branches: int) -> Path:
+    branches = scaled(bench, usual_branches)
+    return postgres.cluster(
+        f"pgbench{branches}", branches * BRANCH_BYTES, "SELECT 1", lambda address:
+        run(postgres.bindir / "pgbench", "-iq", f"-s{branches}", *address, "postgres"))
+
+
+def finished(report: str) -> str:
+    done: list[str] = re.findall(r"actually processed: (\d+)/\1\b", report)
+    if not done:
+        raise Failure(f"pgbench did not finish its transactions:\n{report}")
+    return done[0]
+
+
+def throughput(results: dict[str, Runs]) -> Result:
+    return Result.of(results["plain"].over(results["shim"]), "x no shim's tps", Bar(least=0.98),
+                     len(results["shim"].samples))
 
 
 @dataclass(frozen=True)
 class Load:
-    """Many short runs of fixed work, each on a new server, so that drift and layout cancel."""
+    """A fixed number of transactions, each time on a new server."""
 
-    name: str
-    transactions: dict[str, int]  # for each client, by script: about a tenth of a second
-    shared_buffers: str = "64MB"
-    cold: bool = False
-    reconnect: bool = False
+    script: str
+    rough_tps: int  # of one client; it only sizes the run
+    options: Sequence[str] = ()
 
-    def measure(self, script: str, bench: Workspace, title: str) -> Result:
+    def command(self, bench: Workspace, postgres: Postgres, address: Sequence[str]) -> list[object]:
+        transactions = max(1, round(self.rough_tps * bench.options.seconds))
+        return [postgres.bindir / "pgbench", "-n", f"-b{SCRIPTS[self.script]}", f"-t{transactions}",
+                f"--random-seed={bench.options.seed}", *self.options, *address, "postgres"]
+
+    def cached(self, shared_buffers: str, bench: Workspace, title: str) -> Result:
         postgres = Postgres.usual(bench)
-        pgbench, branches = postgres.bindir / "pgbench", scaled(bench, 10 if self.cold else 1)
-        dataset = postgres.cluster(
-            f"pgbench{branches}", branches * BRANCH_BYTES, "SELECT 1",
-            lambda address: run(pgbench, "-iq", f"-s{branches}", *address, "postgres"))
-        place = bench.place(dataset, "cloud") if self.cold else bench.private_copy(dataset)
-        clients = 4 if self.cold else 1
-        transactions = max(1, round(self.transactions[script] * bench.options.seconds / 0.1))
+        twins = Twins(postgres, cluster(bench, postgres, 1))
+        results = {"plain": Runs(), "shim": Runs()}
+        for sessions in twins.rounds(CACHED_ROUNDS, {"shared_buffers": shared_buffers}):
+            progress.show(f"{title}, run {len(results['shim'].samples) + 1}")
+            for session in sessions.values():
+                session.sql("SELECT pg_prewarm('pgbench_accounts'), "
+                            "pg_prewarm('pgbench_accounts_pkey')")
+            timings = run_in_turns({side: self.command(bench, postgres, session.address)
+                                    for side, session in sessions.items()})
+            for side, (ms, report) in timings.items():
+                results[side].samples.append(Sample(ms, 0, finished(report)))
+        check_answers(title, results)
+        return throughput(results)
+
+    def cold(self, bench: Workspace, title: str) -> Result:
+        """Not in turns, since one side's reads would go on during the other's turn."""
+        postgres = Postgres.usual(bench)
+        place = bench.place(cluster(bench, postgres, 10), "cloud")
+
+        def timed(address: Sequence[str]) -> Sample:
+            report = run(*self.command(bench, postgres, address))
+            done, tps = finished(report), float(re.findall(r"tps = ([\d.]+)", report)[0])
+            return Sample(int(done) / tps * 1000, 0, done)
 
         def sample(shim: Shim | None) -> Sample:
-            with postgres.server(place, shim, {"shared_buffers": self.shared_buffers}) as address:
-                if self.cold:
-                    cache.evict(*user_files(place))
-                else:
-                    with postgres.connect(address, place) as session:
-                        session.sql("SELECT pg_prewarm('pgbench_accounts'), "
-                                    "pg_prewarm('pgbench_accounts_pkey')")
-                report = run(pgbench, "-n", f"-b{SCRIPTS[script]}", f"-c{clients}",
-                             f"-t{transactions}", f"--random-seed={bench.options.seed}",
-                             *["-C"] * self.reconnect, *address, "postgres")
-            done = re.findall(r"actually processed: (\d+)/\1\b", report)
-            if not done:
-                raise Failure(f"pgbench did not finish its transactions:\n{report}")
-            tps = float(re.findall(r"tps = ([\d.]+)", report)[0])
-            return Sample(int(done[0]) / tps * 1000, 0, done[0])
+            with postgres.server(place, shim) as address:
+                cache.evict(*user_files(place))
+                return readers.counted(place, partial(timed, address))
 
-        with contextlib.nullcontext() if self.cold else on_one_cpu():
-            results = interleave(title, readers.pair(bench, sample),
-                                 bench.effort(place, Effort(9 if self.cold else 41)))
-        return Result.of(results["plain"].over(results["shim"]), "x no shim's tps",
-                         Bar(least=0.98), len(results["shim"].samples))
-
-
-LOADS = [
-    Load("shared-buffers", {"select-only": 2500, "read-write": 400}),
-    Load("os-cache", {"select-only": 2500, "read-write": 400}, shared_buffers="1MB"),
-    Load("reconnect", {"select-only": 50, "read-write": 40}, reconnect=True),
-    Load("cold", {"select-only": 40, "read-write": 40}, cold=True),
-]
+        return throughput(interleave(title, readers.pair(bench, sample),
+                                     bench.effort(place, Effort(COLD_ROUNDS))))
 
 
 def cases() -> Iterator[Case]:
-    for load in LOADS:
-        for script in SCRIPTS:
-            yield Case(f"pgbench/{load.name}/{script}", partial(load.measure, script))
+    for script, tps, reconnecting_tps in ("select-only", 20000, 400), ("read-write", 3000, 300):
+        for name, measure in [
+            ("shared-buffers", partial(Load(script, tps).cached, "64MB")),
+            ("os-cache", partial(Load(script, tps).cached, "1MB")),
+            ("reconnect", partial(Load(script, reconnecting_tps, ["-C"]).cached, "64MB")),
+            ("cold", partial(Load(script, 150, ["-c4"]).cold)),
+        ]:
+            yield Case(f"pgbench/{name}/{script}", measure)

@@ -9,13 +9,13 @@ from cases.case import Bar, Case, Result, scaled
 from harness import cache, readers, tables
 from harness.commands import Shim
 from harness.disks import LOCAL
-from harness.postgres import IO_METHODS, Postgres, Query, Session, Settings, user_files
-from harness.sampling import Effort, Sample, interleave, on_one_cpu
+from harness.postgres import IO_METHODS, Postgres, Query, Session, Settings, Twins
+from harness.sampling import Effort, Runs, Sample, interleave
 from harness.workspace import Workspace
 
 ROWS, DOCUMENTS = 400_000, 2500
 NO_HARM = Bar(1.06)
-CACHED_EFFORT = Effort(repeats=15)
+CACHED_ROWS, CACHED_ROUNDS = 100_000, 12
 
 
 def cluster(bench: Workspace, postgres: Postgres) -> Path:
@@ -68,20 +68,18 @@ class Scan:
 
 
 def cached(query: Query, shared_buffers: str, bench: Workspace, title: str) -> Result:
-    """A sample is the best of a few runs on a new server, as noise only ever adds time."""
-    postgres = Postgres.usual(bench)
-    place = bench.place(cluster(bench, postgres), LOCAL)
-    cache.evict(*user_files(place))
-    cache.warm(*user_files(place))
-
-    def repeated(shim: Shim | None) -> Sample:
-        with postgres.session(place, shim, {"shared_buffers": shared_buffers}) as session:
+    """Two servers take turns at the query. A sample is a round's median."""
+    postgres, rows = Postgres.usual(bench), scaled(bench, CACHED_ROWS)
+    twins = Twins(postgres, postgres.cluster("uniform", rows * tables.ROW_BYTES,
+                                             tables.vondra("uniform", rows)))
+    results = {"plain": Runs(), "shim": Runs()}
+    for sessions in twins.rounds(CACHED_ROUNDS, {"shared_buffers": shared_buffers}):
+        for session in sessions.values():
             session.prepare(query)
-            return min((session.timed(query.text) for _ in range(6)), key=lambda run: run.ms)
-
-    with on_one_cpu():
-        results = interleave(title, readers.pair(bench, repeated),
-                             bench.effort(place, CACHED_EFFORT))
+        turns = interleave(title, {side: partial(session.timed, query.text)
+                                   for side, session in sessions.items()}, Effort(25))
+        for side, runs in turns.items():
+            results[side].samples.append(Sample(runs.ms, 0, None))
     return Result.against_plain(results, Bar(1.03))
 
 
@@ -146,11 +144,10 @@ def cases() -> Iterator[Case]:
         (LOCAL, "bitmap-dense", Scan(DENSE_BITMAP, 16), Bar(1.0, 1.2)),
     ]:
         yield Case(f"postgres/{disk}/{name}", partial(scan.measure, disk, bar))
-    for kind, query in ("index-scan", ranged("indexscan", 128)), \
-                       ("bitmap", ranged("bitmapscan", 128)):
-        yield Case(f"postgres/os-cache/{kind}", partial(cached, query, "1MB"))
+    for kind, scan_type in ("index-scan", "indexscan"), ("bitmap", "bitmapscan"):
+        yield Case(f"postgres/os-cache/{kind}", partial(cached, ranged(scan_type, 256), "1MB"))
     yield Case("postgres/shared-buffers/index-scan",
-               partial(cached, ranged("indexscan", 512), "256MB"))
+               partial(cached, ranged("indexscan", 1024), "256MB"))
 
     servers: dict[str, Settings] = {method: {"io_method": method} for method in IO_METHODS}
     servers["direct-io"] = {"debug_io_direct": "data"}

@@ -17,7 +17,7 @@ from typing import Any
 from harness import cache, readers
 from harness.commands import IS_ROOT, Failure, Shim, Unavailable, environment, run
 from harness.disks import MIB, Place
-from harness.sampling import Contender, Sample
+from harness.sampling import Contender, Sample, on_one_cpu
 from harness.workspace import Workspace
 
 FIRST_USER_FILE = 16384
@@ -83,8 +83,8 @@ class Session:
 
     END = "end of output"
 
-    def __init__(self, psql: "subprocess.Popen[str]", place: Place) -> None:
-        self._psql, self.place = psql, place
+    def __init__(self, psql: "subprocess.Popen[str]", address: Sequence[str], place: Place) -> None:
+        self._psql, self.address, self.place = psql, address, place
 
     def sql(self, text: str) -> str:
         assert self._psql.stdin and self._psql.stdout
@@ -206,7 +206,7 @@ class Postgres:
                 env=environment(), text=True, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT) as psql:
             try:
-                yield Session(psql, place)
+                yield Session(psql, address, place)
             except BaseException:
                 psql.kill()
                 raise
@@ -245,6 +245,29 @@ class Postgres:
                 segment, offset = divmod(block, SEGMENT_BLOCKS)
                 segments.setdefault(files[segment], []).append(offset)
             return segments
+
+
+class Twins:
+    """Two cached copies of a cluster, so that servers with and without the shim can take turns."""
+
+    def __init__(self, postgres: Postgres, dataset: Path) -> None:
+        self._postgres = postgres
+        self._places = [postgres.workspace.private_copy(dataset) for _ in range(2)]
+        for place in self._places:
+            cache.warm(*user_files(place))
+
+    def rounds(self, usual: int, settings: Settings) -> Iterator[dict[str, Session]]:
+        """Each round has new servers on one CPU, which swap their files and their order."""
+        workspace = self._postgres.workspace
+        sides = [("plain", None), ("shim", workspace.shim)]
+        with on_one_cpu(), contextlib.ExitStack() as servers:
+            # The workspace can close it too, should the caller's loop be left by an interrupt.
+            workspace.at_end.callback(servers.close)
+            for _ in range(workspace.options.repeats or usual):
+                yield {side: servers.enter_context(self._postgres.session(place, shim, settings))
+                       for place, (side, shim) in zip(self._places, sides)}
+                servers.close()
+                sides.reverse()
 
 
 def oracles(place: Place, blocks: Mapping[Path, Sequence[int]]) -> dict[str, Contender]:

@@ -76,6 +76,7 @@ class Workspace:
     def __init__(self, options: argparse.Namespace, home: Path, scratch: Path) -> None:
         self.options, self.home, self.scratch = options, home, scratch
         self._mounts: dict[tuple[Path, str, str], tuple[Place, contextlib.ExitStack]] = {}
+        self.at_end = contextlib.ExitStack()
         self._used: set[tuple[Path, str, str]] = set()
         # A copy, so that a rebuild cannot change it in mid-run and a server's user can read it.
         library = scratch / "libforeread.so"
@@ -161,7 +162,6 @@ def opened(options: argparse.Namespace) -> Iterator[Workspace]:
           tempfile.TemporaryDirectory(prefix="scratch-", dir=home) as scratch):
         Path(scratch).chmod(0o755)
         workspace = Workspace(options, home, Path(scratch))
-        try:
+        with workspace.at_end:
+            workspace.at_end.callback(workspace.unmount)
             yield workspace
-        finally:
-            workspace.unmount()
