@@ -50,9 +50,12 @@ static bool parse_overread(struct settings *settings, struct span value)
 static bool parse_rate(struct settings *settings, struct span value)
 {
     settings->limits.rate = 0;
-    return value_is(value, "0 none off no false unlimited") ||
-           value_to_bytes(value_without_ending(value, "/s /sec /second"), 4 << 10,
-                          UINT64_C(1) << 40, &settings->limits.rate);
+    if (value_is(value, "0 none off no false unlimited"))
+        return true;
+    const struct span before_unit = value_without_ending(value, "s sec second");
+    const struct span before_slash = value_without_ending(before_unit, "/");
+    const struct span size = before_slash.length < before_unit.length ? before_slash : value;
+    return value_to_bytes(size, 4 << 10, UINT64_C(1) << 40, &settings->limits.rate);
 }
 
 static bool parse_include(struct settings *settings, struct span value)

@@ -15,8 +15,8 @@
 #include "shim/settings.h"
 #include "shim/state_proc.h"
 
-/* How many owners a full table has checked against /proc, which is slow, at each claim. */
-enum { CLOSE_LOOKS = 16 };
+/* In a full table, only a sample of the owners is checked against /proc, which is slow. */
+enum { CLOSE_LOOK_STEP = STATE_PROCESSES / 32 };
 
 static struct state *shared;
 static struct state_settings own_settings;
@@ -89,10 +89,10 @@ static void end_namesakes(int32_t pid)
     }
 }
 
-static bool take_slot(uint64_t token, uint64_t first, size_t tries,
+static bool take_slot(uint64_t token, uint64_t first, size_t step,
                       bool (*is_free)(size_t slot, uint64_t owner))
 {
-    for (size_t i = 0; i < tries; i++) {
+    for (size_t i = 0; i < STATE_PROCESSES; i += step) {
         const size_t slot = (first + i) % STATE_PROCESSES;
         uint64_t owner = shared->owners[slot];
         if (is_free(slot, owner) &&
@@ -114,8 +114,8 @@ static void claim(void)
 
     own_token = 0;
     end_namesakes(pid);
-    if (!take_slot(token, number, STATE_PROCESSES, is_plainly_free) &&
-        !take_slot(token, number * CLOSE_LOOKS, CLOSE_LOOKS, is_free_on_a_close_look)) {
+    if (!take_slot(token, number, 1, is_plainly_free) &&
+        !take_slot(token, number, CLOSE_LOOK_STEP, is_free_on_a_close_look)) {
         atomic_fetch_add(&header->claims_unplaced, 1);
         return;
     }

@@ -1,0 +1,112 @@
+#!/usr/bin/env bats
+# foreread doctor, on real processes, programs and paths.
+# shellcheck disable=SC2016 # perl expands these
+
+load helpers/common
+load helpers/operator
+
+setup_file() {
+    make_operator_scratch
+}
+
+teardown_file() {
+    remove_scratch
+}
+
+setup() {
+    enter_test_directory
+}
+
+teardown() {
+    end_hosts
+}
+
+# finds STATUS TEXT ARGUMENT...: and every finding that is not ok is followed by what to do.
+finds() {
+    run "-$1" "$FOREREAD" doctor "${@:3}"
+    says "$output" "$2"
+    expect remedies "$(grep -c '^ *-> ' <<<"$output")" -eq "$(grep -cE '^(note|PROBLEM)' <<<"$output")"
+}
+
+@test "it shows the library, io_uring, and a path's file system and readahead" {
+    finds 0 "the library is $LIBRARY" "$DATA"
+    says "$output" "$DATA is on $(findmnt -n -o FSTYPE -T "$DATA" | tail -n 1)"
+    local readahead
+    readahead=/sys/class/bdi/$(stat -c %Hd:%Ld "$DATA")/read_ahead_kb
+    [[ ! -r $readahead ]] || says "$output" "with $(<"$readahead") KiB of readahead"
+    finds 1 'is on tmpfs, in memory' /dev/shm
+}
+
+@test "its word on io_uring agrees with what the library does" {
+    evict "$DATA"
+    strace -f -qq -o calls -e trace=io_uring_enter env LD_PRELOAD="$PRELOAD" \
+        FOREREAD_BACKEND=io_uring "$READER" "$DATA" "$PLAN"
+    if grep -q io_uring_enter calls; then
+        finds 0 'io_uring is usable'
+    else
+        finds 0 'io_uring is not usable'
+    fi
+    run -0 strace -f -o /dev/null -e inject=io_uring_setup:error=EPERM \
+        env FOREREAD_BACKEND=io_uring "$FOREREAD" doctor
+    says "$output" 'fadvise is being used in its place'
+}
+
+@test "it finds mistakes in the settings" {
+    FOREREAD_DEPHT=8 finds 1 'the nearest setting is FOREREAD_DEPTH'
+    FOREREAD_WINDOW=huge finds 1 'Give a size'
+    FOREREAD_EXCLUDE=data finds 1 'left out by the path settings' "$DATA"
+    ln -s "$SCRATCH" link
+    FOREREAD_INCLUDE=$HERE/link finds 1 "it leads to $SCRATCH"
+    FOREREAD_STATE=$PLAN finds 1 'not a foreread state file'
+    finds 1 'cannot be made' --state /no/such/state
+}
+
+@test "it finds programs that cannot load the library" {
+    finds 0 'can load the library' dd
+    finds 1 'statically linked' /sbin/ldconfig
+    finds 0 'is a script' "$READER"
+    install -m 4755 /bin/true setuid
+    finds 1 'is setuid' setuid
+    install -m 755 /bin/true foreign
+    poke foreign 18 S 8
+    finds 1 'another architecture' foreign
+    require_root
+    require setcap
+    install -m 755 /bin/true capable
+    setcap cap_net_bind_service+p capable
+    finds 1 'file capabilities' capable
+}
+
+@test "it knows the settings of a process that has overwritten its environment" {
+    require_root
+    local state
+    for state in "$STATE" ''; do
+        HOST_CODE='$0 = "x" x 100000' start_host LD_PRELOAD="$PRELOAD" FOREREAD_STATE="$state" \
+            FOREREAD_DEPTH=7 FOREREAD_WINDOW='1536 kb' FOREREAD_EXCLUDE=wal FOREREAD_RAET=1M
+        run -1 grep -q FOREREAD "/proc/$HOST/environ"
+        finds 1 "has loaded $LIBRARY" --pid "$HOST"
+        says "$output" 'depth=7 window=1536K'
+        says "$output" 'exclude=wal'
+        says "$output" 'FOREREAD_RAET is not a setting'
+    done
+    says "$output" 'it has no state file'
+}
+
+@test "it says why a process is not prefetching" {
+    start_host
+    finds 1 'has not loaded the library' --pid "$HOST"
+    start_host LD_PRELOAD=/wrong/libforeread.so
+    finds 1 '/wrong/libforeread.so, which cannot be read' --pid "$HOST"
+    start_host LD_PRELOAD="$PRELOAD" FOREREAD_DEPTH=deep
+    finds 1 'FOREREAD_DEPTH="deep" makes no sense' --pid "$HOST"
+    start_host LD_PRELOAD="$PRELOAD" FOREREAD_STATE="$PLAN"
+    finds 1 'not a foreread state file' --pid "$HOST"
+    HOST_CODE='use Fcntl qw(O_RDONLY O_DIRECT); sysopen FILE, $ENV{DATA}, O_RDONLY | O_DIRECT or die' \
+        start_host LD_PRELOAD="$PRELOAD"
+    finds 1 "it reads $DATA with direct I/O" --pid "$HOST"
+    start_host LD_PRELOAD="$PRELOAD" FOREREAD_STATE="$STATE"
+    "$FOREREAD" off --pid "$HOST"
+    finds 0 'the mode is off, by a command' --pid "$HOST"
+    rm "$STATE"
+    finds 1 'has been removed' --pid "$HOST"
+}

@@ -1,0 +1,158 @@
+#!/usr/bin/env bats
+# foreread stats and top. The counters are held against strace and the device.
+# shellcheck disable=SC2016 # perl and inner shells expand these
+
+load helpers/common
+load helpers/slow_disk
+load helpers/operator
+
+setup_file() {
+    make_operator_scratch
+    mount_slow_disk 128
+    cp "$DATA" "$SLOW/data"
+    DATA=$SLOW/data
+}
+
+teardown_file() {
+    unmount_slow_disk
+    remove_scratch
+}
+
+setup() {
+    enter_test_directory
+}
+
+teardown() {
+    end_hosts
+    [[ ! -S $HERE/tmux ]] || terminal kill-server || true
+}
+
+# near WHAT ACTUAL WANTED: within 10%.
+near() {
+    expect "$1" $(($2 * 10)) -ge $(($3 * 9))
+    expect "$1" $(($2 * 10)) -le $(($3 * 11))
+}
+
+device_bytes() {
+    awk '{ printf "%.0f", $3 * 512 }' "/sys/dev/block/$(mountpoint -d "$SLOW")/stat"
+}
+
+# start_scanning_host FILE: it reads a cold stride, and then idles.
+start_scanning_host() {
+    evict "$1"
+    HOST_CODE='open my $file, "<", $ENV{FILE} or die;
+        sysseek $file, $_ * 57344, 0 and sysread $file, my $block, 8192 for 1 .. 400; close $file' \
+        start_host LD_PRELOAD="$PRELOAD" FOREREAD_STATE="$STATE" FILE="$1"
+}
+
+awkward_file() {
+    AWKWARD=$SLOW/$BATS_TEST_NUMBER$'"q\\b\n\e[2J\xc3\xa9\xff'
+    cp "$DATA" "$AWKWARD"
+    start_scanning_host "$AWKWARD"
+    rm "$AWKWARD"
+}
+
+terminal() {
+    tmux -u -f /dev/null -S "$HERE/tmux" "$@" 3>&-
+}
+
+screen_has() {
+    terminal capture-pane -p >screen
+    grep -qE -- "$1" screen
+}
+
+@test "reads and hints agree with strace, and the pattern is named" {
+    scan FOREREAD_STATE="$STATE"
+    local file=".processes[0].files[] | select(.name == \"$DATA\")"
+    expect reads "$(figure "$file | .reads")" -eq "$(wc -l <"$PLAN")"
+    near hints "$(figure .totals.hints)" "$(count_hints)"
+    near "hinted bytes" "$(figure "$file | .hinted_bytes")" "$(hinted_bytes "$DATA")"
+    near "used bytes" "$(figure "$file | .used_bytes")" $(($(wc -l <"$PLAN") * BLOCK))
+    figure "$file | .pattern == \"periodic\" and .waited_reads > 0 and .hint_seconds > 0"
+    figure '.devices[0].estimated_latency_seconds > 0'
+}
+
+@test "used plus wasted bytes agree with the device, when fetching exactly or through gaps" {
+    require_slow_disk
+    local blocks before
+    for blocks in 'grep { $_ % 7 == 3 }' 'grep { rand() < 1 / 3 }'; do
+        perl -e "srand 1; print \$_ * $BLOCK, qq( $BLOCK\\n) for $blocks 0 .. $BLOCKS - 1" >plan
+        rm -f "$STATE"
+        evict "$DATA"
+        before=$(device_bytes)
+        traced FOREREAD_STATE="$STATE" "$READER" "$DATA" plan
+        near "bytes for $blocks" "$(figure '.totals | .used_bytes + .wasted_bytes')" \
+            $(($(device_bytes) - before))
+        near "used for $blocks" "$(figure .totals.used_bytes)" $(($(wc -l <plan) * BLOCK))
+        near "hints for $blocks" "$(figure .totals.hints)" "$(count_hints)"
+    done
+}
+
+@test "stats says why it holds back" {
+    perl -e "srand 1; print int(rand $BLOCKS) * $BLOCK, qq( $BLOCK\\n) for 1 .. 40" >plan
+    evict "$DATA"
+    shimmed FOREREAD_STATE="$STATE" "$READER" "$DATA" plan
+    figure '.totals | .waited_reads_by_reason | .no_pattern + .unproven + .too_thin >= 20'
+    figure '.totals | (.waited_reads_by_reason | add) == .waited_reads'
+    "$FOREREAD" stats --state "$STATE" | grep 'no_pattern .* nothing foretold them'
+}
+
+@test "with a state file, a loop of one dd for each block is prefetched as one stream" {
+    require_slow_disk
+    local loop='for n in $(seq 9 3 600); do dd if="$0" bs=8k skip=$n count=1 status=none; done'
+    sh -c "$loop" "$DATA" >wanted
+    evict "$DATA"
+    PRELOAD='' traced "$FOREREAD" run --state "$STATE" -- sh -c "$loop" "$DATA" >got
+    cmp got wanted
+    expect "hinted bytes" "$(hinted_bytes "$DATA")" -ge $((150 * BLOCK))
+    expect "reads that waited" "$(figure .totals.waited_reads)" -le 60
+}
+
+@test "an awkward file name stays text in JSON and in the table" {
+    awkward_file
+    figure '.processes[0].files[0].name | endswith("\"q\\b\n\u001b[2J\u00e9\\xff")'
+    says "$(LC_ALL=C.UTF-8 "$FOREREAD" stats --pid "$HOST")" $'"q\\b\\x0a\\x1b[2J\xc3\xa9\\xff '
+    says "$("$FOREREAD" stats --pid "$HOST")" '[2J\xc3\xa9\xff '
+}
+
+@test "promtool accepts the metrics, with an awkward file name" {
+    require promtool
+    awkward_file
+    "$FOREREAD" stats --prometheus --state state >metrics
+    promtool check metrics <metrics
+    grep -Fx "foreread_hints_total{state=\"$STATE\"} $(figure .totals.hints)" metrics
+    grep -F $'\\"q\\\\b\\n\\\\x1b[2J\xc3\xa9\\\\xff"} 400' metrics
+    expect "repeated series" "$(grep -v '^#' metrics | sed 's/ [^ ]*$//' | sort | uniq -d)" = ''
+}
+
+@test "top fits 80 columns, updates, follows a resize and quits" {
+    require tmux
+    awkward_file
+    terminal new-session -d -x 80 -y 24 \
+        "LC_ALL=C.UTF-8 '$FOREREAD' top --interval 0.1 --state '$STATE'; echo status \$?; sleep 20"
+    eventually screen_has '^PROCESS, FILE +READS .* HELD BACK$'
+    eventually screen_has "^$HOST perl .* periodic"
+    screen_has '^  \.\..*xff +400 .* periodic'
+
+    start_scanning_host "$DATA"
+    eventually screen_has '2 live of 2'
+    "$FOREREAD" off --state "$STATE"
+    eventually screen_has '^Mode +off'
+
+    terminal resize-window -x 180 -y 30
+    eventually screen_has "^  $DATA +400 "
+    terminal resize-window -x 20 -y 4
+    eventually screen_has '^q quit'
+    terminal resize-window -x 80 -y 13
+    eventually screen_has 'HELD BACK$'
+    terminal send-keys f Down
+    eventually screen_has '^PROCESS  '
+    terminal send-keys q
+    eventually screen_has '^status 0'
+}
+
+@test "top without a terminal points to stats" {
+    shimmed FOREREAD_STATE="$STATE" true
+    run -1 "$FOREREAD" top --state "$STATE"
+    says "$output" 'use foreread stats'
+}

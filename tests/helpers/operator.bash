@@ -1,0 +1,80 @@
+# For the suites about the command, its settings and its state. Load it after helpers/common.
+
+BLOCK=8192
+BLOCKS=3072
+
+# As make_scratch, and also sets FOREREAD, a copy of the command that any user may run, and DATA.
+make_operator_scratch() {
+    require perl strace fincore jq || return
+    make_scratch || return
+    export FOREREAD=$SCRATCH/foreread DATA=$SCRATCH/data READER=$SCRATCH/reader.pl
+    export PLAN=$SCRATCH/plan
+    install -m 755 "$BUILD/foreread" "$ROOT/tests/helpers/reader.pl" "$SCRATCH"
+    make_data "$DATA" $((BLOCKS * BLOCK >> 20))
+    seq -f "%.0f $BLOCK" $((10 * BLOCK)) $((7 * BLOCK)) $(((BLOCKS - 1) * BLOCK)) >"$PLAN"
+    "$READER" "$DATA" "$PLAN" >"$SCRATCH/digest"
+}
+
+# Enters a directory of this test's own, HERE, and sets STATE to a file that does not exist yet.
+enter_test_directory() {
+    HERE=$SCRATCH/$BATS_TEST_NUMBER
+    STATE=$HERE/state
+    HOSTS=()
+    mkdir -m 755 "$HERE"
+    cd "$HERE" || return
+}
+
+# scan [NAME=VALUE...]: a cold, traced stride over $DATA, whose answer must be right.
+scan() {
+    evict "$DATA" || return
+    traced "$@" "$READER" "$DATA" "$PLAN" >"$HERE/digest" || return
+    cmp "$HERE/digest" "$SCRATCH/digest"
+}
+
+# figure JQ_FILTER: from the statistics of $STATE.
+figure() {
+    "$FOREREAD" stats --json --state "$STATE" | jq --raw-output --exit-status "$1"
+}
+
+# eventually COMMAND...
+eventually() {
+    local deadline=$((SECONDS + 20))
+    until "$@"; do
+        ((SECONDS < deadline)) || fail "never came true: $*" || return
+        sleep 0.05
+    done
+}
+
+# start_host [NAME=VALUE...]: sets HOST to a perl process that runs $HOST_CODE and then idles. Call
+# end_hosts from teardown.
+start_host() {
+    rm -f "$HERE/ready"
+    env "$@" perl -e "${HOST_CODE:-};"'syswrite STDOUT, "ready"; sleep 100' \
+        >"$HERE/ready" 2>"$HERE/host.err" 3>&- &
+    HOST=$!
+    HOSTS+=("$HOST")
+    eventually test -s "$HERE/ready"
+}
+
+end_hosts() {
+    local host
+    for host in "${HOSTS[@]}"; do
+        kill -KILL "$host" 2>/dev/null || true
+        wait "$host" 2>/dev/null || true
+    done
+    HOSTS=()
+}
+
+# shellcheck disable=SC2034 # for the suites
+AS_NOBODY=(setpriv --reuid=nobody --regid=nogroup --clear-groups)
+
+# says TEXT PART
+says() {
+    [[ $1 == *"$2"* ]] || fail "no \"$2\" in: $1"
+}
+
+# poke FILE OFFSET TEMPLATE VALUE...: writes in place, as perl packs it.
+poke() {
+    perl -e 'my ($path, $at, $template, @values) = @ARGV; open my $file, "+<", $path or die;
+        seek $file, $at, 0; print $file pack $template, @values' "$@"
+}

@@ -1,0 +1,223 @@
+#!/usr/bin/env bats
+# The state file: its making, its slots, its format, and files that must be refused.
+# shellcheck disable=SC2016,SC2154 # perl expands these; bats sets stderr
+
+load helpers/common
+load helpers/operator
+
+STATE_BYTES=4784128
+
+setup_file() {
+    make_operator_scratch
+}
+
+teardown_file() {
+    remove_scratch
+}
+
+setup() {
+    enter_test_directory
+}
+
+teardown() {
+    end_hosts
+    ! mountpoint -q "$HERE/small" || umount "$HERE/small"
+}
+
+attach() {
+    shimmed FOREREAD_STATE="$STATE" true
+}
+
+is_whole() {
+    expect "mode and size" "$(stat -c '%a %s' "$STATE")" = "600 $STATE_BYTES"
+    expect allocation $(($(stat -c %b "$STATE") * 512)) -ge $STATE_BYTES
+}
+
+# is_refused CAUSE: one line says so, and the host runs on with the shim off.
+is_refused() {
+    run -0 --separate-stderr scan FOREREAD_STATE="$STATE"
+    expect lines "${#stderr_lines[@]}" -eq 1
+    says "$stderr" "FOREREAD_STATE=\"$STATE\""
+    says "$stderr" "$1"
+    expect hints "$(count_hints)" -eq 0
+}
+
+@test "the file is made on first use, whatever the umask, and no fd stays open" {
+    (umask 0 && attach)
+    is_whole
+    expect fds "$(shimmed FOREREAD_STATE="$STATE" ls /proc/self/fd)" = "$(ls /proc/self/fd)"
+}
+
+@test "an empty file is taken as new" {
+    touch "$STATE"
+    attach
+    is_whole
+}
+
+@test "processes that race to make it all end up in one file" {
+    run -0 xargs -P 40 -n 1 env LD_PRELOAD="$PRELOAD" FOREREAD_STATE="$STATE" true < <(seq 80)
+    [[ -z $output ]]
+    is_whole
+    figure '.totals.processes == 80 and (.processes | length) == 80'
+}
+
+@test "a process killed at any step of the making leaves a usable file" {
+    local step
+    for step in fchmod:when=1 pwrite64:when=1 fallocate:when=1 pwrite64:when=2; do
+        rm -f "$STATE"
+        run -137 strace -o /dev/null -e "inject=$step:signal=KILL" \
+            env LD_PRELOAD="$PRELOAD" FOREREAD_STATE="$STATE" true
+        run -0 attach
+        [[ -z $output ]]
+        is_whole
+    done
+}
+
+@test "a symbolic link is refused and not followed" {
+    ln -s "$HERE/target" "$STATE"
+    is_refused "symbolic link"
+    [[ ! -e target ]]
+}
+
+@test "another user's file is refused, by root too" {
+    require_root
+    attach
+    run -0 "${AS_NOBODY[@]}" env LD_PRELOAD="$PRELOAD" FOREREAD_STATE="$STATE" true
+    says "$output" "another user"
+    chown nobody "$STATE"
+    is_refused "another user"
+}
+
+@test "a file that others can write is refused" {
+    attach
+    chmod 666 "$STATE"
+    is_refused "other users can write"
+}
+
+@test "another version, a short file and other contents are refused and left alone" {
+    attach
+    poke "$STATE" 8 L 2
+    is_refused "another version"
+    poke "$STATE" 8 L 1
+    truncate -s 8192 "$STATE"
+    is_refused "cut short"
+    run -1 "$FOREREAD" stats --state "$STATE"
+    says "$output" "cut short"
+    echo precious >"$STATE"
+    is_refused "not a foreread state file"
+    expect contents "$(cat "$STATE")" = precious
+}
+
+@test "a directory, a FIFO, a device and a missing directory are refused" {
+    mkfifo fifo
+    for STATE in "$HERE" "$HERE/fifo" /dev/null; do
+        is_refused "not a regular file"
+    done
+    STATE=$HERE/no/state
+    is_refused "directory does not exist"
+}
+
+@test "a full file system is refused, and keeps what space it had" {
+    require_root
+    mkdir small
+    mount -t tmpfs -o size=1M tmpfs small
+    STATE=$HERE/small/state
+    is_refused "file system is full"
+    expect blocks "$(stat -c %b "$STATE")" -eq 0
+    mount -o remount,size=8M small
+    attach
+    is_whole
+}
+
+@test "a file size limit does not kill the host" {
+    run -0 prlimit --fsize=65536 env LD_PRELOAD="$PRELOAD" FOREREAD_STATE="$STATE" true
+    says "$output" "file size limit"
+}
+
+@test "nonsense behind a valid signature harms neither host nor command" {
+    local fill
+    for fill in 'chr 255' 'chr rand 256' 'chr 1'; do
+        rm -f "$STATE"
+        attach
+        perl -e 'srand 1; open my $file, "+<", shift or die; seek $file, 20, 0;
+            my $bytes = shift() - 20; my $chunk = join "", map { '"$fill"' } 1 .. 65521;
+            print $file substr $chunk x 74, 0, $bytes' "$STATE" $STATE_BYTES
+        scan FOREREAD_STATE="$STATE"
+        figure '.processes | length == 1024'
+        "$FOREREAD" stats --prometheus --state "$STATE" | iconv -f UTF-8 -t UTF-8 >/dev/null
+        "$FOREREAD" stats --state "$STATE" >table
+        run -1 grep -c '[^[:print:]]' table
+    done
+}
+
+@test "a version 1 file, written from the manual's table, still opens" {
+    head -c $STATE_BYTES /dev/zero >"$STATE"
+    chmod 600 "$STATE"
+    poke "$STATE" 0 'a8 L4' foreread 1 $STATE_BYTES 1 2
+    poke "$STATE" 72 Q 1
+    poke "$STATE" 128 Q9 1 2 3000000000 4 50 6 7 8000000000 9000000000
+    poke "$STATE" 256 'x16 Q x104 x32 Q' 11 12
+    poke "$STATE" 2048 'Q x8 Q' 1000 3000000
+    poke "$STATE" 16384 'L2' $((1 << 31 | 4242)) 0
+    poke "$STATE" $((576 << 10)) 'Q x96 L2 a32 x48 Q4 L3 x100 a280 a280 Q x8 Q x96 L2 a*' \
+        13 5 7 old 14 15 16 17 3 1 1 /in /ex 1 18 4 6 /old/file
+    figure '.mode == "observe" and .devices[0].estimated_latency_seconds == 0.003
+        and (.totals | [.reads, .waited_reads, .wait_seconds, .hints, .hinted_bytes, .used_bytes,
+            .estimated_evicted_bytes, .hint_seconds, .estimated_savable_seconds,
+            .waited_reads_by_reason.no_pattern, .hinted_bytes_by_pattern.periodic]
+            == [1, 2, 3, 4, 50, 6, 7, 8, 9, 11, 12])
+        and (.processes[0] | [.pid, .live, .name, .reads, .pattern, .held_back, .settings[],
+            (.files[0] | .name, .reads, .pattern, .held_back)]
+            == [4242, false, "old", 13, "index", "rate", "off", "io_uring", true, 14, 15, 16, 17,
+                "/in", "/ex", "/old/file", 18, "periodic", "crowded"])'
+    run -0 attach
+    [[ -z $output ]]
+    figure '.totals.processes == 2'
+}
+
+@test "1,000 live processes have slots, those of the killed are reused, and totals stay" {
+    scan FOREREAD_STATE="$STATE"
+    local hinted
+    hinted=$(figure '.totals.hinted_bytes | select(. > 0)')
+    # The children end when their parent does, and never in order.
+    HOST_CODE='pipe my $out, my $in; pipe my $up, my $tell;
+        for (2 .. 1000) { next if fork // die; close $in; close $tell; sysread $out, $_, 1; kill 9, $$ }
+        close $tell; sysread $up, $_, 1'
+    start_host LD_PRELOAD="$PRELOAD" FOREREAD_STATE="$STATE"
+    expect live "$(figure '[.processes[] | select(.live)] | length')" -eq 1000
+    end_hosts
+    eventually figure 'all(.processes[]; .live | not)'
+    HOST_CODE=${HOST_CODE/1000/300} start_host LD_PRELOAD="$PRELOAD" FOREREAD_STATE="$STATE"
+    expect live "$(figure '[.processes[] | select(.live)] | length')" -eq 300
+    figure ".totals.processes_without_slot == 0 and .totals.hinted_bytes >= $hinted"
+}
+
+# occupy_slots PID CLAIMED_NS
+occupy_slots() {
+    attach
+    perl -e 'my ($path, $pid, $claimed) = @ARGV; open my $file, "+<", $path or die;
+        seek $file, 16384, 0; print $file pack("Q", $pid) x 1024,
+            pack("Q2", $claimed, (stat "/proc/self/ns/pid")[1]) x 1024' "$STATE" "$@"
+}
+
+@test "a slot is not kept by a later process with its dead owner's pid" {
+    start_host
+    occupy_slots "$HOST" 1
+    figure 'all(.processes[]; .live | not)'
+    attach
+    figure '.totals.processes_without_slot == 0'
+}
+
+@test "with every slot taken, a process still prefetches and counts in the totals" {
+    start_host
+    occupy_slots "$HOST" "$(awk '{ printf "%.0f", $1 * 1e9 }' /proc/uptime)"
+    scan FOREREAD_STATE="$STATE"
+    expect hints "$(count_hints "$DATA")" -gt 0
+    figure '.totals.processes_without_slot == 1 and .totals.hints > 0'
+}
+
+@test "a process that execs holds one slot" {
+    start_host LD_PRELOAD="$PRELOAD" FOREREAD_STATE="$STATE" env env
+    expect live "$(figure '[.processes[] | select(.live) | "\(.pid) \(.name)"] | join(",")')" = \
+        "$HOST perl"
+}
