@@ -17,6 +17,7 @@ struct read_event {
     uint64_t file_bytes;
     uint64_t offset;
     uint64_t length;
+    uint64_t coasted; /* bytes just before `offset` that were read without a wait or an event */
 
     uint64_t now_ns; /* when it returned */
     uint64_t duration_ns;
@@ -45,7 +46,8 @@ struct hint {
 struct outcome {
     struct hint hints[MAX_HINTS_PER_READ];
     uint32_t hint_count;
-    bool claimed;  /* an index speaks for this read, so offsets have no say */
-    bool foreseen; /* the read lay in a range hinted earlier */
+    bool claimed;   /* an index speaks for this read, so offsets have no say */
+    bool may_coast; /* adjacent reads that follow need no event until one waits */
+    bool foreseen;  /* the read lay in a range hinted earlier */
     struct tally tally;
 };

@@ -38,6 +38,7 @@ void referee_time_read(struct referee *referee, const struct read_event *event, 
     meter->ns += least(event->duration_ns, longest_ns) + (hinted ? event->hint_ns : 0);
     /* The device moves whole pages, so a small read that waited is credited with one. */
     meter->bytes += event->waited ? most(event->length, PAGE_BYTES) : event->length;
+    meter->bytes += event->coasted;
     if (hinted)
         return;
     meter->waits += event->waited;

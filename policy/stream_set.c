@@ -5,6 +5,7 @@
 
 /* Farther than this, a read belongs with a stream only if it shows a constant step. */
 #define FARTHEST_LEAP (16 * MIB)
+#define LONG_RUN MIB
 #define LIVE_NS (100 * MILLISECOND)
 
 enum {
@@ -29,7 +30,8 @@ static uint32_t nearest(const struct stream_set *set, const struct read_event *e
             continue;
         const struct stream *stream = &set->streams[slot];
         const bool young = stream->run_count < YOUNG_RUNS && stream->reads < YOUNG_READS;
-        const uint64_t gap = stream_gap(stream, event->offset, event->offset + event->length);
+        const uint64_t gap =
+            stream_gap(stream, event->offset - event->coasted, event->offset + event->length);
         if (gap > most(stream_reach(stream), young ? FARTHEST_LEAP : 0))
             continue;
         /* A stray read must not lure a stream's next one away by lying a little closer. */
@@ -127,6 +129,8 @@ bool stream_set_read(struct stream_set *set, const struct governor *governor,
         governor_abandon(&set->courses[slot], &set->caution);
         stream_start(&set->streams[slot], event->file, event->offset, end);
     } else {
+        if (event->coasted)
+            stream_add(&set->streams[slot], event->offset - event->coasted, event->offset);
         stream_add(&set->streams[slot], event->offset, end);
     }
     set->uses[slot] = (struct stream_use){++set->tick, event->now_ns, governor->reader->id};
@@ -140,8 +144,12 @@ bool stream_set_read(struct stream_set *set, const struct governor *governor,
     const bool predicted = predict(&clues, &prediction);
     governor_step(governor, course, &set->caution, event, predicted ? &prediction : 0, outcome);
 
+    const struct run *run = stream_run(stream, 0);
+    outcome->may_coast = course->tactic == TACTIC_NOTHING && ledger_ahead(&course->ledger) == 0 &&
+                         run->end == end && run->end - run->start >= LONG_RUN;
+
     /* Within a run, the kernel's readahead may already have been on its way. */
-    if (!outcome->foreseen && stream_run(stream, 0)->entry == event->offset)
+    if (!outcome->foreseen && run->entry == event->offset)
         device_learn_from_read(governor->device, event);
     return had_room;
 }

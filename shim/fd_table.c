@@ -15,6 +15,7 @@ struct fd_entry *fd_claim(int fd)
     POKE(entry->reads, 0);
     POKE(entry->reads_reported, 0);
     POKE(entry->host_hint_read, 0);
+    POKE(entry->coast_end, 0);
     POKE(entry->fd_plus_one, (uint32_t)fd + 1);
     const uint32_t slot = (uint32_t)(entry - fd_table);
     if (slot >= PEEK(slots_used))

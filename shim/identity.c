@@ -1,6 +1,5 @@
 #include "shim/identity.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <sys/stat.h>
@@ -27,14 +26,11 @@ static bool lives_in_memory(uint32_t type)
            type == TRACEFS_MAGIC || type == CGROUP_SUPER_MAGIC || type == CGROUP2_SUPER_MAGIC;
 }
 
-/* Network and FUSE file systems, and kernels built without the accounting, count no input. */
+/* Network and FUSE file systems count no input. */
 static bool input_is_counted(uint32_t type)
 {
-    char unused;
-    return (type == EXT4_SUPER_MAGIC || type == XFS_SUPER_MAGIC || type == BTRFS_SUPER_MAGIC ||
-            type == F2FS_SUPER_MAGIC || type == OVERLAYFS_SUPER_MAGIC) &&
-           syscall(SYS_readlinkat, (long)AT_FDCWD, "/proc/self/io", &unused, 1L) < 0 &&
-           errno == EINVAL;
+    return type == EXT4_SUPER_MAGIC || type == XFS_SUPER_MAGIC || type == BTRFS_SUPER_MAGIC ||
+           type == F2FS_SUPER_MAGIC || type == OVERLAYFS_SUPER_MAGIC;
 }
 
 /* Returns the path's length, or 0 if it is not to be had. */

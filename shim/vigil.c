@@ -1,5 +1,7 @@
 #include "shim/vigil.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -21,6 +23,7 @@ enum {
     /* In pages read: how long the shim stays awake, and hints, with nothing coming from a device.
      */
     PATIENCE = 256 * PAGE_BYTES,
+    COASTING_DISCOUNT = 16,
     HINT_WORK = 4 * PAGE_BYTES,
     LEAST_READ_WORK = PAGE_BYTES / 16,
 };
@@ -38,6 +41,20 @@ static bool input_has_grown(void)
     if (grown)
         vigil.unproven_work = 0;
     return grown;
+}
+
+/* A kernel built without the accounting has no /proc/self/io either. */
+static bool kernel_counts_input(void)
+{
+    enum { UNKNOWN, COUNTS, DOES_NOT };
+    static _Atomic uint8_t answer;
+    char unused;
+    if (vigil.input_blocks == 0 && PEEK(answer) == UNKNOWN)
+        POKE(answer, syscall(SYS_readlinkat, (long)AT_FDCWD, "/proc/self/io", &unused, 1L) < 0 &&
+                             errno == EINVAL
+                         ? COUNTS
+                         : DOES_NOT);
+    return vigil.input_blocks > 0 || PEEK(answer) == COUNTS;
 }
 
 bool vigil_is_listening(uint64_t duration_ns)
@@ -58,11 +75,12 @@ void vigil_judge(struct read_event *event, bool unaccounted)
 {
     /* A wait for a page that is on its way adds no input, and needs no proof in a cold scan. */
     const bool in_cold_scan = vigil.awake && vigil.fetches >= 2;
-    if (unaccounted && event->duration_ns >= UNACCOUNTED_WAIT_NS) {
+    if (!(in_cold_scan && vigil.hinted))
+        event->fetched = input_has_grown();
+    if (!event->fetched && event->duration_ns >= UNACCOUNTED_WAIT_NS &&
+        (unaccounted || !kernel_counts_input())) {
         event->fetched = true;
         vigil.unproven_work = 0;
-    } else if (!(in_cold_scan && vigil.hinted)) {
-        event->fetched = input_has_grown();
     }
     event->waited = event->fetched || in_cold_scan;
     if (!event->waited) {
@@ -87,7 +105,8 @@ void vigil_account(const struct read_event *event, const struct outcome *outcome
         input_has_grown();
     vigil.unproven_work += (uint64_t)outcome->hint_count * HINT_WORK;
     if (!outcome->foreseen)
-        vigil.unproven_work += clamp(event->length, LEAST_READ_WORK, PAGE_BYTES);
+        vigil.unproven_work +=
+            clamp(event->length, LEAST_READ_WORK, PAGE_BYTES) + event->coasted / COASTING_DISCOUNT;
     if (vigil.unproven_work > PATIENCE && !input_has_grown()) {
         vigil.awake = false;
         vigil.unproven_work = 0;

@@ -38,6 +38,8 @@ static void describe(const struct fd_entry *entry, const struct read_call *call,
     event->segment = PEEK(entry->segment);
     event->offset = (uint64_t)call->offset;
     event->file_bytes = PEEK(entry->bytes);
+    if (PEEK(entry->coast_end) == event->offset + event->length)
+        event->coasted = excess(event->offset, PEEK(entry->coast_start));
 
     const uint32_t host_hint_read = PEEK(entry->host_hint_read);
     event->host_hints =
@@ -58,13 +60,16 @@ static __attribute__((noinline)) void govern(struct fd_entry *entry, const struc
     };
     struct outcome outcome;
     outcome.hint_count = 0;
-    outcome.claimed = outcome.foreseen = false;
+    outcome.claimed = outcome.may_coast = outcome.foreseen = false;
     outcome.tally = (struct tally){.restraint = RESTRAINT_NO_PATTERN};
 
     if (vigil.awake && shim_settings.postgres)
         leaves_read(call, &governor, event, &outcome);
-    if (vigil.awake)
+    /* A process that makes only one read is spared the memory for streams of its own. */
+    if (vigil.awake && !(relayed && PEEK(entry->reads) == 1))
         streams_read(&governor, event, &outcome);
+    POKE(entry->coast_start, event->offset + event->length);
+    POKE(entry->coast_end, outcome.may_coast ? event->offset + event->length : 0);
     if (relayed)
         streams_relay(&governor, event, &outcome);
     if (outcome.hint_count > 0)

@@ -46,6 +46,14 @@ static inline bool watch_may_hold_leaves(const struct read_call *call)
            btree_page_possible(call->vectors[0].iov_base);
 }
 
+static inline bool watch_coasts(struct fd_entry *entry, const struct read_call *call)
+{
+    if (call->offset <= 0 || (uint64_t)call->offset != PEEK(entry->coast_end))
+        return false;
+    POKE(entry->coast_end, (uint64_t)call->offset + call->length);
+    return true;
+}
+
 /* Takes a call that returned data. One made at the fd's position gets its offset here. */
 static inline __attribute__((always_inline)) void watch_end(struct fd_entry *entry,
                                                             struct read_call call)
@@ -62,9 +70,9 @@ static inline __attribute__((always_inline)) void watch_end(struct fd_entry *ent
     const uint32_t reads = PEEK(entry->reads) + 1;
     POKE(entry->reads, reads);
     vigil.reads++;
-    if (UNLIKELY(vigil.awake || vigil_is_slow(call.ticks, call.length) ||
-                 reads % READS_PER_ROUTINE == 0 || streams_may_relay(entry) ||
-                 watch_may_hold_leaves(&call))) {
+    if (UNLIKELY((vigil.awake && !watch_coasts(entry, &call)) ||
+                 vigil_is_slow(call.ticks, call.length) || reads % READS_PER_ROUTINE == 0 ||
+                 streams_may_relay(entry) || watch_may_hold_leaves(&call))) {
         struct read_call escaping = call; /* so that `call` itself can stay in registers */
         watch_attend(entry, &escaping);
     }
