@@ -17,6 +17,7 @@ enum {
     /* Stops that may be passed in one step. A wide search would find order in any reads. */
     REACH_AT_FIRST = 16,
     REACH_WHEN_FIRM = 256,
+    FAR_BLOCKS = 128,
     STRAYS_FORGIVEN = 2,
     STOPS_REMEMBERED = 128,
     LEAST_DENSITY = CERTAIN / 5,
@@ -61,6 +62,18 @@ static void map_backward(struct itinerary *way, const struct btree_leaf *leaf)
     }
 }
 
+/* Some rows of even a clustered table lie in free space a little way back. */
+static bool is_in_heap_order(const struct itinerary *way)
+{
+    uint32_t adjacent = 1, far = 0;
+    for (uint32_t stop = 1; stop < way->stops; stop++) {
+        const uint64_t step = distance(way->blocks[stop], way->blocks[stop - 1]);
+        adjacent += step == 1;
+        far += step > FAR_BLOCKS;
+    }
+    return 2 * adjacent >= way->stops && 8 * far < way->stops;
+}
+
 static void map_leaf(struct index_scan *scan, const struct btree_leaf *leaf)
 {
     struct itinerary *forward = &scan->ways[SCAN_FORWARD];
@@ -69,12 +82,7 @@ static void map_leaf(struct index_scan *scan, const struct btree_leaf *leaf)
         add_stop(forward, leaf->blocks[row], leaf->marks[row]);
     map_backward(&scan->ways[SCAN_BACKWARD], leaf);
 
-    uint32_t lowest = UINT32_MAX, highest = 0;
-    for (uint32_t stop = 0; stop < forward->stops; stop++) {
-        lowest = (uint32_t)least(lowest, forward->blocks[stop]);
-        highest = (uint32_t)most(highest, forward->blocks[stop]);
-    }
-    scan->in_heap_order = excess(highest, lowest) < forward->stops + forward->stops / 2;
+    scan->in_heap_order = is_in_heap_order(forward);
     scan->mapped = true;
 }
 

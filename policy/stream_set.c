@@ -35,7 +35,7 @@ static uint32_t nearest(const struct stream_set *set, const struct read_event *e
         if (gap > most(stream_reach(stream), young ? FARTHEST_LEAP : 0))
             continue;
         /* A stray read must not lure a stream's next one away by lying a little closer. */
-        const uint64_t weight = stream->reads > 2 ? excess(gap, stream->widest_gap) : gap + 1;
+        const uint64_t weight = stream->reads > 2 ? gap : 4 * gap + 1;
         if (weight < best_gap ||
             (weight == best_gap && best != NONE && set->uses[slot].tick > set->uses[best].tick)) {
             best = slot;

@@ -81,6 +81,18 @@ static void a_detour_does_not_derail_a_scan(void **state __attribute__((unused))
     assert_in_range(compare_on(&cloud_disk, script).shim.ns, 0, 550 * MILLISECOND);
 }
 
+static void reads_just_behind_do_not_split_a_stream(void **state __attribute__((unused)))
+{
+    struct script script = {0};
+    for (uint32_t i = 0; i < 2000; i++) {
+        script_add(&script, 100 + i * 201 / 10, NULL);
+        script_add(&script, 101 + i * 201 / 10, NULL);
+        if (i % 9 == 8)
+            script_add(&script, 100 + i * 201 / 10 - 5 - i % 11, NULL);
+    }
+    assert_in_range(compare_on(&cloud_disk, script).time_percent, 0, 10);
+}
+
 static void dense_irregular_reads_are_read_through(void **state __attribute__((unused)))
 {
     const struct comparison run = compare_on(&cloud_disk, thinned(every(1, 30000, 0), 20, 1));
@@ -110,6 +122,7 @@ int main(void)
         cmocka_unit_test(a_stream_among_random_reads),
         cmocka_unit_test(adjacent_reads_up_and_down),
         cmocka_unit_test(a_detour_does_not_derail_a_scan),
+        cmocka_unit_test(reads_just_behind_do_not_split_a_stream),
         cmocka_unit_test(dense_irregular_reads_are_read_through),
         cmocka_unit_test(unforeseeable_reads_get_next_to_no_hints),
     };
