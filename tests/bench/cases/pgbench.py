@@ -88,7 +88,7 @@ class Load:
 
 
 def cases() -> Iterator[Case]:
-    for script, tps, reconnecting_tps in ("select-only", 20000, 400), ("read-write", 3000, 300):
+    for script, tps, reconnecting_tps in ("select-only", 20000, 200), ("read-write", 3000, 150):
         for name, measure in [
             ("shared-buffers", partial(Load(script, tps).cached, "64MB")),
             ("os-cache", partial(Load(script, tps).cached, "1MB")),

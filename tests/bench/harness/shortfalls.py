@@ -43,7 +43,7 @@ def cause(ours: Point, theirs: Point, bar: float, cache: str) -> str:
     if ours.low_ms <= theirs.high_ms * bar:
         return f"noise: {behind}, and the quartiles reach the bar"
     if cache != COLD:
-        return f"CPU: {behind}, with no wait for the disk"
+        return f"CPU time: {behind}, with no wait for the disk"
     if ours.device_bytes > theirs.device_bytes * OVERREAD:
         return f"overread: {behind}, with {ours.device_bytes / theirs.device_bytes:.1f} x the bytes"
     if (pages := theirs.device_bytes // BLOCK) < SHORT_SCAN_PAGES:
