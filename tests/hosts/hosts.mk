@@ -3,7 +3,7 @@ HOST := $(BUILD)/tests/hosts/host
 NEIGHBOURS := $(patsubst %.c,$(BUILD)/%.so,$(wildcard tests/hosts/neighbours/*.c))
 HOST_OBJECTS := $(call objects,$(wildcard tests/hosts/*.c))
 
-.PHONY: host-programs test-asan test-tsan test-sanitized
+.PHONY: host-programs test-asan test-tsan test-asan-build test-tsan-build
 test-programs: host-programs
 host-programs: $(HOST) $(NEIGHBOURS)
 
@@ -16,23 +16,30 @@ $(HOST): $(HOST_OBJECTS)
 
 $(NEIGHBOURS): $(BUILD)/%.so: %.c
 	@mkdir -p $(@D)
-	$(CC) $(OWN_CFLAGS) -O1 -U_FORTIFY_SOURCE -shared -o $@ $< -ldl
+	$(CC) $(OWN_CFLAGS) -O1 -U_FORTIFY_SOURCE -shared -o $@ $< -ldl $(NEIGHBOUR_LDFLAGS)
 
-ASAN_SUITES ?= $(wildcard $(patsubst %,tests/%.bats,hosts differential files programs postgres))
+ASAN_STARTER := $(BUILD)/tests/hosts/neighbours/asan_starter.so
+$(ASAN_STARTER): NEIGHBOUR_LDFLAGS := -Wl,-z,initfirst
 
-# ASan trips over its own signal stack as a cancelled thread ends. Leaks would be the hosts'.
+ASAN_SUITES ?= $(patsubst %,tests/%.bats,hosts differential files programs postgres)
+SANITIZED_BATS = BUILD=$(BUILD) bats --timing --print-output-on-failure
+
 test-asan:
-	ASAN_OPTIONS=detect_leaks=0:use_sigaltstack=0 \
-	    $(MAKE) test-sanitized BUILD=$(BUILD)-asan RUNTIME=libasan.so \
-	    CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all' \
-	    SELECTION='$(ASAN_SUITES)'
+	$(MAKE) test-asan-build BUILD=$(BUILD)-asan \
+	    CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all'
+
+# The starter is copied to where a server's user can read it. Leaks would be the hosts' own, and
+# ASan trips over its signal stack as a cancelled thread ends.
+test-asan-build: test-programs
+	starter=$$(mktemp -p "$${TEST_DIR:-/var/tmp}") && trap 'rm -f "$$starter"' EXIT && \
+	    install -m 755 $(ASAN_STARTER) "$$starter" && \
+	    TEST_RUNTIME=$$($(CC) -print-file-name=libasan.so):$$starter \
+	    ASAN_OPTIONS=detect_leaks=0:use_sigaltstack=0 $(SANITIZED_BATS) $(ASAN_SUITES)
+
+test-tsan:
+	$(MAKE) test-tsan-build BUILD=$(BUILD)-tsan CFLAGS='-O1 -g -fsanitize=thread'
 
 # Older TSan runtimes cannot place their shadow memory under today's wider address randomization.
-test-tsan:
-	TSAN_OPTIONS=halt_on_error=1 \
-	    setarch -R $(MAKE) test-sanitized BUILD=$(BUILD)-tsan RUNTIME=libtsan.so \
-	    CFLAGS='-O1 -g -fsanitize=thread' SELECTION='--filter-tags threads tests/hosts.bats'
-
-test-sanitized: test-programs
-	BUILD=$(BUILD) TEST_RUNTIME=$$($(CC) -print-file-name=$(RUNTIME)) \
-	    bats --timing --print-output-on-failure $(SELECTION)
+test-tsan-build: $(BUILD)/libforeread.so $(HOST)
+	TEST_RUNTIME=$$($(CC) -print-file-name=libtsan.so) TSAN_OPTIONS=halt_on_error=1 \
+	    setarch -R env $(SANITIZED_BATS) --filter-tags threads tests/hosts.bats
