@@ -166,7 +166,8 @@ static bool describe(const struct stream *stream, const struct fit *fit,
         width += (uint64_t)rhythm->to[lane] - (uint64_t)rhythm->from[lane];
     const uint64_t period = rhythm->period_256ths / ONE;
     const struct run *present = stream_run(stream, 0);
-    if (width >= period || present->end - present->start > 2 * overlay.longest_run)
+    /* With gaps this slight the reading is as good as sequential, to the kernel as well. */
+    if (width >= period - period / 8 || present->end - present->start > 2 * overlay.longest_run)
         return false;
 
     /* Every byte of a page comes with it, so slack within a page is no waste. */

@@ -19,6 +19,7 @@ enum {
 };
 
 #define BYTES_REMEMBERED (32 * MIB)
+#define GROWING_READAHEAD (64 * KIB)
 
 static uint64_t cost_of(const struct meter *meter)
 {
@@ -30,6 +31,18 @@ static void fade(struct meter *meter)
     *meter = (struct meter){meter->ns / 2, meter->bytes / 2, meter->waits / 2};
 }
 
+/* While the reader gets farther on each wait, the kernel's readahead is growing: start afresh. */
+static void end_stride(struct referee *referee, uint64_t wait_ns)
+{
+    const uint64_t bytes = referee->stride_bytes;
+    if (bytes >= GROWING_READAHEAD && bytes / 3 > referee->longest_stride_bytes / 2) {
+        referee->plain =
+            (struct meter){wait_ns, bytes, least(referee->plain.waits, WAITS_TO_JUDGE_KERNEL - 3)};
+        referee->longest_stride_bytes = bytes;
+    }
+    referee->stride_bytes = 0;
+}
+
 void referee_time_read(struct referee *referee, const struct read_event *event, bool hinted,
                        uint64_t latency_ns)
 {
@@ -37,10 +50,14 @@ void referee_time_read(struct referee *referee, const struct read_event *event, 
     const uint64_t longest_ns = LONGEST_WAIT_LATENCIES * latency_ns + 8 * event->length;
     meter->ns += least(event->duration_ns, longest_ns) + (hinted ? event->hint_ns : 0);
     /* The device moves whole pages, so a small read that waited is credited with one. */
-    meter->bytes += event->waited ? most(event->length, PAGE_BYTES) : event->length;
-    meter->bytes += event->coasted;
+    const uint64_t bytes =
+        event->coasted + (event->waited ? most(event->length, PAGE_BYTES) : event->length);
+    meter->bytes += bytes;
     if (hinted)
         return;
+    referee->stride_bytes += bytes;
+    if (event->waited)
+        end_stride(referee, least(event->duration_ns, longest_ns));
     meter->waits += event->waited;
     referee->waits_to_rest = excess(referee->waits_to_rest, event->waited);
     if (meter->waits > WAITS_REMEMBERED ||
@@ -87,7 +104,9 @@ void referee_round_ended(struct referee *referee, const struct plan *plan, uint6
         referee->waits_to_rest = WAITS_REMEMBERED;
         referee->audits++;
     }
-    if (referee->waits_to_rest > 0)
+    if (referee->waits_to_rest > 0) {
         referee->plain = (struct meter){0};
+        referee->longest_stride_bytes = 0;
+    }
     fade(&referee->hinted);
 }

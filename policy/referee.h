@@ -13,6 +13,8 @@ struct meter {
 struct referee {
     struct meter plain;
     struct meter hinted;
+    uint64_t stride_bytes; /* read without hints since the last wait */
+    uint64_t longest_stride_bytes;
     uint64_t rounds;
     uint64_t waits_to_rest;
     uint64_t audit_at_ns;

@@ -2,8 +2,8 @@
  * An index is often in the page cache when its heap is not, so leaves pass by while the shim
  * sleeps. Decoding them would tax every cached lookup. Instead the newest leaf of each index is
  * copied aside, and decoded only on waking. Leaves that follow one another with no other read
- * between them may be a bitmap scan's, which needs them all: those are decoded, on a budget that
- * only a real wait refills.
+ * between them may be a bitmap scan's, which needs them all: those are decoded. All this is on a
+ * budget that only a real wait refills.
  */
 #include "shim/leaves.h"
 
@@ -13,7 +13,7 @@
 #include "shim/region.h"
 #include "shim/vigil.h"
 
-enum { SHELVES = 4, LEAVES_DECODED_ASLEEP = 256, PAGES_PER_READ = 32 };
+enum { SHELVES = 4, PAGES_PER_READ = 32 };
 
 struct shelf {
     bool full;
@@ -26,7 +26,7 @@ struct shelf {
 
 struct library {
     struct lease lease;
-    uint32_t decoded_asleep;
+
     struct shelf shelves[SHELVES];
     uint8_t pages[SHELVES][PG_PAGE_BYTES];
     struct postgres postgres;
@@ -125,6 +125,7 @@ static uint32_t shelf_for(const struct library *library, int32_t fd)
 
 void leaves_set_aside(const struct read_call *call, uint32_t fd_reads)
 {
+    vigil.leaves_asleep++;
     /* Scans read one leaf at a time. Many at once are a vacuum's, or a copy's. */
     if (call->length != PG_PAGE_BYTES)
         return;
@@ -136,13 +137,11 @@ void leaves_set_aside(const struct read_call *call, uint32_t fd_reads)
     struct shelf *shelf = &library->shelves[index];
     const bool unbroken = shelf->full && shelf->fd == call->fd &&
                           fd_reads - shelf->fd_reads == vigil.reads - shelf->thread_reads;
-    const bool kept = unbroken && library->decoded_asleep < LEAVES_DECODED_ASLEEP;
-    if (kept) {
-        library->decoded_asleep++;
+    if (unbroken)
         decode_shelf(library, index, clock_now_ns());
-    }
     memcpy(library->pages[index], page, PG_PAGE_BYTES);
-    *shelf = (struct shelf){true, !kept, call->fd, fd_reads, vigil.reads, (uint64_t)call->offset};
+    *shelf =
+        (struct shelf){true, !unbroken, call->fd, fd_reads, vigil.reads, (uint64_t)call->offset};
     leave(library);
 }
 
@@ -152,7 +151,6 @@ static void catch_up(struct library *library, uint64_t now_ns)
     for (uint32_t i = 0; i < SHELVES; i++)
         if (library->shelves[i].full)
             decode_shelf(library, i, now_ns);
-    library->decoded_asleep = 0;
 }
 
 static void take_leaves(struct library *library, const struct read_call *call,

@@ -97,7 +97,7 @@ void vigil_judge(struct read_event *event, bool unaccounted)
 
 void vigil_account(const struct read_event *event, const struct outcome *outcome)
 {
-    vigil.quiet_reads = 0;
+    vigil.quiet_reads = vigil.leaves_asleep = 0;
     vigil.hinted |= outcome->hint_count > 0;
     /* After a long wait, set the hints' input aside: the next may be for a page that was evicted.
      */

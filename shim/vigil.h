@@ -15,7 +15,8 @@ struct vigil {
     bool overslept; /* it has woken, and the policy does not yet know that it missed reads */
     bool hinted;    /* since input was last looked at */
     uint32_t reads;
-    uint32_t quiet_reads; /* since it was last awake */
+    uint32_t leaves_asleep; /* B-tree leaves kept since it was last awake */
+    uint32_t quiet_reads;   /* since it was last awake */
     uint32_t deaf_until_read;
     uint32_t deafness;
     uint32_t fetches; /* times that input was seen to grow since it woke */
@@ -39,6 +40,13 @@ static inline bool vigil_times_read(void)
         return vigil.quiet_reads <= QUIET_READS;
     vigil.quiet_reads = QUIET_READS;
     return true;
+}
+
+/* A workload that stays in the cache for long is no longer charged for leaves it never needs. */
+static inline bool vigil_wants_leaves(void)
+{
+    enum { MOST_LEAVES_ASLEEP = 256 };
+    return vigil.leaves_asleep < MOST_LEAVES_ASLEEP;
 }
 
 /* Whether a read took longer than copying from the page cache does: some 10 µs, and its size. */

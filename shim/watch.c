@@ -152,7 +152,7 @@ void watch_attend(struct fd_entry *entry, struct read_call *call)
             POKE(entry->holds_index, true);
         const bool has_leaves = watch_may_hold_leaves(call) && leaves_present(call);
         followed = follow(entry, call, has_leaves);
-        if (has_leaves && !vigil.awake && PEEK(entry->kind) <= FD_FILE)
+        if (has_leaves && !vigil.awake && vigil_wants_leaves() && PEEK(entry->kind) <= FD_FILE)
             leaves_set_aside(call, PEEK(entry->reads));
     }
     if (!followed && PEEK(entry->reads) % READS_PER_ROUTINE == 0)

@@ -30,7 +30,8 @@ static inline struct fd_entry *watch_begin(int fd, enum read_style style)
         return entry;
     /* Any read of an index may be a leaf, and an fd's first reads show whether it is one. */
     if (kind <= FD_FILE &&
-        (reads <= RELAY_READS_PER_FD || PEEK(entry->holds_index) || vigil_times_read()))
+        (reads <= RELAY_READS_PER_FD || (PEEK(entry->holds_index) && vigil_wants_leaves()) ||
+         vigil_times_read()))
         return entry;
     if (style == READ_AT_POSITION)
         POKE(entry->position, NO_POSITION);
@@ -72,7 +73,8 @@ static inline __attribute__((always_inline)) void watch_end(struct fd_entry *ent
     vigil.reads++;
     if (UNLIKELY((vigil.awake && !watch_coasts(entry, &call)) ||
                  vigil_is_slow(call.ticks, call.length) || reads % READS_PER_ROUTINE == 0 ||
-                 streams_may_relay(entry) || watch_may_hold_leaves(&call))) {
+                 streams_may_relay(entry) ||
+                 (vigil_wants_leaves() && watch_may_hold_leaves(&call)))) {
         struct read_call escaping = call; /* so that `call` itself can stay in registers */
         watch_attend(entry, &escaping);
     }
