@@ -41,15 +41,16 @@ calls_of() {
     [[ -z $strangers ]] || fail "exported: $strangers"
 }
 
-@test "the library needs only libc, and nothing of its heap" {
+@test "the library needs only libc, and none of its heap, locks, stdio or cancellation points" {
     require readelf nm
     needed=$(readelf -d "$LIBRARY" | sed -n 's/.*(NEEDED).*\[\(.*\)\]/\1/p')
     grep -qx libc.so.6 <<<"$needed"
     # Before glibc 2.34, libc came in several files.
     run -1 grep -vE '^(libc|libdl|libpthread)\.so|^ld-linux' <<<"$needed"
     imported=$(nm -D --undefined-only "$LIBRARY")
-    run -1 grep -wE 'malloc|calloc|realloc|free|abort|pthread_mutex_lock|__tls_get_addr' \
-        <<<"$imported"
+    run -1 grep -wE 'malloc|calloc|realloc|free|strdup|qsort|fnmatch|__tls_get_addr' <<<"$imported"
+    run -1 grep -wE 'abort|__assert_fail|pthread_\w*lock|\w*printf\w*|f?puts|fwrite' <<<"$imported"
+    run -1 grep -wE '(f?open|openat|fcntl)(64)?|dup|\w*sleep|poll|msync' <<<"$imported"
 }
 
 @test "by default fadvise carries the hints, and WILLNEED is the only advice" {

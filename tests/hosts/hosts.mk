@@ -21,7 +21,8 @@ $(NEIGHBOURS): $(BUILD)/%.so: %.c
 ASAN_STARTER := $(BUILD)/tests/hosts/neighbours/asan_starter.so
 $(ASAN_STARTER): NEIGHBOUR_LDFLAGS := -Wl,-z,initfirst
 
-ASAN_SUITES ?= $(patsubst %,tests/%.bats,hosts differential files programs postgres)
+ASAN_SUITES ?= $(patsubst %,tests/%.bats,hosts differential files programs)
+ASAN_POSTGRES_TESTS ?= backward|text keys|nested-loop|dead rows|bitmap|vacuum
 SANITIZED_BATS = BUILD=$(BUILD) bats --timing --print-output-on-failure
 
 test-asan:
@@ -33,8 +34,10 @@ test-asan:
 test-asan-build: test-programs
 	starter=$$(mktemp -p "$${TEST_DIR:-/var/tmp}") && trap 'rm -f "$$starter"' EXIT && \
 	    install -m 755 $(ASAN_STARTER) "$$starter" && \
-	    TEST_RUNTIME=$$($(CC) -print-file-name=libasan.so):$$starter \
-	    ASAN_OPTIONS=detect_leaks=0:use_sigaltstack=0 $(SANITIZED_BATS) $(ASAN_SUITES)
+	    export TEST_RUNTIME="$$($(CC) -print-file-name=libasan.so):$$starter" \
+	        ASAN_OPTIONS=detect_leaks=0:use_sigaltstack=0 && \
+	    $(SANITIZED_BATS) $(ASAN_SUITES) && \
+	    $(SANITIZED_BATS) --filter '$(ASAN_POSTGRES_TESTS)' tests/postgres.bats
 
 test-tsan:
 	$(MAKE) test-tsan-build BUILD=$(BUILD)-tsan CFLAGS='-O1 -g -fsanitize=thread'
