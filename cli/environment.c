@@ -15,11 +15,11 @@ const char *environment_value(char *const *environment, const char *variable)
     return NULL;
 }
 
-const char *environment_nearest_name(const char *unknown)
+const char *environment_nearest_name(const char *typed)
 {
     const char *nearest = settings_table[0].variable;
     for (size_t i = 1; i < SETTING_COUNT; i++)
-        if (text_distance(unknown, settings_table[i].variable) < text_distance(unknown, nearest))
+        if (text_distance(typed, settings_table[i].variable) < text_distance(typed, nearest))
             nearest = settings_table[i].variable;
     return nearest;
 }

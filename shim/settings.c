@@ -77,7 +77,8 @@ static bool parse_state(struct settings *settings, struct span value)
     return true;
 }
 
-#define GLOBS_ACCEPTED "path globs separated by colons, without ~, $ or ./, under 4096 bytes"
+#define GLOBS_ACCEPTED \
+    "path globs separated by colons, without ~, $, ./ or a comment, under 4096 bytes"
 
 const struct setting settings_table[SETTING_COUNT] = {
     [SETTING_MODE] = {"FOREREAD_MODE", "mode", "MODE",
@@ -106,7 +107,8 @@ const struct setting settings_table[SETTING_COUNT] = {
                          "never prefetch these paths (a colon list)", GLOBS_ACCEPTED, "none",
                          parse_exclude},
     [SETTING_STATE] = {"FOREREAD_STATE", "state", "FILE", "keep the shared state in this file",
-                       "a path without a leading ~ or $, under 4096 bytes", "none", parse_state},
+                       "a path without a leading ~ or $ or a comment, under 4096 bytes", "none",
+                       parse_state},
 };
 
 void settings_set_defaults(struct settings *settings)
@@ -124,7 +126,13 @@ bool settings_apply(struct settings *settings, const struct setting *setting, co
     if (!value)
         return true;
     const struct span trimmed = value_trim((struct span){value, strlen(value)});
-    return trimmed.length == 0 || setting->parse(settings, trimmed);
+    const struct span bare = value_without_comment(trimmed);
+    /* In a path, "# " might be a comment or a name, and a wrong guess would go unnoticed. */
+    const bool is_path = setting->parse == parse_include || setting->parse == parse_exclude ||
+                         setting->parse == parse_state;
+    if (is_path && bare.length < trimmed.length && strstr(bare.start + bare.length, "# "))
+        return false;
+    return trimmed.length == 0 || setting->parse(settings, is_path ? trimmed : bare);
 }
 
 struct span settings_unknown_name(const char *entry)

@@ -28,6 +28,14 @@ struct span value_trim(struct span value)
     return value;
 }
 
+struct span value_without_comment(struct span value)
+{
+    for (size_t at = 1; at < value.length; at++)
+        if (value.start[at] == '#' && (value.start[at - 1] == ' ' || value.start[at - 1] == '\t'))
+            return value_trim((struct span){value.start, at});
+    return value;
+}
+
 static struct span next_word(const char **words)
 {
     const struct span word = {*words, strcspn(*words, " ")};

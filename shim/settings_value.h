@@ -6,6 +6,9 @@
 /* Drops the blanks and quotes at both ends. */
 struct span value_trim(struct span value);
 
+/* Drops a " # comment", which systemd and Docker leave in the value. */
+struct span value_without_comment(struct span value);
+
 /* Whether the value is, in any letter case, one of these space-separated lower-case words. */
 bool value_is(struct span value, const char *words);
 

@@ -5,22 +5,6 @@
 load helpers/common
 load helpers/operator
 
-setup_file() {
-    make_operator_scratch
-}
-
-teardown_file() {
-    remove_scratch
-}
-
-setup() {
-    enter_test_directory
-}
-
-teardown() {
-    end_hosts
-}
-
 # mistake STATUS MESSAGE ARGUMENT...
 mistake() {
     run "-$1" --separate-stderr "$FOREREAD" "${@:3}"
@@ -120,7 +104,6 @@ mistake() {
     kill -TERM "$HOST"
     local status=0
     wait "$HOST" || status=$?
-    HOSTS=()
     expect status $status -eq 7
     says "$(cat host.err)" Reads
     [[ -z $(ls runtime) ]]

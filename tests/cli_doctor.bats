@@ -5,22 +5,6 @@
 load helpers/common
 load helpers/operator
 
-setup_file() {
-    make_operator_scratch
-}
-
-teardown_file() {
-    remove_scratch
-}
-
-setup() {
-    enter_test_directory
-}
-
-teardown() {
-    end_hosts
-}
-
 # finds STATUS TEXT ARGUMENT...: and every finding that is not ok is followed by what to do.
 finds() {
     run "-$1" "$FOREREAD" doctor "${@:3}"
@@ -79,9 +63,9 @@ finds() {
 
 @test "it knows the settings of a process that has overwritten its environment" {
     require_root
-    local state
-    for state in "$STATE" ''; do
-        HOST_CODE='$0 = "x" x 100000' start_host LD_PRELOAD="$PRELOAD" FOREREAD_STATE="$state" \
+    local file
+    for file in "$STATE" ''; do
+        HOST_CODE='$0 = "x" x 100000' start_host LD_PRELOAD="$PRELOAD" FOREREAD_STATE="$file" \
             FOREREAD_DEPTH=7 FOREREAD_WINDOW='1536 kb' FOREREAD_EXCLUDE=wal FOREREAD_RAET=1M
         run -1 grep -q FOREREAD "/proc/$HOST/environ"
         finds 1 "has loaded $LIBRARY" --pid "$HOST"

@@ -18,10 +18,6 @@ teardown_file() {
     remove_scratch
 }
 
-setup() {
-    enter_test_directory
-}
-
 teardown() {
     end_hosts
     [[ ! -S $HERE/tmux ]] || terminal kill-server || true
@@ -74,17 +70,17 @@ screen_has() {
 
 @test "used plus wasted bytes agree with the device, when fetching exactly or through gaps" {
     require_slow_disk
-    local blocks before
-    for blocks in 'grep { $_ % 7 == 3 }' 'grep { rand() < 1 / 3 }'; do
-        perl -e "srand 1; print \$_ * $BLOCK, qq( $BLOCK\\n) for $blocks 0 .. $BLOCKS - 1" >plan
+    local choice before
+    for choice in 'grep { $_ % 7 == 3 }' 'grep { rand() < 1 / 3 }'; do
+        perl -e "srand 1; print \$_ * $BLOCK, qq( $BLOCK\\n) for $choice 0 .. $BLOCKS - 1" >plan
         rm -f "$STATE"
         evict "$DATA"
         before=$(device_bytes)
         traced FOREREAD_STATE="$STATE" "$READER" "$DATA" plan
-        near "bytes for $blocks" "$(figure '.totals | .used_bytes + .wasted_bytes')" \
+        near "bytes for $choice" "$(figure '.totals | .used_bytes + .wasted_bytes')" \
             $(($(device_bytes) - before))
-        near "used for $blocks" "$(figure .totals.used_bytes)" $(($(wc -l <plan) * BLOCK))
-        near "hints for $blocks" "$(figure .totals.hints)" "$(count_hints)"
+        near "used for $choice" "$(figure .totals.used_bytes)" $(($(wc -l <plan) * BLOCK))
+        near "hints for $choice" "$(figure .totals.hints)" "$(count_hints)"
     done
 }
 
@@ -119,7 +115,7 @@ screen_has() {
     require promtool
     awkward_file
     "$FOREREAD" stats --prometheus --state state >metrics
-    promtool check metrics <metrics
+    promtool check metrics <./metrics
     grep -Fx "foreread_hints_total{state=\"$STATE\"} $(figure .totals.hints)" metrics
     grep -F $'\\"q\\\\b\\n\\\\x1b[2J\xc3\xa9\\\\xff"} 400' metrics
     expect "repeated series" "$(grep -v '^#' metrics | sed 's/ [^ ]*$//' | sort | uniq -d)" = ''

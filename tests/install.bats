@@ -17,10 +17,6 @@ setup_file() {
     git -C "$SCRATCH/origin" -c user.name=test -c user.email=test@localhost commit --quiet -m test
 }
 
-teardown_file() {
-    remove_scratch
-}
-
 setup() {
     enter_test_directory
     unset BUILD CFLAGS MAKEFLAGS MAKELEVEL MFLAGS

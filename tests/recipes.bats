@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # The recipes of examples/deploy, followed on real servers.
+# shellcheck disable=SC2030,SC2031 # each test sets its own paths
 
 load helpers/common
 load helpers/postgres
@@ -9,10 +10,6 @@ setup_file() {
     make_operator_scratch
     cp -r "$ROOT/examples/deploy" "$SCRATCH"
     chmod -R a+rX "$SCRATCH/deploy"
-}
-
-teardown_file() {
-    remove_scratch
 }
 
 setup() {
@@ -25,7 +22,7 @@ setup() {
 }
 
 teardown() {
-    [[ -z ${TRACER:-} ]] || kill "$TRACER" 2>/dev/null || true
+    [[ -z ${STRACE_JOB:-} ]] || kill "$STRACE_JOB" 2>/dev/null || true
     [[ ! -f ${PGDATA:-}/postmaster.pid || $PGDATA != "$HERE"/* ]] ||
         as_server_user "$PG_BINDIR/pg_ctl" --silent --mode=immediate stop
 }
@@ -47,12 +44,12 @@ ask() {
 cold_index_scan() {
     evict "$PGDATA/base"
     strace -q -y -e trace=/fadvise -o "$TRACE" -p "$BACKEND" 3>&- &
-    TRACER=$!
-    eventually grep -q "^TracerPid:.$TRACER" "/proc/$BACKEND/status"
+    STRACE_JOB=$!
+    eventually grep -q "^TracerPid:.$STRACE_JOB" "/proc/$BACKEND/status"
     expect rows "$(ask "SELECT count(id) FROM $1 WHERE shuffled <= 1500;")" -eq 1500
-    kill "$TRACER"
-    wait "$TRACER" || true
-    TRACER=
+    kill "$STRACE_JOB"
+    wait "$STRACE_JOB" || true
+    STRACE_JOB=
 }
 
 @test "a Debian cluster: doctor confirms it, stats counts an index scan, and off stops a backend" {

@@ -5,18 +5,6 @@
 load helpers/common
 load helpers/operator
 
-setup_file() {
-    make_operator_scratch
-}
-
-teardown_file() {
-    remove_scratch
-}
-
-setup() {
-    enter_test_directory
-}
-
 # means NAME JSON VALUE...: the library takes each value silently, and as this.
 means() {
     local name=$1 wanted=$2 value
@@ -53,8 +41,9 @@ refused() {
     means window 1572864 1.5M 1.50MB
     means rate 104857600 100M 100MB/s '100 MiB / s' '100 mb/sec'
     means rate null 0 none Off ''
-    means depth 10 10 010 ' 10 '
+    means depth 10 10 010 ' 10 ' '10 # for the old disks'
     means depth 1000 1000
+    means include '"/disk #2"' '/disk #2'
     means overread 4 4 4x
     means exclude '"/a b:/c"' '/a b:/c' ' "/a b" : /c ' $'/a b::/c:\r' '//a b:/c'
 }
@@ -67,7 +56,7 @@ refused() {
     refused WINDOW 16 8Q M 1,5M 1.024M 2G -8M '8M 8M' 17179869184G
     refused OVERREAD 0 x
     refused RATE 100 100Mbps fast
-    refused INCLUDE '~/data' '$PGDATA/base' ./data /a,/b
+    refused INCLUDE '~/data' '$PGDATA/base' ./data /a,/b 'pg_wal # not the WAL'
     refused STATE '~/state'
 }
 

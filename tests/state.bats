@@ -1,23 +1,12 @@
 #!/usr/bin/env bats
 # The state file: its making, its slots, its format, and files that must be refused.
 # shellcheck disable=SC2016,SC2154 # perl expands these; bats sets stderr
+# shellcheck disable=SC2030,SC2031 # each test sets its own paths
 
 load helpers/common
 load helpers/operator
 
 STATE_BYTES=4784128
-
-setup_file() {
-    make_operator_scratch
-}
-
-teardown_file() {
-    remove_scratch
-}
-
-setup() {
-    enter_test_directory
-}
 
 teardown() {
     end_hosts

@@ -24,6 +24,23 @@ enter_test_directory() {
     cd "$HERE" || return
 }
 
+# A suite that needs more defines its own.
+setup_file() {
+    make_operator_scratch
+}
+
+teardown_file() {
+    remove_scratch
+}
+
+setup() {
+    enter_test_directory
+}
+
+teardown() {
+    end_hosts
+}
+
 # scan [NAME=VALUE...]: a cold, traced stride over $DATA, whose answer must be right.
 scan() {
     evict "$DATA" || return
@@ -59,6 +76,7 @@ start_host() {
 end_hosts() {
     local host
     for host in "${HOSTS[@]}"; do
+        jobs -p | grep -qx "$host" || continue
         kill -KILL "$host" 2>/dev/null || true
         wait "$host" 2>/dev/null || true
     done
