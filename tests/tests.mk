@@ -22,7 +22,7 @@ OPTIONAL_PACKAGES := python3-matplotlib prometheus debhelper lintian fakeroot ma
 
 test:
 	@scripts/need-packages $(TEST_PACKAGES)
-	@$(MAKE) --silent -j$$(nproc) test-programs $(UNIT_TESTS) $(FUZZERS)
+	-@$(MAKE) --silent --keep-going -j$$(nproc) test-programs $(UNIT_TESTS) $(FUZZERS)
 	+@scripts/run-steps 'make -s test-unit' 'make -s test-fuzz' 'make -s test-suites'
 
 lint:
