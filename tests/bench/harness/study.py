@@ -4,7 +4,7 @@ import argparse
 import importlib.util
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -30,7 +30,10 @@ def with_io_method(method: str) -> str:
 
 @dataclass(frozen=True)
 class Point:
-    """A row of a study's CSV file: one series at one `x` of one test."""
+    """A row of a study's CSV file: one series at one `x` of one test.
+
+    `cost` is, for a setting with the shim, its time over that setting's without, run by run.
+    """
 
     test: str
     x: float
@@ -41,6 +44,8 @@ class Point:
     device_bytes: int
     runs: int
     note: str = ""
+    cost: float | None = None
+    low_cost: float | None = None
 
 
 def points(test: str, x: float, results: Mapping[str, Runs], note: str = "") -> list[Point]:
@@ -49,9 +54,18 @@ def points(test: str, x: float, results: Mapping[str, Runs], note: str = "") -> 
              if name not in readers.ORACLES}
     if len(named) < len(results):
         named[ORACLE] = readers.fastest(results)
-    spreads = {name: Spread.of(runs.times) for name, runs in named.items()}
-    return [Point(test, x, name, spreads[name].median, spreads[name].low, spreads[name].high,
-                  runs.device_bytes, len(runs.samples), note) for name, runs in named.items()]
+
+    def point(name: str, runs: Runs) -> Point:
+        time = Spread.of(runs.times)
+        alone = Point(test, x, name, time.median, time.low, time.high, runs.device_bytes,
+                      len(runs.samples), note)
+        setting = name.removesuffix(f" + {SHIM}")
+        if setting == name or setting not in named:
+            return alone
+        cost = runs.over(named[setting])
+        return replace(alone, cost=cost.median, low_cost=cost.low)
+
+    return [point(name, runs) for name, runs in named.items()]
 
 
 def show(title: str, found: Sequence[Point]) -> None:

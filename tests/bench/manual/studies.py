@@ -92,8 +92,8 @@ def plageman(sources: Sources) -> str:
     def cost(cache: str) -> list[str]:
         ratios = [check.ratio for check in checks
                   if check.cache == cache and check.series.startswith(f"{check.versus} +")]
-        return [cache, str(len(ratios)), *(f"{pick(ratios):.3f}"
-                                           for pick in (min, statistics.median, max))]
+        summary = min(ratios), statistics.median(ratios), max(ratios)
+        return [cache, str(len(ratios)), *(f"{ratio:.3f}" for ratio in summary)]
 
     return paragraphs(
         table(["Uncached, ms", "Matches", "Planner's choice", *columns],
