@@ -1,8 +1,5 @@
-#include <errno.h>
-#include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "cli/child.h"
@@ -74,20 +71,6 @@ static void make_state_absolute(struct settings *settings)
     free(directory);
 }
 
-/* A file of root's in a server's directory would switch the library off at the server's start. */
-static void refuse_to_squat(const char *path)
-{
-    struct stat status;
-    if (geteuid() != 0 || lstat(path, &status) == 0)
-        return;
-    char *copy = allocated(strdup(path));
-    if (stat(dirname(copy), &status) == 0 && status.st_uid != 0)
-        fail("state file %s: user %u owns the directory but could not open a file of root's; "
-             "run this as that user",
-             path, status.st_uid);
-    free(copy);
-}
-
 static void check_state(const struct settings *settings)
 {
     const char *cause;
@@ -117,7 +100,6 @@ int run_command(int argc, char **argv)
         settings_apply(&settings, &settings_table[i], getenv(settings_table[i].variable));
     if (settings.state[0]) {
         make_state_absolute(&settings);
-        refuse_to_squat(settings.state);
         if (request.given[SETTING_STATE])
             check_state(&settings);
     }

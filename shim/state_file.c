@@ -163,8 +163,32 @@ static const char *prepare(int fd, enum state_access access)
     return error ? explain(error) : NULL;
 }
 
+/*
+ * A launcher such as runuser or gosu loads the library as root. A file that it left in the server's
+ * directory would keep the library off in the server.
+ */
+static bool would_squat(const char *path)
+{
+    struct stat status;
+    if (geteuid() != 0 ||
+        syscall(SYS_newfstatat, AT_FDCWD, path, &status, AT_SYMLINK_NOFOLLOW) == 0)
+        return false;
+    char directory[SETTING_TEXT_BYTES];
+    const char *slash = strrchr(path, '/');
+    const size_t length = slash ? (size_t)(slash + 1 - path) : 0;
+    if (length + sizeof "." > sizeof directory)
+        return false;
+    memcpy(mempcpy(directory, path, length), ".", sizeof ".");
+    return syscall(SYS_newfstatat, AT_FDCWD, directory, &status, 0) == 0 && status.st_uid != 0 &&
+           !(status.st_mode & S_IWOTH);
+}
+
 int state_file_open(const char *path, enum state_access access, const char **cause)
 {
+    if (access == STATE_AS_HOST && would_squat(path)) {
+        *cause = "root does not make it in another user's directory (run this as that user)";
+        return -1;
+    }
     const int flags = O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY |
                       (access == STATE_TO_READ ? O_RDONLY : O_RDWR) |
                       (access == STATE_AS_HOST ? O_CREAT : 0);

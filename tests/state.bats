@@ -77,6 +77,15 @@ is_refused() {
     is_refused "another user"
 }
 
+@test "a launcher that starts as root leaves the file to the directory's owner" {
+    require_root
+    chown nobody .
+    run -0 shimmed FOREREAD_STATE="$STATE" "${AS_NOBODY[@]}" true
+    expect lines "${#lines[@]}" -eq 1
+    expect owner "$(stat -c %U "$STATE")" = nobody
+    figure '.totals.processes == 1'
+}
+
 @test "a file that others can write is refused" {
     attach
     chmod 666 "$STATE"
