@@ -138,6 +138,12 @@ calls_of() {
     done
 }
 
+@test "seccomp: a call of the shim's own that fails leaves errno alone" {
+    for call in fadvise64 getrusage fstat fstatfs fcntl lseek readlinkat; do
+        gains harsh_filter prctl allow deny $call
+    done
+}
+
 @test "seccomp: a filter kills or traps for one of the shim's calls" {
     for call in fadvise64 getrusage fstat fstatfs fcntl lseek readlinkat; do
         gains harsh_filter prctl allow kill $call
