@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-from cases.case import Bar, Case, Result, scaled
+from cases.case import NO_HARM_LOCAL, Bar, Case, Result, scaled
 from harness import cache, readers, tables
 from harness.commands import Shim
 from harness.disks import LOCAL
@@ -141,6 +141,7 @@ def cases() -> Iterator[Case]:
         ("cloud", "parallel-bitmap-thin", Scan(parallel(THIN_BITMAP)), NO_HARM),
         ("cloud", "parallel-bitmap-dense", Scan(parallel(ranged("bitmapscan", 128))), NO_HARM),
         (LOCAL, "index-scan", Scan(ranged("indexscan", 128)), Bar(0.67, 1.2)),
+        (LOCAL, "bitmap-mid", Scan(ranged("bitmapscan", 256)), Bar(NO_HARM_LOCAL.most)),
         (LOCAL, "bitmap-dense", Scan(DENSE_BITMAP, 16), Bar(1.0, 1.2)),
     ]:
         yield Case(f"postgres/{disk}/{name}", partial(scan.measure, disk, bar))
