@@ -2,6 +2,7 @@
  * Drives the whole policy with arbitrary reads and leaves. Between reads it scribbles over the
  * stream set and the device record, as any process that shares them might.
  */
+#include <stddef.h>
 #include <stdlib.h>
 
 #include "policy/postgres.h"
