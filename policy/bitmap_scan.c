@@ -34,6 +34,7 @@ enum {
     BLOCKS_PER_PROOF = 4,
     UNBROKEN_BLOCKS = 1024,
     DENSE_GAP = 8,
+    FEW_ROWS_PASSED = 8,
     SCATTERED_CHAINS = 8,
     DIVERSE_LEAF_BLOCKS = 16,
 };
@@ -84,6 +85,10 @@ static enum standing standing_of(const struct row_queue *queue, queued_row row)
 static bool is_expected(const struct bitmap_scan *scan, enum standing standing)
 {
     const struct record *record = &scan->records[standing], *prior = &priors[standing];
+    /* In a clustered table, rows are uncharted when offered but never when passed. */
+    if (standing == UNCHARTED && record->passed < FEW_ROWS_PASSED &&
+        2 * scan->all.read > scan->all.passed)
+        return true;
     return 4 * (record->read + prior->read) > record->passed + prior->passed;
 }
 
@@ -133,6 +138,7 @@ static void judge_rows(struct bitmap_scan *scan, uint32_t end)
             proof |= read;
         }
         note(&scan->records[standing], read);
+        note(&scan->all, read);
     }
     for (uint32_t place = queue->taken; place != end; place++)
         score(queue, row_queue_at(queue, place),
@@ -184,7 +190,7 @@ static void begin(struct bitmap_scan *scan)
     scan->begun = true;
     scan->route++;
     memset(scan->records, 0, sizeof scan->records);
-    scan->expected = (struct record){0};
+    scan->expected = scan->all = (struct record){0};
     scan->runs = scan->run_blocks = scan->gap_blocks = 0;
 }
 
@@ -209,6 +215,11 @@ bool bitmap_scan_follow(struct bitmap_scan *scan, uint64_t family, uint32_t bloc
     scan->first_block = block;
     scan->end_block = block + count;
     return true;
+}
+
+bool bitmap_scan_is_dense(const struct bitmap_scan *scan)
+{
+    return scan->gap_blocks < DENSE_GAP * scan->run_blocks;
 }
 
 bool bitmap_scan_is_lookups(const struct bitmap_scan *scan)
@@ -261,17 +272,19 @@ bool predict_bitmap_scan(const struct clues *clues, struct prediction *predictio
     const struct index_watch *watch = clues->index;
     if (!watch || watch->verdict != READ_IN_BLOCK_ORDER)
         return false;
-    /* One leaf in heap order may as well be an index scan's, which offsets see beyond. */
-    if (watch->bitmap.queue.leaves == 1 && watch->scan.mapped && watch->scan.in_heap_order)
+    /* One leaf in heap order may as well be an index scan's, which offsets see beyond. But
+     * an index scan gives no hints of its own. */
+    if (watch->bitmap.queue.leaves == 1 && !clues->event->host_hints && watch->scan.mapped &&
+        watch->scan.in_heap_order)
         return false;
     const struct bitmap_scan *scan = &watch->bitmap;
     const uint64_t density = scale(scan->expected.read + 1, CERTAIN, scan->expected.passed + 1);
     const uint64_t extent_blocks_16ths = scale(scan->run_blocks, 16, scan->runs + 1);
     /* Offsets do better with an unbroken range, or with a dense scan of which rows were dropped. */
-    const bool dense = scan->gap_blocks < DENSE_GAP * scan->run_blocks;
-    if (scan->steps < 3 || scan->proofs == 0 || bitmap_scan_is_lookups(scan) ||
+
+    if (scan->steps < 2 || scan->proofs == 0 || bitmap_scan_is_lookups(scan) ||
         density < CERTAIN / 4 || extent_blocks_16ths / 16 > UNBROKEN_BLOCKS ||
-        (dense && scan->queue.overflowed))
+        (bitmap_scan_is_dense(scan) && scan->queue.overflowed))
         return false;
     *prediction = (struct prediction){
         .pattern = PATTERN_BITMAP_SCAN,

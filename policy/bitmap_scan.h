@@ -31,6 +31,7 @@ struct bitmap_scan {
 
     struct record records[STANDINGS];
     struct record expected;
+    struct record all;
     uint64_t runs, run_blocks, gap_blocks; /* of late */
     struct row_queue queue;
 };
@@ -39,6 +40,9 @@ void bitmap_scan_clear(struct bitmap_scan *scan);
 
 /* Takes a heap read of `count` blocks. Returns whether the gathered rows list it. */
 bool bitmap_scan_follow(struct bitmap_scan *scan, uint64_t family, uint32_t block, uint32_t count);
+
+/* Whether the reads lie close enough together for offsets to foretell them too. */
+bool bitmap_scan_is_dense(const struct bitmap_scan *scan);
 
 /* Whether the scan wants about one row from each of many leaves, which cannot be told apart. */
 bool bitmap_scan_is_lookups(const struct bitmap_scan *scan);

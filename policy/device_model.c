@@ -7,6 +7,7 @@
 /* Until a device has been measured, it is taken for a SATA link with a full command queue. */
 #define ASSUMED_BYTES_PER_SECOND UINT64_C(500000000)
 #define ASSUMED_PARALLELISM 32
+#define ASSUMED_MOST_REQUESTS 100000 /* a second: about what one thread can submit */
 /* Below this, exact hints would never be tried again. If they do lose, the referee stops them. */
 #define LEAST_PARALLELISM 2
 #define ASSUMED_LATENCY_NS (100 * MICROSECOND)
@@ -57,8 +58,9 @@ struct device_estimate device_estimate(const struct device *device, uint64_t now
     return (struct device_estimate){
         .latency_ns = latency_ns,
         .bytes_per_second = bytes ? bytes : ASSUMED_BYTES_PER_SECOND,
-        .requests_per_second = requests ? most(requests, LEAST_PARALLELISM * SECOND / latency_ns)
-                                        : ASSUMED_PARALLELISM * SECOND / latency_ns,
+        .requests_per_second =
+            requests ? most(requests, LEAST_PARALLELISM * SECOND / latency_ns)
+                     : least(ASSUMED_PARALLELISM * SECOND / latency_ns, ASSUMED_MOST_REQUESTS),
         .patience_ns = patient ? least(get(&device->patience_ns), 8 * latency_ns) : 0,
     };
 }

@@ -21,6 +21,8 @@
 enum {
     CHUNKS_IN_WINDOW = 6,
     MOST_EXTENTS_PER_READ = 512,
+    EMPTY_EXTENT_WEIGHT = 32, /* it stands for a search that found nothing */
+    MISSES_TO_RECONSIDER = 6,
     MOST_CAUTION = 256,
     /* A request this many times older than it should get has long since arrived. */
     STALE_AFTER_TARGETS = 3,
@@ -89,6 +91,7 @@ static bool next_request(struct step *step, uint64_t most_bytes, struct extent *
         if (!next_extent(step, *cursor, &extent))
             return false;
         *cursor = most(*cursor, extent.from);
+        step->extents_seen += extent.to == extent.from ? EMPTY_EXTENT_WEIGHT : 0;
     } while (extent.to <= *cursor);
 
     const uint64_t limit = *cursor + most_bytes;
@@ -223,6 +226,17 @@ static void learn_from_wait(struct step *step, const struct read_event *event,
     }
 }
 
+/* When the reader keeps waiting behind the cursor, the predictor may know better by now. */
+static void reconsider(struct course *course, const struct read_event *event,
+                       const struct arrival *arrival)
+{
+    course->misses = arrival->foreseen ? 0 : course->misses + event->waited;
+    if (course->misses >= (course->ledger.count > 0 ? MISSES_TO_RECONSIDER : 1)) {
+        course->cursor = course->misses = 0;
+        ledger_clear(&course->ledger);
+    }
+}
+
 static void settle(struct step *step, const struct read_event *event)
 {
     struct course *course = step->course;
@@ -233,9 +247,8 @@ static void settle(struct step *step, const struct read_event *event)
     if (step->governor->observing) {
         if (arrival.foreseen && event->waited)
             counts[COUNT_SAVABLE_NS] +=
-                excess(event->duration_ns,
-                       scale(event->duration_ns, step->plan.cost,
-                             scale(course->referee.plain.ns, MIB, course->referee.plain.bytes)));
+                excess(event->duration_ns, scale(event->duration_ns, step->plan.cost,
+                                                 referee_waiting(&course->referee)));
         return;
     }
     step->outcome->foreseen = arrival.foreseen;
@@ -247,6 +260,7 @@ static void settle(struct step *step, const struct read_event *event)
     const struct pace_view view = view_of(step);
     if (pace_advance(&course->pace, &view, &arrival, course->ledger.reached.issued_ns))
         referee_round_ended(&course->referee, &step->plan, step->now_ns);
+    reconsider(course, event, &arrival);
 }
 
 static void learn_caution(const struct course *course, struct caution *caution)
@@ -265,6 +279,7 @@ static void leave_route(struct course *course, struct caution *caution)
 {
     learn_caution(course, caution);
     course->route = course->cursor = course->reached_bytes = 0;
+    course->misses = 0;
     course->tactic = TACTIC_NOTHING;
     course->held_by_caution = false;
     ledger_clear(&course->ledger);

@@ -10,6 +10,7 @@ struct course {
     uint64_t route;
     uint64_t cursor; /* the route is dealt with up to this rank */
     uint64_t reached_bytes;
+    uint32_t misses; /* reads in a row that waited for a page that was not hinted */
     uint32_t tactic;
     bool held_by_caution;
     struct referee referee;

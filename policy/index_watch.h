@@ -13,8 +13,9 @@ struct index_watch {
     uint64_t at_ns;
     int32_t index_fd;
     int32_t heap_fd;
-    uint32_t strangers; /* reads in a row that were none of its business */
-    bool heap_was_read; /* since the newest leaf */
+    uint32_t strangers;  /* reads in a row that were none of its business */
+    uint32_t idle_reads; /* in a row, for which nothing was fetched */
+    bool heap_was_read;  /* since the newest leaf */
     bool sibling_hinted;
     enum heap_verdict verdict; /* on the last heap read */
     const struct recent_blocks *recent;

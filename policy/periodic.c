@@ -16,6 +16,7 @@
 enum {
     ONE = 256, /* periods are kept in 256ths of a byte */
     LONGEST_HOLE = 8,
+    LONG_PERIOD_BLOCKS = 16,
     CONVINCING_STEPS = 12,
     STEPS_TO_FIND_PERIOD = 8,
     LEAST_DENSITY = CERTAIN * 3 / 8,
@@ -39,6 +40,11 @@ static uint64_t runs_known(const struct stream *stream)
     return least(stream->run_count, STREAM_RUNS);
 }
 
+static uint64_t block_of(const struct stream *stream)
+{
+    return most(stream->end - stream->offset, PAGE_BYTES);
+}
+
 static uint64_t entry_rank(const struct stream *stream, uint64_t age)
 {
     return stream_rank(stream, stream_run(stream, age)->entry);
@@ -53,9 +59,9 @@ static uint64_t step_at(const struct stream *stream, uint64_t age, uint32_t lane
 static void fit_period(const struct stream *stream, uint32_t lanes, uint64_t period,
                        struct fit *fit)
 {
-    const uint64_t block = most(stream->end - stream->offset, PAGE_BYTES);
+    const uint64_t block = block_of(stream);
     /* With a short period, any slack would let anything fit. */
-    const uint64_t slack = period / 16 >= block ? 2 * block : 0;
+    const uint64_t slack = period / LONG_PERIOD_BLOCKS >= block ? 2 * block : 0;
     const uint64_t known = runs_known(stream);
     fit->lanes = lanes;
     fit->steps = fit->periods = fit->bytes = fit->jitter = 0;
@@ -85,8 +91,11 @@ static bool convincing(const struct stream *stream, const struct fit *fit)
     const bool flawless = fit->jitter == 0 && fit->periods == fit->steps;
     const uint64_t fewest = (flawless ? 2 : 3) * (uint64_t)fit->lanes - (fit->lanes > 1);
     const uint64_t explained = fit->steps + fit->lanes;
+    const bool long_steps =
+        quotient(fit->bytes, fit->steps) / LONG_PERIOD_BLOCKS >= block_of(stream);
     return fit->steps >= fewest &&
-           (fit->steps >= CONVINCING_STEPS || 3 * explained >= 2 * runs_known(stream));
+           (fit->steps >= CONVINCING_STEPS || (flawless && long_steps && fit->steps > fewest) ||
+            3 * explained >= 2 * runs_known(stream));
 }
 
 struct overlay {

@@ -11,6 +11,7 @@ enum {
     /* From here on, a scan in index order is not also tried as a bitmap scan. */
     CLEARLY_ORDERED_STEPS = 256,
     PAIRED_STEPS = 3,
+    IDLE_READS = 256,
 };
 
 static bool is_paired(const struct index_watch *watch)
@@ -120,7 +121,7 @@ struct index_watch *postgres_leaf(struct postgres *postgres, const struct leaf_r
     keep_leaf(&watch->leaf, &postgres->decoded);
     watch->tick = ++postgres->tick;
     watch->at_ns = read->now_ns;
-    watch->strangers = 0;
+    watch->strangers = watch->idle_reads = 0;
     watch->heap_was_read = watch->sibling_hinted = false;
     index_scan_next_leaf(&watch->scan, &watch->leaf, sibling);
     make_room(postgres, watch);
@@ -184,6 +185,11 @@ static void offer(struct postgres *postgres, struct index_watch *watch,
                   outcome);
     if (predicted && watch->verdict == READ_IN_INDEX_ORDER)
         hint_sibling(watch, governor, event->now_ns, outcome);
+    /* Following every row costs more than it brings where the kernel keeps up. */
+    watch->idle_reads = watch->course.tactic == TACTIC_NOTHING ? watch->idle_reads + 1 : 0;
+    if (watch->idle_reads > IDLE_READS && watch->bitmap.begun &&
+        bitmap_scan_is_dense(&watch->bitmap) && !bitmap_scan_is_lookups(&watch->bitmap))
+        forget_rows(postgres, watch);
     if (postgres->lodger == watch && bitmap_scan_done(&watch->bitmap, watch->course.cursor)) {
         row_queue_shrink(&watch->bitmap.queue);
         postgres->lodger = 0;
@@ -191,7 +197,7 @@ static void offer(struct postgres *postgres, struct index_watch *watch,
     /* The blocks of point lookups can fall into a pattern by chance, and it ends without warning.
      */
     outcome->claimed =
-        (predicted && (watch->course.tactic != TACTIC_NOTHING || outcome->foreseen)) ||
+        (predicted && (watch->course.ledger.count > 0 || outcome->foreseen)) ||
         (watch->verdict == READ_IN_BLOCK_ORDER && bitmap_scan_is_lookups(&watch->bitmap));
 }
 

@@ -20,6 +20,8 @@ enum {
 
 #define BYTES_REMEMBERED (32 * MIB)
 #define GROWING_READAHEAD (64 * KIB)
+/* On a fast device the kernel's readahead is hard to beat, and a long look at it costs little. */
+#define WATCH_NS (3 * MILLISECOND)
 
 static uint64_t cost_of(const struct meter *meter)
 {
@@ -28,7 +30,7 @@ static uint64_t cost_of(const struct meter *meter)
 
 static void fade(struct meter *meter)
 {
-    *meter = (struct meter){meter->ns / 2, meter->bytes / 2, meter->waits / 2};
+    *meter = (struct meter){meter->ns / 2, meter->bytes / 2, meter->waits / 2, meter->wait_ns / 2};
 }
 
 /* While the reader gets farther on each wait, the kernel's readahead is growing: start afresh. */
@@ -36,11 +38,13 @@ static void end_stride(struct referee *referee, uint64_t wait_ns)
 {
     const uint64_t bytes = referee->stride_bytes;
     if (bytes >= GROWING_READAHEAD && bytes / 3 > referee->longest_stride_bytes / 2) {
-        referee->plain =
-            (struct meter){wait_ns, bytes, least(referee->plain.waits, WAITS_TO_JUDGE_KERNEL - 3)};
+        referee->plain = (struct meter){wait_ns, bytes,
+                                        least(referee->plain.waits, WAITS_TO_JUDGE_KERNEL - 3), 0};
         referee->longest_stride_bytes = bytes;
     }
     referee->stride_bytes = 0;
+    referee->watched_ns += wait_ns;
+    referee->plain.wait_ns += wait_ns;
 }
 
 void referee_time_read(struct referee *referee, const struct read_event *event, bool hinted,
@@ -65,16 +69,28 @@ void referee_time_read(struct referee *referee, const struct read_event *event, 
         fade(meter);
 }
 
+uint64_t referee_waiting(const struct referee *referee)
+{
+    return scale(referee->plain.wait_ns, MIB, referee->plain.bytes);
+}
+
+static bool has_seen_enough(const struct referee *referee, const struct plan *plan)
+{
+    if (plan->tactic == TACTIC_EXACT && !plan->kernel_may_help)
+        return referee->plain.waits >= WAITS_TO_JUDGE;
+    return referee->watched_ns >= WATCH_NS &&
+           referee->plain.waits >= (plan->foretold ? WAITS_TO_JUDGE : WAITS_TO_JUDGE_KERNEL);
+}
+
 enum restraint referee_rule(const struct referee *referee, const struct plan *plan, uint64_t scans,
                             bool hinting)
 {
     if (referee->waits_to_rest > 0)
         return RESTRAINT_NO_GAIN;
-    const bool guessing = plan->tactic == TACTIC_THROUGH || plan->kernel_may_help;
-    if (referee->plain.waits < (guessing ? WAITS_TO_JUDGE_KERNEL : WAITS_TO_JUDGE))
+    if (!has_seen_enough(referee, plan))
         return referee->plain.waits ? RESTRAINT_UNPROVEN : RESTRAINT_CACHED;
 
-    const uint64_t affordable = scale(cost_of(&referee->plain), hinting ? 7 : 6, 8);
+    const uint64_t affordable = scale(referee_waiting(referee), hinting ? 7 : 6, 8);
     if (plan->cost > affordable)
         return RESTRAINT_NO_GAIN;
     /* A plan that adds to the device's work is judged as if every scan followed it. */
@@ -106,7 +122,7 @@ void referee_round_ended(struct referee *referee, const struct plan *plan, uint6
     }
     if (referee->waits_to_rest > 0) {
         referee->plain = (struct meter){0};
-        referee->longest_stride_bytes = 0;
+        referee->longest_stride_bytes = referee->watched_ns = 0;
     }
     fade(&referee->hinted);
 }

@@ -8,6 +8,7 @@ struct meter {
     uint64_t ns;
     uint64_t bytes;
     uint64_t waits;
+    uint64_t wait_ns; /* the only part that hints can save */
 };
 
 struct referee {
@@ -15,6 +16,7 @@ struct referee {
     struct meter hinted;
     uint64_t stride_bytes; /* read without hints since the last wait */
     uint64_t longest_stride_bytes;
+    uint64_t watched_ns; /* waiting seen without hints */
     uint64_t rounds;
     uint64_t waits_to_rest;
     uint64_t audit_at_ns;
@@ -24,6 +26,9 @@ struct referee {
 
 void referee_time_read(struct referee *referee, const struct read_event *event, bool hinted,
                        uint64_t latency_ns);
+
+/* What the scan waits without hints, in the unit of a plan's cost. */
+uint64_t referee_waiting(const struct referee *referee);
 
 /* Whether to follow the plan, when `scans` share the device. RESTRAINT_NONE says yes. */
 enum restraint referee_rule(const struct referee *referee, const struct plan *plan, uint64_t scans,

@@ -45,14 +45,6 @@ static uint32_t nearest(const struct stream_set *set, const struct read_event *e
     return best;
 }
 
-/* Makes the lone read in `lone` the next of the stream in `slot`. */
-static uint32_t splice(struct stream_set *set, uint32_t slot, uint32_t lone)
-{
-    stream_add(&set->streams[slot], set->streams[lone].offset, set->streams[lone].end);
-    set->uses[lone].tick = 0;
-    return slot;
-}
-
 static bool is_lone(const struct stream_set *set, uint32_t slot, uint64_t file)
 {
     return holds(set, slot, file) && set->streams[slot].reads == 1;
@@ -70,26 +62,13 @@ static uint32_t follow_leap(struct stream_set *set, uint32_t lone, const struct 
         if (holds(set, slot, event->file) && set->uses[slot].tick + 1 == set->uses[lone].tick &&
             stream->reads > 1 &&
             stream_gap(stream, landing->offset, landing->end) <= 4 * FARTHEST_LEAP &&
-            (stream->direction < 0 || event->offset > landing->offset))
-            return splice(set, slot, lone);
+            (stream->direction < 0 || event->offset > landing->offset)) {
+            stream_add(&set->streams[slot], landing->offset, landing->end);
+            set->uses[lone].tick = 0;
+            return slot;
+        }
     }
     return lone;
-}
-
-/* Finds two lone reads that make one constant step with this one, however long. */
-static uint32_t follow_long_step(struct stream_set *set, const struct read_event *event)
-{
-    for (uint32_t second = 0; second < SET_STREAMS; second++) {
-        if (!is_lone(set, second, event->file))
-            continue;
-        const uint64_t expected = 2 * set->streams[second].offset - event->offset;
-        for (uint32_t first = 0; first < SET_STREAMS; first++)
-            if (is_lone(set, first, event->file) &&
-                set->uses[first].tick < set->uses[second].tick &&
-                distance(set->streams[first].offset, expected) <= PAGE_BYTES)
-                return splice(set, first, second);
-    }
-    return NONE;
 }
 
 static uint32_t least_wanted(const struct stream_set *set)
@@ -110,14 +89,41 @@ static uint32_t least_wanted(const struct stream_set *set)
     return victim;
 }
 
+/*
+ * Starts a stream in `slot`, with two lone reads before this one if the three make one constant
+ * step, however long. Those keep their own streams too: they may be the starts of parallel scans.
+ */
+static void start_stream(struct stream_set *set, uint32_t slot, const struct read_event *event)
+{
+    struct stream *stream = &set->streams[slot];
+    const uint64_t end = event->offset + event->length;
+    set->uses[slot].tick = 0;
+    for (uint32_t second = 0; second < SET_STREAMS; second++) {
+        if (!is_lone(set, second, event->file))
+            continue;
+        const struct stream *middle = &set->streams[second];
+        const uint64_t expected = 2 * middle->offset - event->offset;
+        for (uint32_t first = 0; first < SET_STREAMS; first++) {
+            const struct stream *earliest = &set->streams[first];
+            if (distance(earliest->offset, expected) <= PAGE_BYTES &&
+                is_lone(set, first, event->file) &&
+                set->uses[first].tick < set->uses[second].tick) {
+                stream_start(stream, event->file, earliest->offset, earliest->end);
+                stream_add(stream, middle->offset, middle->end);
+                stream_add(stream, event->offset, end);
+                return;
+            }
+        }
+    }
+    stream_start(stream, event->file, event->offset, end);
+}
+
 bool stream_set_read(struct stream_set *set, const struct governor *governor,
                      const struct read_event *event, struct outcome *outcome)
 {
     const uint64_t end = event->offset + event->length;
     uint32_t slot = nearest(set, event);
-    if (slot == NONE)
-        slot = follow_long_step(set, event);
-    else if (set->streams[slot].reads == 1)
+    if (slot != NONE && set->streams[slot].reads == 1)
         slot = follow_leap(set, slot, event);
 
     bool had_room = true;
@@ -127,7 +133,7 @@ bool stream_set_read(struct stream_set *set, const struct governor *governor,
         had_room = use->tick == 0 || use->reader == governor->reader->id ||
                    distance(event->now_ns, use->at_ns) > LIVE_NS;
         governor_abandon(&set->courses[slot], &set->caution);
-        stream_start(&set->streams[slot], event->file, event->offset, end);
+        start_stream(set, slot, event);
     } else {
         if (event->coasted)
             stream_add(&set->streams[slot], event->offset - event->coasted, event->offset);

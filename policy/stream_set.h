@@ -4,7 +4,7 @@
 #include "policy/governor.h"
 #include "policy/stream.h"
 
-enum { SET_STREAMS = 8 };
+enum { SET_STREAMS = 16 };
 
 struct stream_use {
     uint64_t tick; /* of the last read; 0 if the slot is free */

@@ -5,6 +5,8 @@
 /* The kernel's usual readahead: it catches up with runs longer than this by itself. */
 #define LONG_RUN (128 * KIB)
 
+enum { DENSE_GAP = 6 };
+
 static uint64_t cost_of(const struct plan *plan, uint64_t density)
 {
     return scale(scale(MIB, plan->spread, density), SECOND, plan->bytes_per_second);
@@ -54,7 +56,11 @@ struct plan tactic_plan(const struct prediction *prediction, const struct device
         if (plan.tactic == TACTIC_NOTHING || plan.cost > scale(exact.cost, eighths, 8))
             plan = exact;
     }
-    plan.kernel_may_help = prediction->in_file_order && prediction->ascending &&
-                           prediction->gap_bytes < most(prediction->extent_bytes, 1);
+    plan.foretold = prediction->extent_bytes > 0 || prediction->event->host_hints;
+    /* Two adjacent reads start the kernel's readahead, and dense reading keeps it going. */
+    const bool adjacent = prediction->pattern != PATTERN_PERIODIC ||
+                          prediction->extent_bytes >= 2 * page_ceiling(prediction->event->length);
+    plan.kernel_may_help = prediction->in_file_order && prediction->ascending && adjacent &&
+                           prediction->gap_bytes / DENSE_GAP <= prediction->extent_bytes;
     return plan;
 }

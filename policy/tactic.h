@@ -13,6 +13,7 @@ struct plan {
     uint64_t widest_gap;       /* that is read through */
     uint64_t spread;           /* bytes fetched for CERTAIN bytes of extents */
     bool frugal;               /* it asks the device for no more than the reader would */
+    bool foretold;             /* it rests on more than a trend, or the host is hinting anyway */
     bool kernel_may_help;      /* the reads are of a kind that start the kernel's own readahead */
 };
 

@@ -5,7 +5,7 @@
 #include "shim/region.h"
 #include "shim/state.h"
 
-enum { OWN_SETS = 16, RELAY_SETS = 4, RELAY_READS_PER_PROCESS = 32 };
+enum { OWN_SETS = 8, RELAY_SETS = 3, RELAY_READS_PER_PROCESS = 32 };
 
 struct leased_set {
     struct lease lease;

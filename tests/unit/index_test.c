@@ -11,6 +11,7 @@ static struct {
     uint32_t blocks[MOST_ROWS]; /* in index order */
     uint32_t rows_per_leaf;
     uint32_t rows_per_item;
+    bool clustered;
 } tree;
 
 static int ascending(const void *a, const void *b)
@@ -31,7 +32,8 @@ static void build_index(uint32_t leaves, uint32_t items_per_leaf, uint32_t rows_
         build_item(tree.pages[leaf], (struct built_item){.key_words = 1, .rows = 1});
         for (uint32_t item = 0; item < items_per_leaf; item++, blocks += rows_per_item) {
             for (uint32_t row = 0; row < rows_per_item; row++)
-                blocks[row] = (uint32_t)(sim_random(&seed) % SIM_FILE_BLOCKS);
+                blocks[row] = tree.clustered ? (uint32_t)(blocks + row - tree.blocks) / 3
+                                             : (uint32_t)(sim_random(&seed) % SIM_FILE_BLOCKS);
             qsort(blocks, rows_per_item, sizeof *blocks, ascending);
             uint8_t *at = build_item(tree.pages[leaf],
                                      (struct built_item){item, 1, blocks[0], rows_per_item, false});
@@ -137,7 +139,7 @@ static void lookups_and_index_only_scans_fetch_no_heap(void **state __attribute_
         add_index_scan(&script, probe * 7919 % MOST_LEAVES * 300 + probe, 1, 1, 100);
     assert_run(script, 100, 102);
     /* These leaves lie at a stride, which is fetched a window beyond its end. */
-    assert_run(bitmap_scan(17, 100, 6007), 100, 155);
+    assert_run(bitmap_scan(17, 100, 6000), 100, 125);
     assert_run(index_scan(0, 150000, 1, 1), 100, 140);
 }
 
@@ -157,6 +159,14 @@ static void bitmap_scans_of_listed_values(void **state __attribute__((unused)))
     assert_run(bitmap_scan(4, 20, 27), 8, 115);
 }
 
+static void a_bitmap_scan_of_a_clustered_table(void **state __attribute__((unused)))
+{
+    tree.clustered = true;
+    build_index(40, 300, 1);
+    tree.clustered = false;
+    assert_run(bitmap_scan(100, 11000, 1), 2, 115);
+}
+
 static void a_scan_too_large_to_hold_still_gains(void **state __attribute__((unused)))
 {
     build_index(MOST_LEAVES, 300, 1);
@@ -173,6 +183,7 @@ int main(void)
         cmocka_unit_test(lookups_and_index_only_scans_fetch_no_heap),
         cmocka_unit_test(bitmap_scans_learn_their_bounds),
         cmocka_unit_test(bitmap_scans_of_listed_values),
+        cmocka_unit_test(a_bitmap_scan_of_a_clustered_table),
         cmocka_unit_test(a_scan_too_large_to_hold_still_gains),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

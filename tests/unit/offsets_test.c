@@ -54,6 +54,14 @@ static void interleaved_streams(void **state __attribute__((unused)))
     assert_fetched_exactly(interleaved(streams, 4), 110);
 }
 
+static void evenly_spaced_parallel_scans(void **state __attribute__((unused)))
+{
+    struct script streams[12];
+    for (uint32_t i = 0; i < 12; i++)
+        streams[i] = every(20, 400, i * 10000);
+    assert_fetched_exactly(interleaved(streams, 12), 105);
+}
+
 static void a_stream_among_random_reads(void **state __attribute__((unused)))
 {
     struct script streams[] = {every(45, 1500, 0), scattered(1500, 1)};
@@ -119,6 +127,7 @@ int main(void)
         cmocka_unit_test(bands_with_a_fractional_period),
         cmocka_unit_test(several_runs_in_each_period),
         cmocka_unit_test(interleaved_streams),
+        cmocka_unit_test(evenly_spaced_parallel_scans),
         cmocka_unit_test(a_stream_among_random_reads),
         cmocka_unit_test(adjacent_reads_up_and_down),
         cmocka_unit_test(a_detour_does_not_derail_a_scan),
