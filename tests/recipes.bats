@@ -3,6 +3,7 @@
 # shellcheck disable=SC2030,SC2031 # each test sets its own paths
 
 load helpers/common
+load helpers/slow_disk
 load helpers/postgres
 load helpers/operator
 
@@ -25,6 +26,7 @@ teardown() {
     [[ -z ${STRACE_JOB:-} ]] || kill "$STRACE_JOB" 2>/dev/null || true
     [[ ! -f ${PGDATA:-}/postmaster.pid || $PGDATA != "$HERE"/* ]] ||
         as_server_user "$PG_BINDIR/pg_ctl" --silent --mode=immediate stop
+    unmount_slow_disk
 }
 
 doctor_confirms() {
@@ -42,7 +44,7 @@ ask() {
 
 # cold_index_scan TABLE: by $BACKEND, under strace.
 cold_index_scan() {
-    evict "$PGDATA/base"
+    evict "$SLOW/tables"
     strace -q -y -e trace=/fadvise -o "$TRACE" -p "$BACKEND" 3>&- &
     STRACE_JOB=$!
     eventually grep -q "^TracerPid:.$STRACE_JOB" "/proc/$BACKEND/status"
@@ -55,6 +57,10 @@ cold_index_scan() {
 @test "a Debian cluster: doctor confirms it, stats counts an index scan, and off stops a backend" {
     require_root
     require pg_createcluster
+    # Under a plain strace, prefetching may not pay on a fast disk.
+    mount_slow_disk 256
+    require_slow_disk
+    install -d -m 700 -o nobody "$SLOW/tables"
     local version
     version=$(pg_major)
     export PG_CLUSTER_CONF_ROOT=$HERE/etc PGHOST=$HERE/server PGDATA=$HERE/server/data
@@ -70,7 +76,8 @@ cold_index_scan() {
     env LD_PRELOAD="$PRELOAD" "${control[@]}" start 3>&-
     run -1 "$FOREREAD" doctor --pid "$(head -n 1 "$PGDATA/postmaster.pid")"
     says "$output" /etc/postgresql/VERSION/CLUSTER/environment
-    sql "CREATE TABLE first WITH (fillfactor = 10) AS
+    sql "CREATE TABLESPACE slow LOCATION '$SLOW/tables'" 'SET default_tablespace = slow' \
+        "CREATE TABLE first WITH (fillfactor = 10) AS
              SELECT id, row_number() OVER (ORDER BY md5(id::text)) AS shuffled, md5(id::text)
              FROM generate_series(1, 40000) id ORDER BY id" \
         'CREATE TABLE second WITH (fillfactor = 10) AS TABLE first' \
@@ -82,7 +89,7 @@ cold_index_scan() {
     doctor_confirms "$(head -n 1 "$PGDATA/postmaster.pid")"
 
     local heap
-    heap=$(pg_file first)
+    heap=$(realpath "$(pg_file first)")
     mkfifo statements results
     PGOPTIONS='-c enable_seqscan=off -c enable_bitmapscan=off -c max_parallel_workers_per_gather=0' \
         sql <statements >results 3>&- &
