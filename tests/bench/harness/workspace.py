@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from harness import disks, progress
-from harness.commands import Failure, Shim, built, run
+from harness.commands import Failure, Shim, built, run, uninterrupted
 from harness.disks import LOCAL, MIB, Place
 from harness.sampling import Effort
 
@@ -158,10 +158,16 @@ def locked_home(folder: Path) -> Iterator[Path]:
 
 @contextlib.contextmanager
 def opened(options: argparse.Namespace) -> Iterator[Workspace]:
-    with (locked_home(options.dir) as home,
-          tempfile.TemporaryDirectory(prefix="scratch-", dir=home) as scratch):
-        Path(scratch).chmod(0o755)
-        workspace = Workspace(options, home, Path(scratch))
-        with workspace.at_end:
-            workspace.at_end.callback(workspace.unmount)
+    with locked_home(options.dir) as home:
+        undo = contextlib.ExitStack()
+        try:
+            scratch = Path(undo.enter_context(
+                tempfile.TemporaryDirectory(prefix="scratch-", dir=home)))
+            scratch.chmod(0o755)
+            workspace = Workspace(options, home, scratch)
+            undo.callback(workspace.unmount)
+            undo.enter_context(workspace.at_end)
             yield workspace
+        finally:
+            with uninterrupted():
+                undo.close()
