@@ -75,6 +75,7 @@ some() {
 }
 
 @test "index scan: heap blocks are hinted before they are read" {
+    require_slow_disk
     prepare indexscan "Index Scan using wide_shuffled" "$RANGE" wide wide_shuffled
     perform
     expect_heap_prefetched wide 90 130
@@ -97,6 +98,7 @@ some() {
 }
 
 @test "index scan: the next leaf is fetched early" {
+    require_slow_disk
     prepare indexscan "Index Scan using wide_shuffled" "$RANGE" wide wide_shuffled
     perform
     expect "bytes of the index hinted" "$(hinted_bytes "${FILES[wide_shuffled]}")" -ge $((3 * 8192))
