@@ -52,7 +52,8 @@ void referee_time_read(struct referee *referee, const struct read_event *event, 
 {
     struct meter *meter = hinted ? &referee->hinted : &referee->plain;
     const uint64_t longest_ns = LONGEST_WAIT_LATENCIES * latency_ns + 8 * event->length;
-    meter->ns += least(event->duration_ns, longest_ns) + (hinted ? event->hint_ns : 0);
+    meter->ns += least(event->duration_ns, longest_ns);
+    referee->hint_ns += hinted ? event->hint_ns : 0;
     /* The device moves whole pages, so a small read that waited is credited with one. */
     const uint64_t bytes =
         event->coasted + (event->waited ? most(event->length, PAGE_BYTES) : event->length);
@@ -106,7 +107,7 @@ static uint64_t doubled(uint64_t value, uint32_t times)
 void referee_hinting_began(struct referee *referee, uint64_t latency_ns, uint64_t now_ns)
 {
     referee->hinted = (struct meter){0};
-    referee->rounds = 0;
+    referee->rounds = referee->hint_ns = 0;
     referee->audit_at_ns = now_ns + doubled(AUDIT_EVERY_LATENCIES * latency_ns, referee->audits);
 }
 
@@ -114,7 +115,10 @@ void referee_round_ended(struct referee *referee, const struct plan *plan, uint6
 {
     if (++referee->rounds % ROUNDS_TO_JUDGE != 0)
         return;
-    if (cost_of(&referee->hinted) > cost_of(&referee->plain)) {
+    /* A hint for just what will be read only does early what the read would have done. */
+    const uint64_t added_ns = plan->frugal && !plan->kernel_may_help ? 0 : referee->hint_ns;
+    if (scale(referee->hinted.ns + added_ns, MIB, referee->hinted.bytes) >
+        cost_of(&referee->plain)) {
         referee->waits_to_rest = doubled(2 * (uint64_t)WAITS_REMEMBERED, referee->losses++);
     } else if (plan->kernel_may_help && now_ns > referee->audit_at_ns) {
         referee->waits_to_rest = WAITS_REMEMBERED;
@@ -125,4 +129,5 @@ void referee_round_ended(struct referee *referee, const struct plan *plan, uint6
         referee->longest_stride_bytes = referee->watched_ns = 0;
     }
     fade(&referee->hinted);
+    referee->hint_ns /= 2;
 }

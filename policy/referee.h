@@ -16,6 +16,7 @@ struct referee {
     struct meter hinted;
     uint64_t stride_bytes; /* read without hints since the last wait */
     uint64_t longest_stride_bytes;
+    uint64_t hint_ns;    /* spent alongside `hinted` */
     uint64_t watched_ns; /* waiting seen without hints */
     uint64_t rounds;
     uint64_t waits_to_rest;

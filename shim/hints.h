@@ -3,5 +3,5 @@
 
 #include "include/event.h"
 
-/* Adds what it asked for, and the time that took, to the outcome's tally. */
-void hints_issue(struct outcome *outcome, uint64_t now_ns);
+/* Adds what it asked for to the outcome's tally, unless that was of another file than was read. */
+void hints_issue(struct outcome *outcome, const struct read_event *event);

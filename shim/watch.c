@@ -73,7 +73,7 @@ static __attribute__((noinline)) void govern(struct fd_entry *entry, const struc
     if (relayed)
         streams_relay(&governor, event, &outcome);
     if (outcome.hint_count > 0)
-        hints_issue(&outcome, event->now_ns);
+        hints_issue(&outcome, event);
 
     vigil.hint_ns = outcome.tally.counts[COUNT_HINT_NS];
     vigil_account(event, &outcome);
