@@ -7,6 +7,8 @@
  */
 #include "policy/index_scan.h"
 
+#include <wchar.h>
+
 #include "policy/arithmetic.h"
 #include "policy/index_watch.h"
 #include "policy/predictor.h"
@@ -117,14 +119,20 @@ void index_scan_next_leaf(struct index_scan *scan, const struct btree_leaf *leaf
         map_leaf(scan, leaf);
 }
 
+/* The C library searches with vector instructions. Returns UINT32_MAX if it is not there. */
+static uint32_t find_block(const uint32_t *blocks, uint32_t from, uint32_t end, uint32_t block)
+{
+    _Static_assert(sizeof(wchar_t) == sizeof block, "a wide character holds a block number");
+    const wchar_t *all = (const wchar_t *)blocks;
+    const wchar_t *found = wmemchr(all + from, (wchar_t)block, excess(end, from));
+    return found ? (uint32_t)(found - all) : UINT32_MAX;
+}
+
 static uint32_t find_stop(const struct itinerary *way, uint32_t from, uint32_t reach,
                           uint32_t block)
 {
-    const uint32_t end = (uint32_t)least(way->stops, (uint64_t)from + reach);
-    for (uint32_t stop = from; stop < end; stop++)
-        if (way->blocks[stop] == block)
-            return stop;
-    return UINT32_MAX;
+    return find_block(way->blocks, from, (uint32_t)least(way->stops, (uint64_t)from + reach),
+                      block);
 }
 
 static bool step_along(struct index_scan *scan, struct itinerary *way,
@@ -175,7 +183,7 @@ static bool follow_block(struct index_scan *scan, const struct btree_leaf *leaf,
     }
     if (scan->placed && steps > 0 && family != scan->family)
         return false;
-    if (!leaf_lists(leaf, block) ||
+    if (find_block(leaf->blocks, 0, leaf->rows, block) == UINT32_MAX ||
         (scan->placed && steps >= FIRM_STEPS && scan->strays++ < STRAYS_FORGIVEN))
         return false;
 

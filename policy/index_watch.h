@@ -26,14 +26,6 @@ struct index_watch {
     struct bitmap_scan bitmap;
 };
 
-static inline bool leaf_lists(const struct btree_leaf *leaf, uint32_t block)
-{
-    for (uint32_t row = 0; row < leaf->rows; row++)
-        if (leaf->blocks[row] == block)
-            return true;
-    return false;
-}
-
 /* The hint for bytes of a table, as far as the end of the segment in which they start. */
 static inline struct hint hint_in_table(int32_t fd, uint64_t offset, uint64_t length)
 {

@@ -24,6 +24,7 @@
 
 /* A reader that is mostly busy builds no queue, and may keep this much in hand for hiccups. */
 #define RESERVE_NS MILLISECOND
+#define LARGE_REQUEST (128 * KIB)
 
 enum { LEAST_ROUND_REQUESTS = 8, ROUNDS_BETWEEN_PROBES = 16 };
 
@@ -98,8 +99,10 @@ static void fit_window(struct pace *pace, const struct pace_view *view, const st
 {
     const struct device_estimate *estimate = view->estimate;
     const uint64_t target_ns = pace_target_ns(estimate);
-    const uint64_t fitting =
-        scale(round->bytes_per_second, target_ns, SECOND) + round->request_bytes;
+    /* Room to refill by. A whole one of the largest requests would be a queue in itself. */
+    const uint64_t spare =
+        most(round->request_bytes / 2, least(round->request_bytes, LARGE_REQUEST));
+    const uint64_t fitting = scale(round->bytes_per_second, target_ns, SECOND) + spare;
     const bool queued = round->age_ns > (estimate->latency_ns + even_target_ns(estimate)) / 2;
     const bool held_back = round->waiting_percent >= 33;
     const bool saturated = round->waiting_percent >= 66 && round->age_ns >= target_ns;

@@ -10,6 +10,7 @@ enum {
     MOST_BLOCKS_PER_READ = 128,
     /* From here on, a scan in index order is not also tried as a bitmap scan. */
     CLEARLY_ORDERED_STEPS = 256,
+    CLEAR_LEAD = 32, /* likewise the other way round */
     PAIRED_STEPS = 3,
     IDLE_READS = 256,
 };
@@ -157,8 +158,11 @@ void postgres_resume(struct postgres *postgres, struct index_watch *watch,
 static enum heap_verdict follow(struct postgres *postgres, struct index_watch *watch,
                                 const struct read_event *event, uint32_t block, uint32_t count)
 {
-    const bool in_index_order = index_scan_follow(&watch->scan, &watch->leaf, &postgres->recent,
-                                                  event->family, block, count);
+    const bool clearly_bitmap = watch->bitmap.steps > index_scan_steps(&watch->scan) + CLEAR_LEAD &&
+                                watch->bitmap.end_block <= block;
+    const bool in_index_order =
+        !clearly_bitmap && index_scan_follow(&watch->scan, &watch->leaf, &postgres->recent,
+                                             event->family, block, count);
     const uint64_t steps = in_index_order ? index_scan_steps(&watch->scan) : 0;
     const bool in_block_order = (steps < CLEARLY_ORDERED_STEPS || watch->bitmap.begun) &&
                                 bitmap_scan_follow(&watch->bitmap, event->family, block, count);
@@ -189,7 +193,7 @@ static void offer(struct postgres *postgres, struct index_watch *watch,
     watch->idle_reads = watch->course.tactic == TACTIC_NOTHING ? watch->idle_reads + 1 : 0;
     if (watch->idle_reads > IDLE_READS && watch->bitmap.begun &&
         bitmap_scan_is_dense(&watch->bitmap) && !bitmap_scan_is_lookups(&watch->bitmap))
-        forget_rows(postgres, watch);
+        forget_scan(postgres, watch);
     if (postgres->lodger == watch && bitmap_scan_done(&watch->bitmap, watch->course.cursor)) {
         row_queue_shrink(&watch->bitmap.queue);
         postgres->lodger = 0;

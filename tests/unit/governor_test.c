@@ -39,6 +39,9 @@ static void depth_stops_where_throughput_does(void **state __attribute__((unused
     const struct result cloud = compare_on(&cloud_disk, every(20, 10000, 0)).shim;
     assert_in_range(cloud.ns, 0, 1050 * MILLISECOND);
     assert_in_range(cloud.mean_request_ns, 0, cloud_disk.latency_ns * 8 / 5);
+    const struct result dense = compare_on(&cloud_disk, every(2, 30000, 0)).shim;
+    assert_in_range(dense.ns, 0, 1080 * MILLISECOND);
+    assert_in_range(dense.mean_request_ns, 0, cloud_disk.latency_ns * 7 / 4);
     const struct result capped = compare_on(&capped_disk, every(20, 5000, 0)).shim;
     assert_in_range(capped.ns, 0, 1750 * MILLISECOND);
     assert_in_range(capped.mean_request_ns, 0, capped_disk.latency_ns * 5 / 2);
