@@ -6,7 +6,7 @@
 
 #include "include/tally.h"
 
-enum { PAGE_BYTES = 4096, MAX_HINTS_PER_READ = 32 };
+enum { PAGE_BYTES = 4096, MAX_HINTS_PER_READ = 32, WIDEST_COASTED_GAP = 256 << 10 };
 
 /* One read that returned data. */
 struct read_event {
@@ -17,7 +17,9 @@ struct read_event {
     uint64_t file_bytes;
     uint64_t offset;
     uint64_t length;
-    uint64_t coasted; /* bytes just before `offset` that were read without a wait or an event */
+    /* Bytes read on the way up from `coasted_from`, without a wait or an event; often 0. */
+    uint64_t coasted;
+    uint64_t coasted_from;
 
     uint64_t now_ns; /* when it returned */
     uint64_t duration_ns;
@@ -47,7 +49,7 @@ struct outcome {
     struct hint hints[MAX_HINTS_PER_READ];
     uint32_t hint_count;
     bool claimed;   /* an index speaks for this read, so offsets have no say */
-    bool may_coast; /* adjacent reads that follow need no event until one waits */
+    bool may_coast; /* reads that follow close above need no event until one waits */
     bool foreseen;  /* the read lay in a range hinted earlier */
     struct tally tally;
 };

@@ -190,7 +190,9 @@ static void offer(struct postgres *postgres, struct index_watch *watch,
     if (predicted && watch->verdict == READ_IN_INDEX_ORDER)
         hint_sibling(watch, governor, event->now_ns, outcome);
     /* Following every row costs more than it brings where the kernel keeps up. */
-    watch->idle_reads = watch->course.tactic == TACTIC_NOTHING ? watch->idle_reads + 1 : 0;
+    watch->idle_reads = watch->course.tactic == TACTIC_NOTHING
+                            ? watch->idle_reads + 1 + (uint32_t)(event->coasted / PG_PAGE_BYTES)
+                            : 0;
     if (watch->idle_reads > IDLE_READS && watch->bitmap.begun &&
         bitmap_scan_is_dense(&watch->bitmap) && !bitmap_scan_is_lookups(&watch->bitmap))
         forget_scan(postgres, watch);

@@ -108,26 +108,32 @@ void referee_hinting_began(struct referee *referee, uint64_t latency_ns, uint64_
 {
     referee->hinted = (struct meter){0};
     referee->rounds = referee->hint_ns = 0;
-    referee->audit_at_ns = now_ns + doubled(AUDIT_EVERY_LATENCIES * latency_ns, referee->audits);
+    /* Hinted pages behind the reader start the kernel's readahead at once. If it is cheap, try. */
+    const bool cheap = referee->audits == 0 && WAITS_REMEMBERED * latency_ns <= WATCH_NS;
+    referee->audit_at_ns =
+        now_ns +
+        (cheap ? WATCH_NS / 2 : doubled(AUDIT_EVERY_LATENCIES * latency_ns, referee->audits));
+}
+
+static void rest(struct referee *referee, uint64_t waits)
+{
+    referee->waits_to_rest = waits;
+    referee->plain = (struct meter){0};
+    referee->longest_stride_bytes = referee->watched_ns = 0;
 }
 
 void referee_round_ended(struct referee *referee, const struct plan *plan, uint64_t now_ns)
 {
-    if (++referee->rounds % ROUNDS_TO_JUDGE != 0)
-        return;
-    /* A hint for just what will be read only does early what the read would have done. */
-    const uint64_t added_ns = plan->frugal && !plan->kernel_may_help ? 0 : referee->hint_ns;
-    if (scale(referee->hinted.ns + added_ns, MIB, referee->hinted.bytes) >
-        cost_of(&referee->plain)) {
-        referee->waits_to_rest = doubled(2 * (uint64_t)WAITS_REMEMBERED, referee->losses++);
-    } else if (plan->kernel_may_help && now_ns > referee->audit_at_ns) {
-        referee->waits_to_rest = WAITS_REMEMBERED;
+    if (plan->kernel_may_help && now_ns > referee->audit_at_ns) {
         referee->audits++;
+        rest(referee, WAITS_REMEMBERED);
+    } else if (++referee->rounds % ROUNDS_TO_JUDGE == 0) {
+        /* A hint for just what will be read only does early what the read would have done. */
+        const uint64_t added_ns = plan->frugal && !plan->kernel_may_help ? 0 : referee->hint_ns;
+        if (scale(referee->hinted.ns + added_ns, MIB, referee->hinted.bytes) >
+            cost_of(&referee->plain))
+            rest(referee, doubled(2 * (uint64_t)WAITS_REMEMBERED, referee->losses++));
+        fade(&referee->hinted);
+        referee->hint_ns /= 2;
     }
-    if (referee->waits_to_rest > 0) {
-        referee->plain = (struct meter){0};
-        referee->longest_stride_bytes = referee->watched_ns = 0;
-    }
-    fade(&referee->hinted);
-    referee->hint_ns /= 2;
 }

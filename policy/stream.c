@@ -101,6 +101,19 @@ void stream_add(struct stream *stream, uint64_t offset, uint64_t end)
     stream->end = end;
 }
 
+void stream_coast(struct stream *stream, uint64_t offset, uint64_t bytes)
+{
+    const uint64_t span = excess(offset, stream->end);
+    stream->used_bytes += least(bytes, span);
+    stream->span_bytes += span;
+    stream->stretch_bytes += span;
+    stream->offset = stream->end = offset;
+    /* The runs in between are unknown, so no period may be fitted across them. */
+    stream->run_count = 0;
+    begin_run(stream, offset, offset);
+    stream->runs[0].entry = UINT64_MAX;
+}
+
 static struct hint locate(const struct prediction *self, struct extent extent)
 {
     const struct read_event *event = self->event;

@@ -44,6 +44,9 @@ uint64_t stream_reach(const struct stream *stream);
 
 void stream_add(struct stream *stream, uint64_t offset, uint64_t end);
 
+/* Moves up to `offset`, over reads of which only the sum of the bytes is known. */
+void stream_coast(struct stream *stream, uint64_t offset, uint64_t bytes);
+
 /* The run `age` runs before the present one. */
 static inline const struct run *stream_run(const struct stream *stream, uint64_t age)
 {

@@ -5,7 +5,7 @@
 
 /* Farther than this, a read belongs with a stream only if it shows a constant step. */
 #define FARTHEST_LEAP (16 * MIB)
-#define LONG_RUN MIB
+#define LONG_STRETCH MIB
 #define LIVE_NS (100 * MILLISECOND)
 
 enum {
@@ -31,7 +31,8 @@ static uint32_t nearest(const struct stream_set *set, const struct read_event *e
         const struct stream *stream = &set->streams[slot];
         const bool young = stream->run_count < YOUNG_RUNS && stream->reads < YOUNG_READS;
         const uint64_t gap =
-            stream_gap(stream, event->offset - event->coasted, event->offset + event->length);
+            stream_gap(stream, event->coasted ? event->coasted_from : event->offset,
+                       event->offset + event->length);
         if (gap > most(stream_reach(stream), young ? FARTHEST_LEAP : 0))
             continue;
         /* A stray read must not lure a stream's next one away by lying a little closer. */
@@ -136,7 +137,7 @@ bool stream_set_read(struct stream_set *set, const struct governor *governor,
         start_stream(set, slot, event);
     } else {
         if (event->coasted)
-            stream_add(&set->streams[slot], event->offset - event->coasted, event->offset);
+            stream_coast(&set->streams[slot], event->offset, event->coasted);
         stream_add(&set->streams[slot], event->offset, end);
     }
     set->uses[slot] = (struct stream_use){++set->tick, event->now_ns, governor->reader->id};
@@ -150,12 +151,13 @@ bool stream_set_read(struct stream_set *set, const struct governor *governor,
     const bool predicted = predict(&clues, &prediction);
     governor_step(governor, course, &set->caution, event, predicted ? &prediction : 0, outcome);
 
-    const struct run *run = stream_run(stream, 0);
-    outcome->may_coast = course->tactic == TACTIC_NOTHING && ledger_ahead(&course->ledger) == 0 &&
-                         run->end == end && run->end - run->start >= LONG_RUN;
+    outcome->may_coast = predicted && course->tactic == TACTIC_NOTHING &&
+                         ledger_ahead(&course->ledger) == 0 && prediction.ascending &&
+                         prediction.extent_bytes == 0 && prediction.density >= CERTAIN / 8 &&
+                         stream->stretch_bytes >= LONG_STRETCH;
 
     /* Within a run, the kernel's readahead may already have been on its way. */
-    if (!outcome->foreseen && run->entry == event->offset)
+    if (!outcome->foreseen && stream_run(stream, 0)->entry == event->offset)
         device_learn_from_read(governor->device, event);
     return had_room;
 }

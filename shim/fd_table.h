@@ -32,9 +32,10 @@ struct fd_entry {
     _Atomic uint32_t host_hint_read; /* `reads` at the host's last hint, plus one */
     _Atomic uint32_t segment;
     _Atomic uint64_t host_hint_end;
-    /* Adjacent reads that the policy has asked not to see; an end of 0 if there are none. */
+    /* Reads that the policy has asked not to see. The end is 0 if it wants them all. */
     _Atomic uint64_t coast_start;
     _Atomic uint64_t coast_end;
+    _Atomic uint64_t coast_bytes;
 
     /* Known for an FD_FILE. */
     _Atomic uint64_t device;

@@ -38,8 +38,10 @@ static void describe(const struct fd_entry *entry, const struct read_call *call,
     event->segment = PEEK(entry->segment);
     event->offset = (uint64_t)call->offset;
     event->file_bytes = PEEK(entry->bytes);
-    if (PEEK(entry->coast_end) == event->offset + event->length)
-        event->coasted = excess(event->offset, PEEK(entry->coast_start));
+    event->coasted_from = PEEK(entry->coast_start);
+    if (PEEK(entry->coast_end) == event->offset + event->length &&
+        event->coasted_from <= event->offset)
+        event->coasted = excess(PEEK(entry->coast_bytes), event->length);
 
     const uint32_t host_hint_read = PEEK(entry->host_hint_read);
     event->host_hints =
@@ -68,6 +70,7 @@ static __attribute__((noinline)) void govern(struct fd_entry *entry, const struc
     /* A process that makes only one read is spared the memory for streams of its own. */
     if (vigil.awake && !(relayed && PEEK(entry->reads) == 1))
         streams_read(&governor, event, &outcome);
+    POKE(entry->coast_bytes, 0);
     POKE(entry->coast_start, event->offset + event->length);
     POKE(entry->coast_end, outcome.may_coast ? event->offset + event->length : 0);
     if (relayed)

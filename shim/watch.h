@@ -49,8 +49,10 @@ static inline bool watch_may_hold_leaves(const struct read_call *call)
 
 static inline bool watch_coasts(struct fd_entry *entry, const struct read_call *call)
 {
-    if (call->offset <= 0 || (uint64_t)call->offset != PEEK(entry->coast_end))
+    const uint64_t end = PEEK(entry->coast_end);
+    if (end == 0 || (uint64_t)call->offset - end > WIDEST_COASTED_GAP)
         return false;
+    POKE(entry->coast_bytes, PEEK(entry->coast_bytes) + call->length);
     POKE(entry->coast_end, (uint64_t)call->offset + call->length);
     return true;
 }

@@ -40,6 +40,7 @@ static void read_at(uint64_t offset, uint64_t length, const struct order *order)
     event.offset = offset & INT64_MAX;
     event.length = length;
     event.coasted = order->kind & 0x20 ? least(event.offset, order->medium) : 0;
+    event.coasted_from = event.offset - event.coasted;
     event.duration_ns = order->kind & 0x80 ? 3 * MILLISECOND : MICROSECOND;
     event.waited = event.fetched = order->kind & 0x80;
     event.host_hints = order->kind & 0x40;
