@@ -65,7 +65,7 @@ void referee_time_read(struct referee *referee, const struct read_event *event, 
         end_stride(referee, least(event->duration_ns, longest_ns));
     meter->waits += event->waited;
     referee->waits_to_rest = excess(referee->waits_to_rest, event->waited);
-    if (meter->waits > WAITS_REMEMBERED ||
+    if ((meter->waits > WAITS_REMEMBERED && meter->wait_ns > 2 * WATCH_NS) ||
         meter->bytes > BYTES_REMEMBERED + WAITS_REMEMBERED * event->length)
         fade(meter);
 }
@@ -79,7 +79,7 @@ static bool has_seen_enough(const struct referee *referee, const struct plan *pl
 {
     if (plan->tactic == TACTIC_EXACT && !plan->kernel_may_help)
         return referee->plain.waits >= WAITS_TO_JUDGE;
-    return referee->watched_ns >= WATCH_NS &&
+    return referee->watched_ns >= (referee->audits ? 2 * WATCH_NS : WATCH_NS) &&
            referee->plain.waits >= (plan->foretold ? WAITS_TO_JUDGE : WAITS_TO_JUDGE_KERNEL);
 }
 
@@ -109,7 +109,7 @@ void referee_hinting_began(struct referee *referee, uint64_t latency_ns, uint64_
     referee->hinted = (struct meter){0};
     referee->rounds = referee->hint_ns = 0;
     /* Hinted pages behind the reader start the kernel's readahead at once. If it is cheap, try. */
-    const bool cheap = referee->audits == 0 && WAITS_REMEMBERED * latency_ns <= WATCH_NS;
+    const bool cheap = referee->audits == 0 && WAITS_REMEMBERED * latency_ns <= 3 * WATCH_NS;
     referee->audit_at_ns =
         now_ns +
         (cheap ? WATCH_NS / 2 : doubled(AUDIT_EVERY_LATENCIES * latency_ns, referee->audits));

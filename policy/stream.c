@@ -111,7 +111,7 @@ void stream_coast(struct stream *stream, uint64_t offset, uint64_t bytes)
     /* The runs in between are unknown, so no period may be fitted across them. */
     stream->run_count = 0;
     begin_run(stream, offset, offset);
-    stream->runs[0].entry = UINT64_MAX;
+    stream->runs[0].entry = UINT64_MAX; /* nor is the next read known to begin one */
 }
 
 static struct hint locate(const struct prediction *self, struct extent extent)
