@@ -283,7 +283,8 @@ some() {
     expect_heap_prefetched wide 0 250
     prepare bitmapscan "Bitmap Heap Scan" "$THIN LIMIT 20" wide wide_bucket
     perform
-    expect_heap_prefetched wide 0 400
+    # A bitmap scan is trusted for four blocks ahead for each that it has read.
+    expect_heap_prefetched wide 0 500
 }
 
 @test "a scan from the OS cache gets no hints" {
