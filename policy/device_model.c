@@ -8,10 +8,10 @@
 #define ASSUMED_BYTES_PER_SECOND UINT64_C(500000000)
 #define ASSUMED_PARALLELISM 32
 #define ASSUMED_MOST_REQUESTS 100000 /* a second: about what one thread can submit */
-/* Below this, exact hints would never be tried again. If they do lose, the referee stops them. */
-#define LEAST_PARALLELISM 2
 #define ASSUMED_LATENCY_NS (100 * MICROSECOND)
 
+#define MOST_CENSUS_WEIGHT 8
+#define QUEUE_DRAINS_NS (20 * MILLISECOND)
 #define LONGEST_LATENCY_NS SECOND
 /* A low figure stops the very reading that would correct it, so figures lapse. */
 #define FIGURE_LIFETIME_NS (20 * SECOND)
@@ -59,7 +59,7 @@ struct device_estimate device_estimate(const struct device *device, uint64_t now
         .latency_ns = latency_ns,
         .bytes_per_second = bytes ? bytes : ASSUMED_BYTES_PER_SECOND,
         .requests_per_second =
-            requests ? most(requests, LEAST_PARALLELISM * SECOND / latency_ns)
+            requests ? requests
                      : least(ASSUMED_PARALLELISM * SECOND / latency_ns, ASSUMED_MOST_REQUESTS),
         .patience_ns = patient ? least(get(&device->patience_ns), 8 * latency_ns) : 0,
     };
@@ -85,15 +85,19 @@ void device_learn_latency(struct device *device, uint64_t latency_ns)
         set(&device->latency_ns, sorted[(count - 1) / 2]);
 }
 
+bool device_had_hints_queued(const struct device *device, const struct read_event *event)
+{
+    const uint64_t drained_ns = most(4 * latency_of(device), QUEUE_DRAINS_NS);
+    return distance(event->now_ns, get(&device->last_hint_ns)) < event->duration_ns + drained_ns;
+}
+
 void device_learn_from_read(struct device *device, const struct read_event *event)
 {
     if (!event->waited || !event->fetched)
         return;
-    const uint64_t latency_ns = get(&device->latency_ns);
-    const uint64_t began_ns = event->now_ns - event->duration_ns;
     /* Learning from a queue of our own making would let that queue grow without end. */
-    const bool behind_hints = distance(began_ns, get(&device->last_hint_ns)) < 4 * latency_ns;
-    if (latency_ns == 0 || (!behind_hints && !event->host_hints && event->length < LARGE_REQUEST))
+    if (get(&device->latency_ns) == 0 || (!device_had_hints_queued(device, event) &&
+                                          !event->host_hints && event->length < LARGE_REQUEST))
         device_learn_latency(device, event->duration_ns);
 }
 
@@ -102,9 +106,10 @@ static void learn_rate(struct learnt_rate *rate, uint64_t believed, uint64_t see
 {
     if (seen <= believed && !saturated)
         return;
-    /* More things slow a round down than speed it up, so a low figure counts for less. */
-    const uint64_t blend =
-        seen > believed ? believed + (seen - believed) / 2 : believed - (believed - seen) / 4;
+    /* More things slow a round down than speed it up, so a slightly low figure counts for less. */
+    const uint64_t blend = seen > believed
+                               ? believed + (seen - believed) / 2
+                               : believed - (believed - seen) / (seen < believed / 2 ? 2 : 4);
     set(&rate->per_second, blend);
     set(&rate->at_ns, now_ns);
     set(&rate->at_latency_ns, latency_ns);
@@ -127,8 +132,9 @@ void device_learn_patience(struct device *device, uint64_t patience_ns, uint64_t
     set(&device->patience_at_ns, now_ns);
 }
 
-uint64_t device_census(struct device *device, struct reader *reader, uint64_t now_ns)
+uint64_t device_census(struct device *device, struct reader *reader, const struct read_event *event)
 {
+    const uint64_t now_ns = event->now_ns;
     const uint64_t period_ns = most(8 * latency_of(device), 20 * MILLISECOND);
     uint64_t started_ns = get(&device->census_started_ns);
     const uint64_t age_ns = distance(now_ns, started_ns);
@@ -140,9 +146,16 @@ uint64_t device_census(struct device *device, struct reader *reader, uint64_t no
     }
     if (reader->counted_in_census != started_ns) {
         reader->counted_in_census = started_ns;
-        add(&device->scans_now, 1);
+        /* One that waits through whole periods stands for those who are doing so now. */
+        add(&device->scans_now,
+            1 + least((event->duration_ns + period_ns / 4) / period_ns, MOST_CENSUS_WEIGHT));
     }
-    return clamp(most(get(&device->scans_now), get(&device->scans_before)), 1, UINT16_MAX);
+    return most(device_scans(device), 1);
+}
+
+uint64_t device_scans(const struct device *device)
+{
+    return least(most(get(&device->scans_now), get(&device->scans_before)), UINT16_MAX);
 }
 
 void device_note_hint(struct device *device, uint64_t now_ns)

@@ -17,6 +17,9 @@ struct device_estimate device_estimate(const struct device *device, uint64_t now
 /* Takes the time that one small request took. */
 void device_learn_latency(struct device *device, uint64_t latency_ns);
 
+/* Whether the read may have queued behind hints, of any process that shares the state. */
+bool device_had_hints_queued(const struct device *device, const struct read_event *event);
+
 /* Takes an unhinted read as a sample of the latency, if nothing can have distorted it. */
 void device_learn_from_read(struct device *device, const struct read_event *event);
 
@@ -27,7 +30,10 @@ void device_learn_throughput(struct device *device, uint64_t bytes_per_second,
 void device_learn_patience(struct device *device, uint64_t patience_ns, uint64_t now_ns);
 
 /* Counts the reader among those who scan the device, and returns how many do. */
-uint64_t device_census(struct device *device, struct reader *reader, uint64_t now_ns);
+uint64_t device_census(struct device *device, struct reader *reader,
+                       const struct read_event *event);
+
+uint64_t device_scans(const struct device *device);
 
 /* Says that a hint was just given, or just arrived: others may be queued. */
 void device_note_hint(struct device *device, uint64_t now_ns);

@@ -16,6 +16,7 @@
 /* Requests are large, for devices that serve few at once, yet several fit in the window. */
 #define SMALLEST_CHUNK (128 * KIB)
 #define LARGEST_CHUNK MIB
+#define SLOW_LINK_BYTES_PER_SECOND (100 * MIB)
 #define RATE_BURST_NS (20 * MILLISECOND)
 
 enum {
@@ -37,13 +38,14 @@ struct step {
     struct device_estimate estimate;
     struct plan plan;
     uint64_t now_ns;
+    uint64_t scans; /* that share the device, this one included */
     uint64_t extents_seen;
 };
 
 static struct pace_view view_of(const struct step *step)
 {
     return (struct pace_view){step->governor->device, &step->estimate,
-                              step->governor->reader->waited_ns, step->now_ns};
+                              step->governor->reader->waited_ns, step->scans, step->now_ns};
 }
 
 /* One word says until when the budget is spent, so no process can die holding a part of it. */
@@ -111,6 +113,16 @@ static uint64_t trusted_bytes(const struct step *step, const struct caution *cau
                  CERTAIN);
 }
 
+/* A device may serve one request at a time, so none should be smaller than it has to be. */
+static uint64_t chunk_bytes(const struct step *step)
+{
+    const uint64_t worth_a_seek =
+        scale(SLOW_LINK_BYTES_PER_SECOND, step->estimate.latency_ns, SECOND);
+    const uint64_t bytes = most(most(step->course->pace.window / CHUNKS_IN_WINDOW, worth_a_seek),
+                                page_ceiling(step->prediction->event->length));
+    return clamp(bytes, SMALLEST_CHUNK, LARGEST_CHUNK);
+}
+
 static void fill(struct step *step, uint64_t trusted)
 {
     const struct prediction *prediction = step->prediction;
@@ -129,9 +141,8 @@ static void fill(struct step *step, uint64_t trusted)
                                  ? most(course->pace.ceiling, 4 * least(usual, SMALLEST_CHUNK))
                                  : UINT64_MAX;
     const uint64_t most_ahead = least(page_ceiling(least(trusted, ceiling)), limits->window);
-    const uint64_t chunk = page_floor(
-        least(clamp(course->pace.window / CHUNKS_IN_WINDOW, SMALLEST_CHUNK, LARGEST_CHUNK),
-              clamp(most_ahead / 2, 2 * usual, most_ahead)));
+    const uint64_t chunk =
+        page_floor(least(chunk_bytes(step), clamp(most_ahead / 2, 2 * usual, most_ahead)));
     const uint64_t window = course->pace.window + (through ? host_lead : 0);
 
     const uint64_t depth = least(limits->depth, LEDGER_CAPACITY);
@@ -157,13 +168,13 @@ static void fill(struct step *step, uint64_t trusted)
     }
 }
 
-static void start_tactic(struct step *step, uint64_t scans)
+static void start_tactic(struct step *step)
 {
     struct course *course = step->course;
     const struct pace_view view = view_of(step);
     const uint64_t request_bytes =
         step->plan.tactic == TACTIC_THROUGH ? SMALLEST_CHUNK : step->prediction->extent_bytes;
-    pace_start(&course->pace, &view, step->plan.bytes_per_second / scans,
+    pace_start(&course->pace, &view, quotient(step->plan.bytes_per_second, step->scans),
                least(request_bytes, LARGEST_CHUNK));
     if (course->tactic == TACTIC_NOTHING)
         referee_hinting_began(&course->referee, step->estimate.latency_ns, step->now_ns);
@@ -172,13 +183,12 @@ static void start_tactic(struct step *step, uint64_t scans)
 
 static enum restraint rule(struct step *step, uint64_t trusted)
 {
-    const struct governor *governor = step->governor;
     struct course *course = step->course;
     if (step->plan.tactic == TACTIC_NOTHING)
         return RESTRAINT_TOO_THIN;
-    const uint64_t scans = device_census(governor->device, governor->reader, step->now_ns);
+
     const enum restraint restraint =
-        referee_rule(&course->referee, &step->plan, scans, course->tactic != TACTIC_NOTHING);
+        referee_rule(&course->referee, &step->plan, step->scans, course->tactic != TACTIC_NOTHING);
     if (restraint != RESTRAINT_NONE)
         return restraint;
     if (trusted == 0) {
@@ -186,7 +196,7 @@ static enum restraint rule(struct step *step, uint64_t trusted)
         return RESTRAINT_UNPROVEN;
     }
     if (course->tactic != step->plan.tactic)
-        start_tactic(step, scans);
+        start_tactic(step);
     return RESTRAINT_NONE;
 }
 
@@ -214,14 +224,15 @@ static void learn_from_wait(struct step *step, const struct read_event *event,
     const struct request *request = &step->course->ledger.reached;
     const uint64_t age_ns = excess(step->now_ns, request->issued_ns);
     const uint64_t latency_ns = step->estimate.latency_ns;
+    const bool had_no_queue = step->scans == 1 && request->queue_bytes <= 4 * PAGE_BYTES;
     step->governor->reader->waited_ns += event->duration_ns;
     if (excess(age_ns, event->duration_ns) >
             STALE_AFTER_TARGETS * pace_target_ns(&step->estimate) &&
         event->fetched && event->duration_ns > latency_ns / 2) {
         step->course->pace.evictions++;
         step->outcome->tally.counts[COUNT_EVICTED_BYTES] += arrival->used_bytes;
-    } else if (arrival->requests == 1 && age_ns < latency_ns * 7 / 8 && !event->host_hints &&
-               event->duration_ns > latency_ns / 8) {
+    } else if (arrival->requests == 1 && (age_ns < latency_ns * 7 / 8 || had_no_queue) &&
+               !event->host_hints && event->duration_ns > latency_ns / 8) {
         device_learn_latency(step->governor->device, age_ns);
     }
 }
@@ -307,6 +318,9 @@ static struct step begin_step(const struct governor *governor, struct course *co
     if (prediction)
         step.plan = tactic_plan(prediction, &step.estimate, governor->limits->overread,
                                 (enum tactic)course->tactic);
+    step.scans = !prediction || step.plan.tactic == TACTIC_NOTHING
+                     ? 1 + device_scans(governor->device)
+                     : device_census(governor->device, governor->reader, prediction->event);
     return step;
 }
 
@@ -322,8 +336,12 @@ void governor_step(const struct governor *governor, struct course *course, struc
         settle(&step, event);
     }
     const bool hinting = prediction && course->tactic != TACTIC_NOTHING && !governor->observing;
-    referee_time_read(&course->referee, event, hinting || outcome->foreseen,
-                      step.estimate.latency_ns);
+    enum read_company company = READ_HINTED;
+    if (!hinting && !outcome->foreseen)
+        company = step.scans > 1 && device_had_hints_queued(governor->device, event)
+                      ? READ_BEHIND_HINTS
+                      : READ_ALONE;
+    referee_time_read(&course->referee, event, company, step.estimate.latency_ns);
     if (prediction)
         act(&step, caution);
 }

@@ -12,7 +12,7 @@ struct course {
     uint64_t reached_bytes;
     uint32_t misses; /* reads in a row that waited for a page that was not hinted */
     uint32_t tactic;
-    bool held_by_caution;
+    uint32_t held_by_caution; /* not a bool, for which most bytes are no valid value */
     struct referee referee;
     struct pace pace;
     struct ledger ledger;

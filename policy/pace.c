@@ -102,7 +102,10 @@ static void fit_window(struct pace *pace, const struct pace_view *view, const st
     /* Room to refill by. A whole one of the largest requests would be a queue in itself. */
     const uint64_t spare =
         most(round->request_bytes / 2, least(round->request_bytes, LARGE_REQUEST));
-    const uint64_t fitting = scale(round->bytes_per_second, target_ns, SECOND) + spare;
+    /* However large they are, one is in transfer and one being made while the others wait. */
+    const uint64_t fitting = most(scale(round->bytes_per_second, target_ns, SECOND) + spare,
+                                  scale(round->bytes_per_second, estimate->latency_ns, SECOND) +
+                                      2 * round->request_bytes);
     const bool queued = round->age_ns > (estimate->latency_ns + even_target_ns(estimate)) / 2;
     const bool held_back = round->waiting_percent >= 33;
     const bool saturated = round->waiting_percent >= 66 && round->age_ns >= target_ns;
@@ -158,9 +161,11 @@ bool pace_advance(struct pace *pace, const struct pace_view *view, const struct 
     pace->queue_bytes += arrival->queue_bytes;
     pace->age_ns += arrival->age_ns;
 
+    /* In a crowd each scan gets few requests through, and there are many to learn from. */
+    const uint64_t least_requests = most(quotient(LEAST_ROUND_REQUESTS, view->scans), 2);
     /* Each evicted page costs a full wait, so a round of them is cut short. */
     const bool thrashing = pace->evictions >= LEAST_ROUND_REQUESTS;
-    if (!thrashing && (issued_ns < pace->started_ns || pace->requests < LEAST_ROUND_REQUESTS))
+    if (!thrashing && (issued_ns < pace->started_ns || pace->requests < least_requests))
         return false;
     const struct round round = summarise(pace, view);
     if (!thrashing)

@@ -30,6 +30,7 @@ struct pace_view {
     struct device *device;
     const struct device_estimate *estimate;
     uint64_t waited_ns; /* by the reader, for hinted pages */
+    uint64_t scans;
     uint64_t now_ns;
 };
 

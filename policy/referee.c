@@ -18,6 +18,7 @@ enum {
     MOST_DOUBLINGS = 8,
 };
 
+#define LONG_TRIAL_NS (200 * MILLISECOND)
 #define BYTES_REMEMBERED (32 * MIB)
 #define GROWING_READAHEAD (64 * KIB)
 /* On a fast device the kernel's readahead is hard to beat, and a long look at it costs little. */
@@ -47,11 +48,15 @@ static void end_stride(struct referee *referee, uint64_t wait_ns)
     referee->plain.wait_ns += wait_ns;
 }
 
-void referee_time_read(struct referee *referee, const struct read_event *event, bool hinted,
-                       uint64_t latency_ns)
+void referee_time_read(struct referee *referee, const struct read_event *event,
+                       enum read_company company, uint64_t latency_ns)
 {
+    const bool hinted = company == READ_HINTED;
     struct meter *meter = hinted ? &referee->hinted : &referee->plain;
-    const uint64_t longest_ns = LONGEST_WAIT_LATENCIES * latency_ns + 8 * event->length;
+    /* A wait that others' hints made longer must not become the reason to join them. */
+    const uint64_t longest_ns =
+        (company == READ_BEHIND_HINTS ? 1 : LONGEST_WAIT_LATENCIES) * latency_ns +
+        8 * event->length;
     meter->ns += least(event->duration_ns, longest_ns);
     referee->hint_ns += hinted ? event->hint_ns : 0;
     /* The device moves whole pages, so a small read that waited is credited with one. */
@@ -83,11 +88,16 @@ static bool has_seen_enough(const struct referee *referee, const struct plan *pl
            referee->plain.waits >= (plan->foretold ? WAITS_TO_JUDGE : WAITS_TO_JUDGE_KERNEL);
 }
 
-enum restraint referee_rule(const struct referee *referee, const struct plan *plan, uint64_t scans,
+static uint64_t doubled(uint64_t value, uint32_t times)
+{
+    return value << least(times, MOST_DOUBLINGS);
+}
+
+enum restraint referee_rule(struct referee *referee, const struct plan *plan, uint64_t scans,
                             bool hinting)
 {
     if (referee->waits_to_rest > 0)
-        return RESTRAINT_NO_GAIN;
+        return referee->crowded_out ? RESTRAINT_CROWDED : RESTRAINT_NO_GAIN;
     if (!has_seen_enough(referee, plan))
         return referee->plain.waits ? RESTRAINT_UNPROVEN : RESTRAINT_CACHED;
 
@@ -95,13 +105,13 @@ enum restraint referee_rule(const struct referee *referee, const struct plan *pl
     if (plan->cost > affordable)
         return RESTRAINT_NO_GAIN;
     /* A plan that adds to the device's work is judged as if every scan followed it. */
-    return plan->frugal || scale(plan->cost, scans, 1) <= affordable ? RESTRAINT_NONE
-                                                                     : RESTRAINT_CROWDED;
-}
-
-static uint64_t doubled(uint64_t value, uint32_t times)
-{
-    return value << least(times, MOST_DOUBLINGS);
+    if (plan->frugal || scale(plan->cost, scans, 1) <= affordable)
+        return RESTRAINT_NONE;
+    /* The count of scans wavers, and each scan that joins in a dip makes the others wait longer. */
+    referee->crowded_out = true;
+    referee->waits_to_rest =
+        hinting ? doubled(WAITS_REMEMBERED, referee->losses++) : WAITS_REMEMBERED;
+    return RESTRAINT_CROWDED;
 }
 
 void referee_hinting_began(struct referee *referee, uint64_t latency_ns, uint64_t now_ns)
@@ -118,6 +128,7 @@ void referee_hinting_began(struct referee *referee, uint64_t latency_ns, uint64_
 static void rest(struct referee *referee, uint64_t waits)
 {
     referee->waits_to_rest = waits;
+    referee->crowded_out = false;
     referee->plain = (struct meter){0};
     referee->longest_stride_bytes = referee->watched_ns = 0;
 }
@@ -127,7 +138,7 @@ void referee_round_ended(struct referee *referee, const struct plan *plan, uint6
     if (plan->kernel_may_help && now_ns > referee->audit_at_ns) {
         referee->audits++;
         rest(referee, WAITS_REMEMBERED);
-    } else if (++referee->rounds % ROUNDS_TO_JUDGE == 0) {
+    } else if (++referee->rounds % ROUNDS_TO_JUDGE == 0 || referee->hinted.ns > LONG_TRIAL_NS) {
         /* A hint for just what will be read only does early what the read would have done. */
         const uint64_t added_ns = plan->frugal && !plan->kernel_may_help ? 0 : referee->hint_ns;
         if (scale(referee->hinted.ns + added_ns, MIB, referee->hinted.bytes) >

@@ -22,17 +22,20 @@ struct referee {
     uint64_t waits_to_rest;
     uint64_t audit_at_ns;
     uint32_t losses;
+    uint32_t crowded_out; /* the reason for the rest */
     uint32_t audits;
 };
 
-void referee_time_read(struct referee *referee, const struct read_event *event, bool hinted,
-                       uint64_t latency_ns);
+enum read_company { READ_ALONE, READ_BEHIND_HINTS, READ_HINTED };
+
+void referee_time_read(struct referee *referee, const struct read_event *event,
+                       enum read_company company, uint64_t latency_ns);
 
 /* What the scan waits without hints, in the unit of a plan's cost. */
 uint64_t referee_waiting(const struct referee *referee);
 
 /* Whether to follow the plan, when `scans` share the device. RESTRAINT_NONE says yes. */
-enum restraint referee_rule(const struct referee *referee, const struct plan *plan, uint64_t scans,
+enum restraint referee_rule(struct referee *referee, const struct plan *plan, uint64_t scans,
                             bool hinting);
 
 void referee_hinting_began(struct referee *referee, uint64_t latency_ns, uint64_t now_ns);

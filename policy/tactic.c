@@ -15,12 +15,17 @@ static uint64_t cost_of(const struct plan *plan, uint64_t density)
 static struct plan exact_plan(const struct prediction *prediction,
                               const struct device_estimate *device)
 {
+    const bool frugal =
+        prediction->density >= CERTAIN * 3 / 4 && prediction->extent_bytes <= LONG_RUN;
+    /* What wastes nothing is always worth a try, or one bad spell would end hinting for good. */
+    const uint64_t requests_per_second =
+        most(device->requests_per_second, frugal ? quotient(2 * SECOND, device->latency_ns) : 0);
     struct plan plan = {
         .tactic = TACTIC_EXACT,
         .bytes_per_second = least(device->bytes_per_second,
-                                  scale(device->requests_per_second, prediction->extent_bytes, 1)),
+                                  scale(requests_per_second, prediction->extent_bytes, 1)),
         .spread = CERTAIN,
-        .frugal = prediction->density >= CERTAIN * 3 / 4 && prediction->extent_bytes <= LONG_RUN,
+        .frugal = frugal,
     };
     plan.cost = cost_of(&plan, prediction->density);
     return plan;

@@ -62,6 +62,8 @@ static void uneven_latency_does_not_starve_the_queue(void **state __attribute__(
 static void few_slots_get_large_requests(void **state __attribute__((unused)))
 {
     assert_in_range(compare_on(&array_disk, every(1, 40000, 0)).shim.ns, 0, 2100 * MILLISECOND);
+    const struct disk spindle = {6 * MILLISECOND, 1, 150000000, 0, 0};
+    assert_in_range(compare_on(&spindle, every(1, 20000, 0)).shim.ns, 0, 3000 * MILLISECOND);
 }
 
 static void a_crowd_reads_through_only_while_that_pays(void **state __attribute__((unused)))

@@ -50,6 +50,26 @@ static void never_much_slower_and_within_limits(void **state __attribute__((unus
     }
 }
 
+static void a_crowd_is_never_much_slower(void **state __attribute__((unused)))
+{
+    enum { MOST_READERS = 24 };
+    for (uint64_t number = 1; number <= SEEDS / 3; number++) {
+        uint64_t seed = number;
+        const struct disk disk = any_disk(&seed);
+        const uint32_t readers = between(&seed, 2, MOST_READERS), percent = between(&seed, 7, 50);
+        const uint32_t part = SIM_FILE_BLOCKS / readers / 2;
+        struct script scripts[MOST_READERS];
+        for (uint32_t i = 0; i < readers; i++)
+            scripts[i] = thinned(every(1, part, 2 * i * part), percent, number + i);
+        const struct comparison run =
+            compare((struct scenario){.disk = &disk, .scripts = scripts, .readers = readers});
+        for (uint32_t i = 0; i < readers; i++)
+            script_free(&scripts[i]);
+        if (run.time_percent > 115)
+            fail_msg("seed %lu: %lu%% of the time", number, run.time_percent);
+    }
+}
+
 static void a_stride_gets_most_of_what_the_disk_has(void **state __attribute__((unused)))
 {
     enum { READS = 8000 };
@@ -73,6 +93,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(never_much_slower_and_within_limits),
+        cmocka_unit_test(a_crowd_is_never_much_slower),
         cmocka_unit_test(a_stride_gets_most_of_what_the_disk_has),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
