@@ -116,11 +116,13 @@ static void learn_rate(struct learnt_rate *rate, uint64_t believed, uint64_t see
 }
 
 void device_learn_throughput(struct device *device, uint64_t bytes_per_second,
-                             uint64_t request_bytes, bool saturated, uint64_t now_ns)
+                             uint64_t request_bytes, enum bottleneck bottleneck, uint64_t now_ns)
 {
     const struct device_estimate believed = device_estimate(device, now_ns);
+    const bool saturated = bottleneck != BOTTLENECK_NONE;
+    const bool by_link = bottleneck == BOTTLENECK_THROUGH || request_bytes >= LARGE_REQUEST;
     learn_rate(&device->bytes, believed.bytes_per_second, bytes_per_second,
-               saturated && request_bytes >= LARGE_REQUEST, believed.latency_ns, now_ns);
+               saturated && by_link && request_bytes > SMALL_REQUEST, believed.latency_ns, now_ns);
     learn_rate(&device->requests, believed.requests_per_second,
                quotient(bytes_per_second, request_bytes),
                saturated && request_bytes <= SMALL_REQUEST, believed.latency_ns, now_ns);

@@ -23,9 +23,11 @@ bool device_had_hints_queued(const struct device *device, const struct read_even
 /* Takes an unhinted read as a sample of the latency, if nothing can have distorted it. */
 void device_learn_from_read(struct device *device, const struct read_event *event);
 
-/* Takes the combined throughput of a round. Unless `saturated`, it is only a lower bound. */
+enum bottleneck { BOTTLENECK_NONE, BOTTLENECK_EXACT, BOTTLENECK_THROUGH };
+
+/* Takes the combined throughput of a round. With no bottleneck, it is only a lower bound. */
 void device_learn_throughput(struct device *device, uint64_t bytes_per_second,
-                             uint64_t request_bytes, bool saturated, uint64_t now_ns);
+                             uint64_t request_bytes, enum bottleneck bottleneck, uint64_t now_ns);
 
 void device_learn_patience(struct device *device, uint64_t patience_ns, uint64_t now_ns);
 

@@ -44,8 +44,12 @@ struct step {
 
 static struct pace_view view_of(const struct step *step)
 {
-    return (struct pace_view){step->governor->device, &step->estimate,
-                              step->governor->reader->waited_ns, step->scans, step->now_ns};
+    return (struct pace_view){step->governor->device,
+                              &step->estimate,
+                              step->governor->reader->waited_ns,
+                              step->scans,
+                              step->plan.tactic == TACTIC_THROUGH,
+                              step->now_ns};
 }
 
 /* One word says until when the budget is spent, so no process can die holding a part of it. */

@@ -109,12 +109,14 @@ static void fit_window(struct pace *pace, const struct pace_view *view, const st
     const bool queued = round->age_ns > (estimate->latency_ns + even_target_ns(estimate)) / 2;
     const bool held_back = round->waiting_percent >= 33;
     const bool saturated = round->waiting_percent >= 66 && round->age_ns >= target_ns;
+    const enum bottleneck bottleneck =
+        view->reading_through ? BOTTLENECK_THROUGH : BOTTLENECK_EXACT;
     /* In company, more depth always pays: it takes the others' share. */
     const bool alone = round->device_bytes < pace->bytes + pace->bytes / 4;
 
-    device_learn_throughput(view->device,
-                            scale(round->bytes_per_second, round->device_bytes, pace->bytes),
-                            round->request_bytes, saturated, view->now_ns);
+    device_learn_throughput(
+        view->device, scale(round->bytes_per_second, round->device_bytes, pace->bytes),
+        round->request_bytes, saturated ? bottleneck : BOTTLENECK_NONE, view->now_ns);
     if (held_back && alone)
         judge_depth(pace, view, round);
     pace->last_queue_bytes = held_back ? round->queue_bytes : 0;

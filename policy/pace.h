@@ -31,6 +31,7 @@ struct pace_view {
     const struct device_estimate *estimate;
     uint64_t waited_ns; /* by the reader, for hinted pages */
     uint64_t scans;
+    bool reading_through;
     uint64_t now_ns;
 };
 

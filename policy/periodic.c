@@ -94,7 +94,8 @@ static bool convincing(const struct stream *stream, const struct fit *fit)
     const bool long_steps =
         quotient(fit->bytes, fit->steps) / LONG_PERIOD_BLOCKS >= block_of(stream);
     return fit->steps >= fewest &&
-           (fit->steps >= CONVINCING_STEPS || (flawless && long_steps && fit->steps > fewest) ||
+           (fit->steps >= CONVINCING_STEPS ||
+            (flawless && long_steps && fit->lanes == 1 && fit->steps > fewest) ||
             3 * explained >= 2 * runs_known(stream));
 }
 

@@ -62,7 +62,7 @@ static void read_leaf(const struct order *order, uint32_t number)
     for (uint32_t item = 0; item < 40; item++)
         build_item(page,
                    (struct built_item){item / 2, 1, order->medium % 4096 + item * order->small,
-                                       1 + order->large % 30, false});
+                                       (uint32_t)(1 + order->large % 30), false});
     if (postgres_wants_room(&postgres))
         postgres.many_rows = &many_rows;
     const struct leaf_read read = {page, order->kind >> 5, (uint64_t)number * PG_PAGE_BYTES,

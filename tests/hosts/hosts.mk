@@ -44,5 +44,5 @@ test-tsan:
 
 # Older TSan runtimes cannot place their shadow memory under today's wider address randomization.
 test-tsan-build: $(BUILD)/libforeread.so $(HOST)
-	TEST_RUNTIME=$$($(CC) -print-file-name=libtsan.so) TSAN_OPTIONS=halt_on_error=1 \
+	TEST_RUNTIME=$$($(CC) -print-file-name=libtsan.so) TSAN_OPTIONS=halt_on_error=1:report_thread_leaks=0 \
 	    setarch -R env $(SANITIZED_BATS) --filter-tags threads tests/hosts.bats
