@@ -11,6 +11,7 @@
 #define ASSUMED_LATENCY_NS (100 * MICROSECOND)
 
 #define MOST_CENSUS_WEIGHT 8
+#define IMPLAUSIBLE_LATENCIES 8
 #define QUEUE_DRAINS_NS (20 * MILLISECOND)
 #define LONGEST_LATENCY_NS SECOND
 /* A low figure stops the very reading that would correct it, so figures lapse. */
@@ -82,7 +83,7 @@ void device_learn_latency(struct device *device, uint64_t latency_ns)
         sorted[place] = sample;
     }
     if (count > 0)
-        set(&device->latency_ns, sorted[(count - 1) / 2]);
+        set(&device->latency_ns, sorted[count / 2]);
 }
 
 bool device_had_hints_queued(const struct device *device, const struct read_event *event)
@@ -91,14 +92,23 @@ bool device_had_hints_queued(const struct device *device, const struct read_even
     return distance(event->now_ns, get(&device->last_hint_ns)) < event->duration_ns + drained_ns;
 }
 
-void device_learn_from_read(struct device *device, const struct read_event *event)
+void device_learn_from_long_wait(struct device *device, uint64_t wait_ns)
 {
-    if (!event->waited || !event->fetched)
-        return;
+    if (wait_ns > IMPLAUSIBLE_LATENCIES * latency_of(device))
+        device_learn_latency(device, 2 * wait_ns / IMPLAUSIBLE_LATENCIES);
+}
+
+void device_learn_from_read(struct device *device, const struct read_event *event, bool starts_run)
+{
     /* Learning from a queue of our own making would let that queue grow without end. */
-    if (get(&device->latency_ns) == 0 || (!device_had_hints_queued(device, event) &&
-                                          !event->host_hints && event->length < LARGE_REQUEST))
+    const bool first = get(&device->latency_ns) == 0;
+    if (!event->waited || !event->fetched || (!first && device_had_hints_queued(device, event)))
+        return;
+    /* Within a run, or after the host's hint, the page may already have been on its way. */
+    if (first || (starts_run && !event->host_hints && event->length < LARGE_REQUEST))
         device_learn_latency(device, event->duration_ns);
+    else if (event->length < LARGE_REQUEST)
+        device_learn_from_long_wait(device, event->duration_ns);
 }
 
 static void learn_rate(struct learnt_rate *rate, uint64_t believed, uint64_t seen, bool saturated,

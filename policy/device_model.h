@@ -21,7 +21,11 @@ void device_learn_latency(struct device *device, uint64_t latency_ns);
 bool device_had_hints_queued(const struct device *device, const struct read_event *event);
 
 /* Takes an unhinted read as a sample of the latency, if nothing can have distorted it. */
-void device_learn_from_read(struct device *device, const struct read_event *event);
+void device_learn_from_read(struct device *device, const struct read_event *event, bool starts_run);
+
+/* Takes a wait that is no clean sample, yet corrects a latency that is far too low to explain it.
+ */
+void device_learn_from_long_wait(struct device *device, uint64_t wait_ns);
 
 enum bottleneck { BOTTLENECK_NONE, BOTTLENECK_EXACT, BOTTLENECK_THROUGH };
 

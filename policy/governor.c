@@ -238,6 +238,8 @@ static void learn_from_wait(struct step *step, const struct read_event *event,
     } else if (arrival->requests == 1 && (age_ns < latency_ns * 7 / 8 || had_no_queue) &&
                !event->host_hints && event->duration_ns > latency_ns / 8) {
         device_learn_latency(step->governor->device, age_ns);
+    } else if (step->scans == 1 && request->queue_bytes / 3 < request->bytes) {
+        device_learn_from_long_wait(step->governor->device, event->duration_ns);
     }
 }
 

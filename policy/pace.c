@@ -59,7 +59,8 @@ void pace_start(struct pace *pace, const struct pace_view *view, uint64_t bytes_
                 uint64_t request_bytes)
 {
     pace->window = scale(bytes_per_second, pace_target_ns(view->estimate), SECOND) + request_bytes;
-    pace->batch = pace->last_queue_bytes = pace->last_age_ns = pace->rounds_since_probe = 0;
+    pace->best_rate = pace->batch = pace->last_queue_bytes = pace->last_age_ns =
+        pace->rounds_since_probe = 0;
     begin_round(pace, view);
 }
 
@@ -99,23 +100,27 @@ static void fit_window(struct pace *pace, const struct pace_view *view, const st
 {
     const struct device_estimate *estimate = view->estimate;
     const uint64_t target_ns = pace_target_ns(estimate);
+    /* In company, more depth always pays: it takes the others' share. */
+    const bool alone = round->device_bytes < pace->bytes + pace->bytes / 4;
+    /* One stall of the device or the processor must not drain the queue for many rounds. */
+    pace->best_rate =
+        most(round->bytes_per_second, pace->best_rate - pace->best_rate / (alone ? 16 : 2));
     /* Room to refill by. A whole one of the largest requests would be a queue in itself. */
     const uint64_t spare =
         most(round->request_bytes / 2, least(round->request_bytes, LARGE_REQUEST));
     /* However large they are, one is in transfer and one being made while the others wait. */
-    const uint64_t fitting = most(scale(round->bytes_per_second, target_ns, SECOND) + spare,
-                                  scale(round->bytes_per_second, estimate->latency_ns, SECOND) +
-                                      2 * round->request_bytes);
+    const uint64_t fitting =
+        most(scale(pace->best_rate, target_ns, SECOND) + spare,
+             scale(pace->best_rate, estimate->latency_ns, SECOND) + 2 * round->request_bytes);
     const bool queued = round->age_ns > (estimate->latency_ns + even_target_ns(estimate)) / 2;
     const bool held_back = round->waiting_percent >= 33;
     const bool saturated = round->waiting_percent >= 66 && round->age_ns >= target_ns;
     const enum bottleneck bottleneck =
         view->reading_through ? BOTTLENECK_THROUGH : BOTTLENECK_EXACT;
-    /* In company, more depth always pays: it takes the others' share. */
-    const bool alone = round->device_bytes < pace->bytes + pace->bytes / 4;
 
     device_learn_throughput(
-        view->device, scale(round->bytes_per_second, round->device_bytes, pace->bytes),
+        view->device,
+        alone ? pace->best_rate : scale(round->bytes_per_second, round->device_bytes, pace->bytes),
         round->request_bytes, saturated ? bottleneck : BOTTLENECK_NONE, view->now_ns);
     if (held_back && alone)
         judge_depth(pace, view, round);

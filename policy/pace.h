@@ -6,8 +6,9 @@
 
 struct pace {
     uint64_t window;
-    uint64_t batch;   /* room to wait for, since hints cost less several at a time */
-    uint64_t ceiling; /* set by evictions; 0 for none */
+    uint64_t batch;     /* room to wait for, since hints cost less several at a time */
+    uint64_t best_rate; /* of recent rounds, fading */
+    uint64_t ceiling;   /* set by evictions; 0 for none */
 
     /* The round in progress. It ends when a request made during it has arrived. */
     uint64_t started_ns;

@@ -141,7 +141,7 @@ static struct extent extent_in(const struct rhythm *rhythm, uint64_t period, uin
     const uint64_t from = base + (uint64_t)rhythm->from[lane] - doubt;
     const uint64_t to = base + (uint64_t)rhythm->to[lane] + doubt;
     /* Runs begin and end on the grain, so most of a grain must be covered to be fetched. */
-    const uint64_t lenience = rhythm->grain / 4, mask = ~(rhythm->grain - 1);
+    const uint64_t lenience = rhythm->grain * 3 / 8, mask = ~(rhythm->grain - 1);
     return (struct extent){page_floor((from + rhythm->grain - 1 - lenience) & mask),
                            page_ceiling((to + lenience) & mask)};
 }
@@ -168,7 +168,9 @@ static bool describe(const struct stream *stream, const struct fit *fit,
     rhythm->lanes = fit->lanes;
     rhythm->base = entry_rank(stream, 0);
     rhythm->period_256ths = scale(fit->bytes, ONE, fit->periods);
-    rhythm->drift_256ths = scale(fit->jitter, ONE / 2 * (uint64_t)fit->lanes, fit->periods);
+    /* A short history may not yet have shown all the jitter that there is. */
+    const uint64_t share = fit->steps < STREAM_RUNS / 2 ? ONE * 5 / 4 : ONE / 2;
+    rhythm->drift_256ths = scale(fit->jitter, share * fit->lanes, fit->periods);
     const struct overlay overlay = overlay_runs(stream, fit, rhythm);
 
     uint64_t width = 0;

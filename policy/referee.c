@@ -10,6 +10,7 @@
 
 enum {
     WAITS_TO_JUDGE = 2,
+    WAITS_TO_JUDGE_TREND = 4,
     WAITS_TO_JUDGE_KERNEL = 8, /* its readahead needs some steps to reach full size */
     WAITS_REMEMBERED = 16,
     ROUNDS_TO_JUDGE = 8,
@@ -84,8 +85,10 @@ static bool has_seen_enough(const struct referee *referee, const struct plan *pl
 {
     if (plan->tactic == TACTIC_EXACT && !plan->kernel_may_help)
         return referee->plain.waits >= WAITS_TO_JUDGE;
+    const uint64_t trend_waits =
+        plan->kernel_may_help ? WAITS_TO_JUDGE_KERNEL : WAITS_TO_JUDGE_TREND;
     return referee->watched_ns >= (referee->audits ? 2 * WATCH_NS : WATCH_NS) &&
-           referee->plain.waits >= (plan->foretold ? WAITS_TO_JUDGE : WAITS_TO_JUDGE_KERNEL);
+           referee->plain.waits >= (plan->foretold ? WAITS_TO_JUDGE : trend_waits);
 }
 
 static uint64_t doubled(uint64_t value, uint32_t times)

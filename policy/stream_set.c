@@ -156,8 +156,8 @@ bool stream_set_read(struct stream_set *set, const struct governor *governor,
                          prediction.extent_bytes == 0 && prediction.density >= CERTAIN / 8 &&
                          stream->stretch_bytes >= LONG_STRETCH;
 
-    /* Within a run, the kernel's readahead may already have been on its way. */
-    if (!outcome->foreseen && stream_run(stream, 0)->entry == event->offset)
-        device_learn_from_read(governor->device, event);
+    if (!outcome->foreseen)
+        device_learn_from_read(governor->device, event,
+                               stream_run(stream, 0)->entry == event->offset);
     return had_room;
 }

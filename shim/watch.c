@@ -67,8 +67,7 @@ static __attribute__((noinline)) void govern(struct fd_entry *entry, const struc
 
     if (vigil.awake && shim_settings.postgres)
         leaves_read(call, &governor, event, &outcome);
-    /* A process that makes only one read is spared the memory for streams of its own. */
-    if (vigil.awake && !(relayed && PEEK(entry->reads) == 1))
+    if (vigil.awake)
         streams_read(&governor, event, &outcome);
     POKE(entry->coast_bytes, 0);
     POKE(entry->coast_start, event->offset + event->length);

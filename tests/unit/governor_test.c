@@ -66,6 +66,19 @@ static void few_slots_get_large_requests(void **state __attribute__((unused)))
     assert_in_range(compare_on(&spindle, every(1, 20000, 0)).shim.ns, 0, 3000 * MILLISECOND);
 }
 
+static void a_wrong_latency_is_corrected(void **state __attribute__((unused)))
+{
+    const uint64_t beliefs_ns[] = {30 * MICROSECOND, 200 * MILLISECOND};
+    for (size_t i = 0; i < sizeof beliefs_ns / sizeof *beliefs_ns; i++) {
+        const struct scenario scenario = {.disk = &cloud_disk,
+                                          .believed_latency_ns = beliefs_ns[i]};
+        assert_in_range(compare_with(scenario, every(1, 60000, 0)).shim.ns, 0, 3 * SECOND);
+        const struct result stride = compare_with(scenario, every(20, 10000, 0)).shim;
+        assert_in_range(stride.ns, 0, 1300 * MILLISECOND);
+        assert_in_range(stride.mean_request_ns, 0, 2 * cloud_disk.latency_ns);
+    }
+}
+
 static void a_crowd_reads_through_only_while_that_pays(void **state __attribute__((unused)))
 {
     const struct scenario cloud = {.disk = &cloud_disk}, capped = {.disk = &capped_disk};
@@ -148,6 +161,7 @@ int main(void)
         cmocka_unit_test(depth_grows_on_a_wider_disk),
         cmocka_unit_test(uneven_latency_does_not_starve_the_queue),
         cmocka_unit_test(few_slots_get_large_requests),
+        cmocka_unit_test(a_wrong_latency_is_corrected),
         cmocka_unit_test(a_crowd_reads_through_only_while_that_pays),
         cmocka_unit_test(the_rate_caps_all_readers_together),
         cmocka_unit_test(depth_and_window_are_limits),

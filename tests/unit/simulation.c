@@ -211,6 +211,8 @@ struct result simulate(const struct scenario *scenario)
         abort();
     world->scenario = scenario;
     world->limits = limits_of(scenario);
+    for (uint32_t i = 0; scenario->believed_latency_ns && i < LATENCY_SAMPLES; i++)
+        device_learn_latency(&world->device, scenario->believed_latency_ns);
     for (size_t i = 0; i < scenario->readers; i++)
         processes[i].now_ns = start_ns;
 

@@ -35,6 +35,8 @@ struct scenario {
     size_t readers;
     struct limits limits;  /* zeros stand for the defaults */
     uint64_t cache_blocks; /* how many hinted blocks survive until read; 0 for all */
+    uint64_t
+        believed_latency_ns; /* what the device is thought to take at the start; 0 for nothing */
     bool without_shim;
     bool observing;
 };
