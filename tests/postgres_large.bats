@@ -17,13 +17,13 @@ teardown() {
     remove_scratch
 }
 
-# private_kib [NAME=VALUE...]: the backend's private memory before the prepared query, in the middle
-# of it, and once the backend has gone on to other reads.
+# private_kib [NAME=VALUE...]: the backend's private memory before the prepared query, early in its
+# heap phase, and once the backend has gone on to other reads.
 private_kib() {
     local measure="SELECT substring(pg_read_file('/proc/self/status', 0, 9999), 'RssAnon:\s*(\d+)')"
     evict_relations
     pg_start shimmed "$@"
-    sql "$PLANNER" "$measure" BEGIN "DECLARE scan CURSOR FOR $QUERY" "MOVE 20000 IN scan" \
+    sql "$PLANNER" "$measure" BEGIN "DECLARE scan CURSOR FOR $QUERY" "MOVE 100 IN scan" \
         "$measure" "MOVE ALL IN scan" COMMIT "DO 'BEGIN PERFORM pg_sleep(1.1); END'" \
         "DO 'BEGIN PERFORM count(*) FROM afterwards; END'" "$measure" >"$SCRATCH/kib" || return
     pg_stop
