@@ -24,7 +24,7 @@ enum {
     MOST_EXTENTS_PER_READ = 512,
     EMPTY_EXTENT_WEIGHT = 32, /* it stands for a search that found nothing */
     MISSES_TO_RECONSIDER = 6,
-    MOST_CAUTION = 256,
+    MOST_CAUTION = 32,
     /* A request this many times older than it should get has long since arrived. */
     STALE_AFTER_TARGETS = 3,
 };
@@ -112,7 +112,8 @@ static bool next_request(struct step *step, uint64_t most_bytes, struct extent *
 static uint64_t trusted_bytes(const struct step *step, const struct caution *caution)
 {
     const struct prediction *prediction = step->prediction;
-    const uint64_t proofs = excess(prediction->proofs, caution->sixteenths / 16);
+    const uint64_t proofs =
+        excess(prediction->proofs, least(caution->sixteenths / 16, MOST_CAUTION));
     return scale(scale(prediction->proven_bytes, proofs, prediction->proofs), step->plan.spread,
                  CERTAIN);
 }

@@ -1,7 +1,8 @@
 /*
  * A lock that is never waited for, and that outlives a holder who vanishes: by siglongjmp out of
- * a signal handler or, in shared memory, by being killed. The holder is named by its stack frame.
- * A caller who finds its own frame there knows that the holder is gone.
+ * a signal handler or, in shared memory, by being killed. A caller who finds its own name
+ * there inherits it. Named by its stack frame, it knows that the holder is gone. Named by its
+ * thread, it may also have interrupted the holder.
  */
 #pragma once
 
@@ -18,10 +19,10 @@ struct lease {
 
 enum lease_grant { LEASE_REFUSED, LEASE_GRANTED, LEASE_INHERITED };
 
-static inline __attribute__((always_inline)) enum lease_grant lease_take(struct lease *lease)
+static inline enum lease_grant lease_take(struct lease *lease, const void *name)
 {
     enum { ATTEMPTS = 512 }; /* about as long as one read's bookkeeping */
-    const uintptr_t self = (uintptr_t)__builtin_frame_address(0);
+    const uintptr_t self = (uintptr_t)name;
     for (uint32_t attempt = 0; attempt < ATTEMPTS; attempt++) {
         uintptr_t holder = PEEK(lease->holder);
         if (holder == self)

@@ -74,7 +74,8 @@ bool leaves_present(const struct read_call *call)
 
 static inline __attribute__((always_inline)) bool enter(struct library *library)
 {
-    const enum lease_grant grant = library ? lease_take(&library->lease) : LEASE_REFUSED;
+    const enum lease_grant grant =
+        library ? lease_take(&library->lease, __builtin_frame_address(0)) : LEASE_REFUSED;
     if (grant == LEASE_REFUSED)
         return false;
     in_library = true;

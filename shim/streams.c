@@ -39,7 +39,8 @@ void streams_forked(void)
 static bool read_in(struct leased_set *leased, const struct governor *governor,
                     const struct read_event *event, struct outcome *outcome)
 {
-    if (lease_take(&leased->lease) == LEASE_REFUSED) {
+    /* A set is safe with any contents, so any address of this thread's will do as a name. */
+    if (lease_take(&leased->lease, &set_shift) == LEASE_REFUSED) {
         lease_contest(&leased->lease, event->now_ns);
         return true;
     }
