@@ -22,6 +22,8 @@
 /* Queueing this short harms nobody, and a fast device needs it to batch its work. */
 #define HARMLESS_QUEUE_NS (300 * MICROSECOND)
 
+/* Below this, ages tell more about the scheduler than about the device. */
+#define SHORTEST_TARGET_NS MILLISECOND
 /* A reader that is mostly busy builds no queue, and may keep this much in hand for hiccups. */
 #define RESERVE_NS MILLISECOND
 #define LARGE_REQUEST (128 * KIB)
@@ -39,7 +41,7 @@ struct round {
 
 static uint64_t even_target_ns(const struct device_estimate *estimate)
 {
-    return estimate->latency_ns * 5 / 4 + HARMLESS_QUEUE_NS;
+    return most(estimate->latency_ns * 5 / 4 + HARMLESS_QUEUE_NS, SHORTEST_TARGET_NS);
 }
 
 uint64_t pace_target_ns(const struct device_estimate *estimate)
@@ -127,7 +129,7 @@ static void fit_window(struct pace *pace, const struct pace_view *view, const st
     pace->last_queue_bytes = held_back ? round->queue_bytes : 0;
     pace->last_age_ns = round->age_ns;
 
-    pace->batch = scale(round->bytes_per_second, HARMLESS_QUEUE_NS, SECOND);
+    pace->batch = scale(pace->best_rate, held_back ? HARMLESS_QUEUE_NS : RESERVE_NS, SECOND);
     if (!held_back)
         pace->window =
             most(pace->window, fitting + scale(round->bytes_per_second, RESERVE_NS, SECOND));
