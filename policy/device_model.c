@@ -16,7 +16,7 @@
 #define LONGEST_LATENCY_NS SECOND
 /* A low figure stops the very reading that would correct it, so figures lapse. */
 #define FIGURE_LIFETIME_NS (20 * SECOND)
-/* Requests this large are bound by the link, and those this small by their number. */
+/* Requests this large are bound by the link, this small by their number; between, by tactic. */
 #define LARGE_REQUEST (96 * KIB)
 #define SMALL_REQUEST (32 * KIB)
 
@@ -117,9 +117,11 @@ static void learn_rate(struct learnt_rate *rate, uint64_t believed, uint64_t see
     if (seen <= believed && !saturated)
         return;
     /* More things slow a round down than speed it up, so a slightly low figure counts for less. */
-    const uint64_t blend = seen > believed
-                               ? believed + (seen - believed) / 2
-                               : believed - (believed - seen) / (seen < believed / 2 ? 2 : 4);
+    uint64_t blend = believed - excess(believed, seen) / 4;
+    if (seen > believed)
+        blend = believed + (seen - believed) / 2;
+    else if (seen < believed / 2)
+        blend = seen + seen / 4;
     set(&rate->per_second, blend);
     set(&rate->at_ns, now_ns);
     set(&rate->at_latency_ns, latency_ns);
@@ -133,9 +135,9 @@ void device_learn_throughput(struct device *device, uint64_t bytes_per_second,
     const bool by_link = bottleneck == BOTTLENECK_THROUGH || request_bytes >= LARGE_REQUEST;
     learn_rate(&device->bytes, believed.bytes_per_second, bytes_per_second,
                saturated && by_link && request_bytes > SMALL_REQUEST, believed.latency_ns, now_ns);
-    learn_rate(&device->requests, believed.requests_per_second,
-               quotient(bytes_per_second, request_bytes),
-               saturated && request_bytes <= SMALL_REQUEST, believed.latency_ns, now_ns);
+    learn_rate(
+        &device->requests, believed.requests_per_second, quotient(bytes_per_second, request_bytes),
+        saturated && (!by_link || request_bytes <= SMALL_REQUEST), believed.latency_ns, now_ns);
 }
 
 void device_learn_patience(struct device *device, uint64_t patience_ns, uint64_t now_ns)

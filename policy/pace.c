@@ -61,6 +61,7 @@ void pace_start(struct pace *pace, const struct pace_view *view, uint64_t bytes_
                 uint64_t request_bytes)
 {
     pace->window = scale(bytes_per_second, pace_target_ns(view->estimate), SECOND) + request_bytes;
+    pace->since_ns = view->now_ns;
     pace->best_rate = pace->batch = pace->last_queue_bytes = pace->last_age_ns =
         pace->rounds_since_probe = 0;
     begin_round(pace, view);
@@ -88,7 +89,9 @@ static void judge_depth(const struct pace *pace, const struct pace_view *view,
     const uint64_t shallow_age_ns = deeper_now ? pace->last_age_ns : round->age_ns;
     const uint64_t depth_percent = scale(most(round->queue_bytes, pace->last_queue_bytes), 100,
                                          least(round->queue_bytes, pace->last_queue_bytes));
-    if (pace->last_queue_bytes == 0 || depth_percent < 125)
+    const bool alike =
+        distance(round->request_bytes, pace->last_request_bytes) <= round->request_bytes / 2;
+    if (pace->last_queue_bytes == 0 || depth_percent < 125 || !alike)
         return;
     const uint64_t speed_percent = scale(depth_percent, shallow_age_ns, deep_age_ns);
     const uint64_t patience_ns = view->estimate->patience_ns;
@@ -122,12 +125,14 @@ static void fit_window(struct pace *pace, const struct pace_view *view, const st
 
     device_learn_throughput(
         view->device,
-        alone ? pace->best_rate : scale(round->bytes_per_second, round->device_bytes, pace->bytes),
+        alone ? pace->best_rate / 2 + round->bytes_per_second / 2
+              : scale(round->bytes_per_second, round->device_bytes, pace->bytes),
         round->request_bytes, saturated ? bottleneck : BOTTLENECK_NONE, view->now_ns);
     if (held_back && alone)
         judge_depth(pace, view, round);
     pace->last_queue_bytes = held_back ? round->queue_bytes : 0;
     pace->last_age_ns = round->age_ns;
+    pace->last_request_bytes = round->request_bytes;
 
     pace->batch = scale(pace->best_rate, held_back ? HARMLESS_QUEUE_NS : RESERVE_NS, SECOND);
     if (!held_back)
@@ -165,6 +170,10 @@ bool pace_advance(struct pace *pace, const struct pace_view *view, const struct 
         return false;
     device_note_delivery(view->device, arrival->bytes, arrival->requests);
     device_note_hint(view->device, view->now_ns);
+    if (issued_ns < pace->since_ns) {
+        begin_round(pace, view);
+        return false;
+    }
     pace->requests += arrival->requests;
     pace->bytes += arrival->bytes;
     pace->queue_bytes += arrival->queue_bytes;

@@ -7,6 +7,7 @@
 struct pace {
     uint64_t window;
     uint64_t batch;     /* room to wait for, since hints cost less several at a time */
+    uint64_t since_ns;  /* requests made before this were another tactic's */
     uint64_t best_rate; /* of recent rounds, fading */
     uint64_t ceiling;   /* set by evictions; 0 for none */
 
@@ -23,6 +24,7 @@ struct pace {
     /* The last round that the device held back, to judge what another depth brings. */
     uint64_t last_queue_bytes;
     uint64_t last_age_ns;
+    uint64_t last_request_bytes;
     uint64_t rounds_since_probe;
 };
 

@@ -23,6 +23,9 @@ bool predict_sparse(const struct clues *clues, struct prediction *prediction)
         prediction->pattern = prediction->ascending ? PATTERN_SEQUENTIAL : PATTERN_BACKWARD;
     prediction->proofs = stream->reads - 2;
     prediction->proven_bytes = most(stream->stretch_bytes, stream->previous_stretch_bytes / 2);
+    /* Here hints pre-empt the kernel's readahead, and must open the window about as fast. */
+    if (prediction->pattern == PATTERN_SPARSE && prediction->density >= CERTAIN / 4)
+        prediction->proven_bytes *= 2;
     prediction->extent_bytes = prediction->gap_bytes = 0;
     prediction->next = everything;
     return true;

@@ -156,7 +156,7 @@ static void bitmap_scans_learn_their_bounds(void **state __attribute__((unused))
 static void bitmap_scans_of_listed_values(void **state __attribute__((unused)))
 {
     build_index(60, 10, 100);
-    assert_run(bitmap_scan(4, 20, 27), 8, 115);
+    assert_run(bitmap_scan(4, 20, 27), 8, 120);
 }
 
 static void a_bitmap_scan_of_a_clustered_table(void **state __attribute__((unused)))
