@@ -117,11 +117,9 @@ static void learn_rate(struct learnt_rate *rate, uint64_t believed, uint64_t see
     if (seen <= believed && !saturated)
         return;
     /* More things slow a round down than speed it up, so a slightly low figure counts for less. */
-    uint64_t blend = believed - excess(believed, seen) / 4;
-    if (seen > believed)
-        blend = believed + (seen - believed) / 2;
-    else if (seen < believed / 2)
-        blend = seen + seen / 4;
+    const uint64_t blend = seen > believed
+                               ? believed + (seen - believed) / 2
+                               : believed - (believed - seen) / (seen < believed / 2 ? 2 : 4);
     set(&rate->per_second, blend);
     set(&rate->at_ns, now_ns);
     set(&rate->at_latency_ns, latency_ns);

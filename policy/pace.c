@@ -125,8 +125,7 @@ static void fit_window(struct pace *pace, const struct pace_view *view, const st
 
     device_learn_throughput(
         view->device,
-        alone ? pace->best_rate / 2 + round->bytes_per_second / 2
-              : scale(round->bytes_per_second, round->device_bytes, pace->bytes),
+        alone ? pace->best_rate : scale(round->bytes_per_second, round->device_bytes, pace->bytes),
         round->request_bytes, saturated ? bottleneck : BOTTLENECK_NONE, view->now_ns);
     if (held_back && alone)
         judge_depth(pace, view, round);
