@@ -27,6 +27,16 @@ watched() {
     return 1
 }
 
+# with_rings COUNT SCENARIO: as `watched`. A reader may find its probe cached by another's read,
+# and so seem prefetched though the governor gave it no hint and no ring.
+with_rings() {
+    local try
+    for ((try = 0; try < ATTEMPTS; try++)); do
+        watched -- FOREREAD_BACKEND=io_uring "$2" || return
+        (($(calls_of io_uring_setup) < $1)) || return 0
+    done
+}
+
 calls_of() {
     grep -c "$1(" "$TRACE" || true
 }
@@ -72,7 +82,7 @@ calls_of() {
 
 @test "each child of a fork makes a ring of its own" {
     require_ring
-    watched -- FOREREAD_BACKEND=io_uring forks
+    with_rings 4 forks
     expect "processes with a ring" \
         "$(awk '/io_uring_setup/ { print $1 }' "$TRACE" | sort -u | wc -l)" -eq 4
     expect "hints by fadvise" "$(count_hints)" -eq 0
@@ -80,7 +90,7 @@ calls_of() {
 
 @test "sixteen threads have rings, the rest use fadvise, and a dead thread's place is reused" {
     require_ring
-    watched -- FOREREAD_BACKEND=io_uring many_threads
+    with_rings 17 many_threads
     expect "rings" "$(calls_of io_uring_setup)" -eq 17
     expect "threads that used fadvise" \
         "$(awk '/WILLNEED/ { print $1 }' "$TRACE" | sort -u | wc -l)" -eq 4
