@@ -5,8 +5,8 @@ CFLAGS ?= -O2 -g
 WARNINGS := -Wall -Wextra -Wconversion -Wstrict-prototypes -Wmissing-prototypes -Wshadow
 OWN_CFLAGS := -std=gnu11 -D_GNU_SOURCE -I. $(WARNINGS) -fPIC -fvisibility=hidden
 
-POLICY_SOURCES := $(wildcard policy/*.c)
-SHIM_SOURCES := $(wildcard shim/*.c)
+POLICY_SOURCES := $(wildcard policy/*.c policy/*/*.c policy/*/*/*.c)
+SHIM_SOURCES := $(wildcard shim/*.c shim/*/*.c)
 objects = $(patsubst %.c,$(BUILD)/%.o,$(1))
 
 .PHONY: all clean
@@ -17,9 +17,9 @@ $(BUILD)/%.o: %.c
 	$(CC) $(OWN_CFLAGS) $(CPPFLAGS) $(CFLAGS) $(LATE_CFLAGS) -MMD -MP -c $< -o $@
 
 # The hooks define libc's own names, which fortified or large-file headers would redirect.
-$(BUILD)/shim/hook_%.o: LATE_CFLAGS += -U_FORTIFY_SOURCE -U_FILE_OFFSET_BITS
+$(BUILD)/shim/hooks/%.o: LATE_CFLAGS += -U_FORTIFY_SOURCE -U_FILE_OFFSET_BITS
 
--include shim/backend.mk
+-include shim/backend/backend.mk
 
 # Bound at load, so that no hook ever enters the dynamic linker to find a function.
 $(BUILD)/libforeread.so: $(call objects,$(POLICY_SOURCES) $(SHIM_SOURCES)) shim/exports.map
@@ -30,4 +30,4 @@ clean:
 	rm -rf $(BUILD)
 
 -include cli/cli.mk tests/tests.mk tests/bench/bench.mk
--include $(wildcard $(BUILD)/*/*.d $(BUILD)/*/*/*.d)
+-include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

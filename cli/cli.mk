@@ -6,9 +6,9 @@ NCURSES_LIBS ?= -lncursesw -ltinfo
 HAVE_NCURSES := $(shell echo 'int main(void) { return endwin(); }' | $(CC) $(CPPFLAGS) \
     -include curses.h -x c - $(LDFLAGS) $(NCURSES_LIBS) -o /dev/null 2>/dev/null && echo yes)
 
-CLI_SOURCES := $(filter-out cli/top$(if $(HAVE_NCURSES),_absent).c,$(wildcard cli/*.c)) \
-    $(wildcard shim/settings*.c) shim/complaint.c shim/state_file.c shim/state_proc.c \
-    shim/backend_uring.c shim/sandbox.c shim/sandbox_filter.c
+CLI_SOURCES := $(filter-out cli/top$(if $(HAVE_NCURSES),_absent).c,$(wildcard cli/*.c cli/*/*.c)) \
+    $(wildcard shim/settings/*.c shim/sandbox/*.c) shim/state/file.c shim/state/proc.c \
+    shim/backend/uring.c
 
 .PHONY: install uninstall
 all: $(BUILD)/foreread

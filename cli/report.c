@@ -9,8 +9,8 @@
 #include "cli/names.h"
 #include "cli/table.h"
 #include "cli/text.h"
-#include "shim/settings.h"
-#include "shim/state_file.h"
+#include "shim/settings/settings.h"
+#include "shim/state/file.h"
 
 static char *temporary_directory;
 static char *temporary_file;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/process.h"
-#include "shim/state_file.h"
+#include "shim/state/file.h"
 
 struct source {
     char *path;

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "cli/commands.h"
-#include "cli/export.h"
+#include "cli/export/export.h"
 #include "cli/fail.h"
 #include "cli/options.h"
 #include "cli/source.h"

@@ -1,6 +1,7 @@
 /*
  * What is learnt about one device. Many processes update it without a lock, and any of them may
- * die or write nonsense, so each field stands alone and is read through policy/device_model.h.
+ * die or write nonsense, so each field stands alone and is read through
+ * policy/govern/device_model.h.
  */
 #pragma once
 

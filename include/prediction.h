@@ -10,7 +10,7 @@
  */
 #pragma once
 
-#include "include/event.h"
+#include "include/read.h"
 
 enum { CERTAIN = 1024, MAX_LANES = 8 };
 

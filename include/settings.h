@@ -1,4 +1,5 @@
-/* What the FOREREAD_ variables say, once parsed. The table of names is in shim/settings.c. */
+/* What the FOREREAD_ variables say, once parsed. The table of names is in shim/settings/settings.c.
+ */
 #pragma once
 
 #include <stdbool.h>

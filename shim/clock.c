@@ -2,7 +2,7 @@
 
 #include <time.h>
 
-#include "policy/arithmetic.h"
+#include "include/arithmetic.h"
 
 enum { RATE_UNIT = 1024, SLOWEST_RATE = 2 * RATE_UNIT, FASTEST_RATE = RATE_UNIT / 8 };
 

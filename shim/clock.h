@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#include "shim/relaxed.h"
+#include "include/relaxed.h"
 
 uint64_t clock_now_ns(void);
 

@@ -1,9 +1,9 @@
 #include "shim/hints.h"
 
-#include "policy/arithmetic.h"
-#include "shim/backend.h"
+#include "include/arithmetic.h"
+#include "shim/backend/backend.h"
 #include "shim/clock.h"
-#include "shim/identity.h"
+#include "shim/fd/identity.h"
 #include "shim/lifecycle.h"
 #include "shim/report.h"
 

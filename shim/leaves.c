@@ -7,11 +7,11 @@
  */
 #include "shim/leaves.h"
 
-#include "policy/postgres.h"
+#include "policy/lease.h"
+#include "policy/predict/postgres/postgres.h"
 #include "shim/clock.h"
-#include "shim/lease.h"
+#include "shim/cold_detector.h"
 #include "shim/region.h"
-#include "shim/vigil.h"
 
 enum { SHELVES = 4, PAGES_PER_READ = 32 };
 

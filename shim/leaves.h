@@ -1,9 +1,9 @@
 /* Finds B-tree leaves in what the host has read, and keeps the PostgreSQL predictors' memory. */
 #pragma once
 
-#include "policy/governor.h"
+#include "include/relaxed.h"
+#include "policy/govern/governor.h"
 #include "shim/read_call.h"
-#include "shim/relaxed.h"
 
 /* Whether a large scan's memory is in use. */
 extern INTERNAL _Atomic bool leaves_room_in_use;

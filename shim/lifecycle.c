@@ -2,15 +2,15 @@
 
 #include <pthread.h>
 
-#include "shim/backend.h"
+#include "shim/backend/backend.h"
 #include "shim/clock.h"
+#include "shim/cold_detector.h"
+#include "shim/hooks/real.h"
 #include "shim/leaves.h"
-#include "shim/real.h"
+#include "shim/relay.h"
 #include "shim/report.h"
-#include "shim/settings.h"
-#include "shim/state.h"
-#include "shim/streams.h"
-#include "shim/vigil.h"
+#include "shim/settings/settings.h"
+#include "shim/state/state.h"
 
 struct settings shim_settings;
 _Atomic bool shim_started;

@@ -1,9 +1,9 @@
 /* Whether the shim is at work in this process, and with which settings. */
 #pragma once
 
+#include "include/relaxed.h"
 #include "include/settings.h"
-#include "shim/relaxed.h"
-#include "shim/sandbox.h"
+#include "shim/sandbox/sandbox.h"
 
 /* Constant once the shim is active. */
 extern INTERNAL struct settings shim_settings;

@@ -5,7 +5,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "shim/relaxed.h"
+#include "include/relaxed.h"
 
 void *region_get(struct region *region, size_t bytes)
 {

@@ -2,9 +2,9 @@
 
 #include <stddef.h>
 
-#include "shim/identity.h"
+#include "shim/fd/identity.h"
 #include "shim/lifecycle.h"
-#include "shim/state.h"
+#include "shim/state/state.h"
 
 void report_tally(struct fd_entry *entry, int fd, struct tally *tally)
 {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "include/tally.h"
-#include "shim/fd_table.h"
+#include "shim/fd/table.h"
 
 /* Reports the tally, with the fd's reads since its last report. */
 void report_tally(struct fd_entry *entry, int fd, struct tally *tally);

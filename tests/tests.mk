@@ -43,7 +43,7 @@ $(UNIT_TESTS): %: %.o $(call objects,$(UNIT_SUPPORT) $(POLICY_SOURCES))
 $(HELPER_PROGRAMS): %: %.o $(call objects,$(POLICY_SOURCES))
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^
 
-$(FUZZERS): $(BUILD)/%: %.c $(POLICY_SOURCES) $(wildcard include/*.h policy/*.h tests/*/*.h)
+$(FUZZERS): $(BUILD)/%: %.c $(POLICY_SOURCES) $(wildcard include/*.h policy/*.h policy/*/*.h policy/*/*/*.h tests/*/*.h)
 	@mkdir -p $(@D)
 	$(FUZZ_CC) $(OWN_CFLAGS) -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
 	    -o $@ $(filter %.c,$^)

@@ -5,8 +5,8 @@
 #include <stddef.h>
 #include <stdlib.h>
 
-#include "policy/postgres.h"
-#include "policy/stream_set.h"
+#include "policy/predict/offsets/stream_set.h"
+#include "policy/predict/postgres/postgres.h"
 #include "tests/unit/btree_builder.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

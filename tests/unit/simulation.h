@@ -3,8 +3,8 @@
 
 #include <stddef.h>
 
-#include "policy/postgres.h"
-#include "policy/stream_set.h"
+#include "policy/predict/offsets/stream_set.h"
+#include "policy/predict/postgres/postgres.h"
 
 enum { SIM_BLOCK = 8192, SIM_FILE_BLOCKS = 1 << 18, SIM_MOST_DEPTH = 256 };
 

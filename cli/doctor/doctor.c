@@ -1,0 +1,121 @@
+#include "cli/doctor/doctor.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cli/commands.h"
+#include "cli/doctor/finding.h"
+#include "cli/options.h"
+#include "cli/source.h"
+#include "cli/text.h"
+#include "shim/settings/settings.h"
+
+/* The operand may be a command's bare name. */
+static char *search_path(const char *name)
+{
+    const char *variable = getenv("PATH");
+    char *list = allocated(strdup(variable ? variable : ""));
+    char *rest = list;
+    char *found = NULL;
+    for (const char *directory; !found && (directory = strsep(&rest, ":"));) {
+        char *candidate = text_format("%s/%s", directory, name);
+        if (access(candidate, X_OK) == 0)
+            found = realpath(candidate, NULL);
+        free(candidate);
+    }
+    free(list);
+    return found;
+}
+
+static char *resolve(const char *operand)
+{
+    char *path = realpath(operand, NULL);
+    const int error = errno;
+    if (!path && !strchr(operand, '/'))
+        path = search_path(operand);
+    if (!path)
+        fail("%s: %s", operand, strerror(error));
+    return path;
+}
+
+static void check_admission(const struct settings *settings, const char *path, bool is_directory)
+{
+    /* What counts for a directory is the files in it, which a narrower glob may yet admit. */
+    char *subject = text_format("%s%s", path, is_directory ? "/" : "");
+    if (!settings_admit_path(settings, subject))
+        (is_directory ? found_note : found_problem)(
+            "Change FOREREAD_INCLUDE or FOREREAD_EXCLUDE if it is meant to be prefetched.",
+            "%s is left out by the path settings", path);
+    free(subject);
+}
+
+static void check_path(const struct patient *patient, const char *path)
+{
+    struct stat status;
+    if (stat(path, &status) != 0)
+        fail("%s: %s", path, strerror(errno));
+    if (S_ISREG(status.st_mode) && (status.st_mode & 0111) && check_program(path, path))
+        return;
+    if (!S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode)) {
+        found_problem("Give a data file, a directory or a program.", "%s is not a regular file",
+                      path);
+        return;
+    }
+    check_storage(path, path, getpid(), true);
+    check_admission(&patient->settings, path, S_ISDIR(status.st_mode));
+}
+
+/* A PostgreSQL server works in its data directory. */
+static void check_working_directory(const struct patient *patient)
+{
+    const pid_t pid = patient->pid ? patient->pid : getpid();
+    char *link = text_format("/proc/%d/cwd", pid);
+    char name[PATH_MAX] = {0};
+    if (readlink(link, name, sizeof name - 1) > 0) {
+        char *described = text_format("the working directory, %s,", name);
+        check_storage(link, described, pid, false);
+        free(described);
+    }
+    free(link);
+}
+
+static void check_here(struct patient *patient, const char *state_path)
+{
+    check_library();
+    check_preload(patient, environ);
+    if (check_environment(patient, environ))
+        show_settings(patient);
+    if (state_path || patient->settings.state[0])
+        check_state_path(patient, state_path ? state_path : patient->settings.state);
+}
+
+int doctor_command(int argc, char **argv)
+{
+    static const struct option options[] = {HELP_OPTION, SOURCE_OPTIONS, {0}};
+    struct source source = {0};
+    options_next(argc, argv, options, &source);
+    if (argc - optind > 1)
+        fail_usage("doctor takes one PATH, but \"%s\" is a second", argv[optind + 1]);
+    char *path = optind < argc ? resolve(argv[optind]) : NULL;
+
+    char root[32] = "";
+    struct patient patient = {.pid = source.pid, .root = root};
+    settings_set_defaults(&patient.settings);
+    if (patient.pid) {
+        snprintf(root, sizeof root, "/proc/%d/root", patient.pid);
+        check_process(&patient);
+    } else {
+        check_here(&patient, source.path);
+    }
+    check_io_uring(&patient);
+    if (path)
+        check_path(&patient, path);
+    else
+        check_working_directory(&patient);
+    free(path);
+    free(source.path);
+    return found_any_problem() ? EXIT_FAILURE : EXIT_SUCCESS;
+}

@@ -1,0 +1,152 @@
+/* What the kernel offers: io_uring, and the file system and readahead under a path. */
+#include <fcntl.h>
+#include <inttypes.h>
+#include <linux/magic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
+#include <sys/sysmacros.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "cli/doctor/doctor.h"
+#include "cli/doctor/finding.h"
+#include "cli/process.h"
+#include "cli/text.h"
+#include "shim/backend/uring.h"
+
+/* Puts the library's own back end to work, in a child since a ring lasts as long as its thread. */
+static bool ring_carries_advice(void)
+{
+    fflush(stdout);
+    const pid_t child = fork();
+    if (child == 0) {
+        uring_forked();
+        const struct advice advice = {.fd = open("/proc/self/exe", O_RDONLY), .length = 1};
+        _exit(uring_advise(&advice, 1) == 1 ? EXIT_SUCCESS : EXIT_FAILURE);
+    }
+    int status = 0;
+    return child > 0 && waitpid(child, &status, 0) == child && status == 0;
+}
+
+static int64_t number_in_file(const char *path)
+{
+    char text[32];
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return -1;
+    const int64_t number = fgets(text, sizeof text, file) ? strtoll(text, NULL, 10) : -1;
+    fclose(file);
+    return number;
+}
+
+static const char *io_uring_obstacle(pid_t pid)
+{
+    const int64_t disabled = number_in_file("/proc/sys/kernel/io_uring_disabled");
+    if (process_field(pid ? pid : getpid(), "status", "Seccomp:", 10) > 0)
+        return "under a seccomp filter the library does not try it";
+    if (disabled == 1 && pid && geteuid() == 0)
+        return "kernel.io_uring_disabled keeps it to root and kernel.io_uring_group";
+    if (ring_carries_advice())
+        return NULL;
+    return disabled > 0 ? "kernel.io_uring_disabled forbids it"
+                        : "it takes Linux 6.5, and a build with liburing";
+}
+
+void check_io_uring(const struct patient *patient)
+{
+    const char *obstacle = io_uring_obstacle(patient->pid);
+    if (!obstacle)
+        found_ok("io_uring is usable");
+    else if (patient->settings.backend == BACKEND_IO_URING)
+        found_note("Unset FOREREAD_BACKEND: fadvise is being used in its place.",
+                   "io_uring is not usable: %s", obstacle);
+    else
+        found_ok("io_uring is not usable (%s), and not needed", obstacle);
+}
+
+bool is_in_memory(int fd)
+{
+    struct statfs volume;
+    return fstatfs(fd, &volume) == 0 &&
+           (volume.f_type == TMPFS_MAGIC || volume.f_type == RAMFS_MAGIC);
+}
+
+struct mount {
+    char type[64];
+    char source[256];
+};
+
+static struct mount find_mount(int fd, pid_t viewer)
+{
+    struct mount mount = {.type = "an unknown file system"};
+    char *info = text_format("fdinfo/%d", fd);
+    const int64_t id = process_field(getpid(), info, "mnt_id:", 10);
+    free(info);
+    FILE *table = process_open(viewer, "mountinfo");
+    if (!table)
+        return mount;
+    char *line = NULL;
+    size_t capacity = 0;
+    while (getline(&line, &capacity, table) > 0) {
+        const char *tail = strstr(line, " - ");
+        if (tail && strtoll(line, NULL, 10) == id)
+            sscanf(tail, " - %63s %255s", mount.type, mount.source);
+    }
+    free(line);
+    fclose(table);
+    return mount;
+}
+
+/* For a disk, a partition, and a network or FUSE file system. */
+static int64_t readahead_kib(dev_t device)
+{
+    static const char *const places[][2] = {
+        {"class/bdi", "."}, {"dev/block", "queue"}, {"dev/block", "../queue"}};
+    int64_t kib = -1;
+    for (size_t i = 0; i < sizeof places / sizeof *places && kib < 0; i++) {
+        char *path = text_format("/sys/%s/%u:%u/%s/read_ahead_kb", places[i][0], major(device),
+                                 minor(device), places[i][1]);
+        kib = number_in_file(path);
+        free(path);
+    }
+    return kib;
+}
+
+static void check_disk(int fd, const char *name, const struct mount *mount)
+{
+    struct stat status;
+    int64_t kib = fstat(fd, &status) == 0 ? readahead_kib(status.st_dev) : -1;
+    /* Btrfs gives each subvolume a device number of its own. */
+    if (kib < 0 && stat(mount->source, &status) == 0 && S_ISBLK(status.st_mode))
+        kib = readahead_kib(status.st_rdev);
+    if (kib < 0)
+        found_ok("%s is on %s, whose readahead is not shown", name, mount->type);
+    else
+        found_ok("%s is on %s (%s), with %" PRId64 " KiB of readahead", name, mount->type,
+                 mount->source, kib);
+    if (kib == 0)
+        found_note("Raise the device's read_ahead_kb to 128 or more.",
+                   "without readahead, the kernel may cut hints short or drop them");
+    if (strcmp(mount->type, "zfs") == 0)
+        found_note("Compare runs of `foreread run --report` with --mode on and --mode observe.",
+                   "ZFS has a cache of its own, and may ignore hints");
+}
+
+void check_storage(const char *path, const char *name, pid_t viewer, bool asked)
+{
+    const int fd = open(path, O_PATH | O_CLOEXEC);
+    if (fd < 0) {
+        found_note("Run this as the owner or as root.", "%s cannot be examined: %m", name);
+        return;
+    }
+    const struct mount mount = find_mount(fd, viewer);
+    if (is_in_memory(fd) || strcmp(mount.type, "proc") == 0 || strcmp(mount.type, "sysfs") == 0)
+        (asked ? found_problem : found_note)("Give the path of data that is on a disk.",
+                                             "%s is on %s, in memory: there is nothing to fetch",
+                                             name, mount.type);
+    else
+        check_disk(fd, name, &mount);
+    close(fd);
+}

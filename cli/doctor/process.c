@@ -1,0 +1,180 @@
+#include <dirent.h>
+#include <elf.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cli/doctor/doctor.h"
+#include "cli/doctor/finding.h"
+#include "cli/environment.h"
+#include "cli/library.h"
+#include "cli/snapshot.h"
+#include "cli/source.h"
+#include "cli/text.h"
+
+static bool runs_in_secure_mode(pid_t pid)
+{
+    FILE *file = process_open(pid, "auxv");
+    if (!file)
+        return false;
+    bool secure = false;
+    for (Elf64_auxv_t entry; fread(&entry, sizeof entry, 1, file) == 1;)
+        secure |= entry.a_type == AT_SECURE && entry.a_un.a_val != 0;
+    fclose(file);
+    return secure;
+}
+
+static void explain_absence(struct patient *patient, char *const *environment)
+{
+    const char *preload = environment_value(environment, "LD_PRELOAD");
+    found_problem(preload && strstr(preload, LIBRARY_NAME)
+                      ? "LD_PRELOAD names it: see below, or the loader's warning on its stderr."
+                      : "Restart it with LD_PRELOAD set, or through `foreread run`. For a cluster "
+                        "of Debian's,\n            set it in "
+                        "/etc/postgresql/VERSION/CLUSTER/environment: systemd's is discarded.",
+                  "process %d has not loaded the library", patient->pid);
+    check_preload(patient, environment);
+    char *program = text_format("/proc/%d/exe", patient->pid);
+    if (runs_in_secure_mode(patient->pid))
+        found_problem("Start it as its final user, without setuid bits or file capabilities.",
+                      "it runs in secure-execution mode, in which LD_PRELOAD is ignored");
+    else
+        check_program(program, "its program");
+    free(program);
+    check_environment(patient, environment);
+}
+
+static void check_with_state_file(struct patient *patient, const struct mapping *mapping,
+                                  char *const *environment)
+{
+    const char *cause;
+    const int fd = source_open_mapped(patient->pid, mapping, STATE_TO_READ, &cause);
+    struct snapshot *snapshot = fd >= 0 ? snapshot_take(fd) : NULL;
+    size_t at = 0;
+    while (snapshot && at < snapshot->live_count && snapshot->processes[at].pid != patient->pid)
+        at++;
+    if (snapshot && at < snapshot->live_count)
+        check_recorded_settings(patient, &snapshot->processes[at].settings, environment);
+    else
+        check_environment(patient, environment);
+    free(snapshot);
+    show_settings(patient);
+
+    if (mapping->deleted)
+        found_problem("Restart the process. Until then, root can reach the state with --pid.",
+                      "state file %s has been removed", mapping->path);
+    else if (fd < 0)
+        found_problem("Run this as root.", "state file %s: %s", mapping->path, cause);
+    if (fd >= 0) {
+        check_state_file(fd, mapping->path, patient->settings.mode);
+        close(fd);
+    }
+}
+
+/* This takes the right to trace the process. */
+static bool read_anonymous_header(pid_t pid, const struct process_maps *maps,
+                                  struct state_header *header)
+{
+    FILE *memory = process_open(pid, "mem");
+    if (!memory)
+        return false;
+    bool found = false;
+    for (size_t i = 0; i < maps->anonymous_count && !found; i++)
+        found = pread(fileno(memory), header, sizeof *header, (off_t)maps->anonymous_state[i]) ==
+                    sizeof *header &&
+                memcmp(&header->signature, &state_signature, sizeof state_signature) == 0;
+    fclose(memory);
+    return found;
+}
+
+static void check_with_anonymous_state(struct patient *patient, const struct process_maps *maps,
+                                       char *const *environment)
+{
+    struct state_header header;
+    if (read_anonymous_header(patient->pid, maps, &header)) {
+        terminate_texts(&header.anonymous_settings);
+        check_recorded_settings(patient, &header.anonymous_settings, environment);
+    } else {
+        found_note("Run this as root to see the settings in force.",
+                   "the settings are taken from its environment, which it may have overwritten");
+        check_environment(patient, environment);
+    }
+    show_settings(patient);
+    found_note("To use stats, top and off, restart it with FOREREAD_STATE set.",
+               "it has no state file");
+}
+
+static void explain_stillness(struct patient *patient, char *const *environment)
+{
+    const bool usable = check_environment(patient, environment);
+    if (usable && patient->settings.mode == MODE_OFF && !patient->settings.state[0]) {
+        found_note("Restart it without FOREREAD_MODE=off to prefetch.", "the mode is off");
+        return;
+    }
+    found_problem("Mend the cause, which it wrote to its stderr or log, and restart it.",
+                  "the library switched itself off when the process began");
+    if (usable && patient->settings.state[0])
+        check_state_path(patient, patient->settings.state);
+}
+
+static void check_descriptors(pid_t pid)
+{
+    char *path = text_format("/proc/%d/fd", pid);
+    DIR *directory = opendir(path);
+    free(path);
+    if (!directory)
+        return;
+    bool direct = false;
+    bool ring = false;
+    for (const struct dirent *entry; (entry = readdir(directory));) {
+        char name[PATH_MAX] = {0};
+        if (readlinkat(dirfd(directory), entry->d_name, name, sizeof name - 1) <= 0)
+            continue;
+        ring |= strcmp(name, "anon_inode:[io_uring]") == 0;
+        char *info = text_format("fdinfo/%s", entry->d_name);
+        const int64_t flags = process_field(pid, info, "flags:", 8);
+        free(info);
+        if (direct || name[0] != '/' || flags < 0 || !(flags & O_DIRECT) ||
+            (flags & O_ACCMODE) == O_WRONLY)
+            continue;
+        direct = true;
+        found_problem("Switch direct I/O off in the program: it bypasses the page cache.",
+                      "it reads %s with direct I/O, which cannot be prefetched for", name);
+    }
+    closedir(directory);
+    if (ring)
+        found_note("In PostgreSQL 18, set io_method = sync to let the library see all reads.",
+                   "it uses io_uring, and reads made that way are invisible");
+}
+
+void check_process(struct patient *patient)
+{
+    struct process_maps maps;
+    process_read_maps_or_fail(patient->pid, &maps);
+    char **environment = process_environment(patient->pid);
+    if (maps.library.start)
+        found_ok("process %d has loaded %s", patient->pid, maps.library.path);
+    if (maps.library.deleted)
+        found_note("Restart the process to use the new one.",
+                   "the library has been replaced or removed since");
+
+    if (!maps.library.start)
+        explain_absence(patient, environment);
+    else if (maps.state_file.start)
+        check_with_state_file(patient, &maps.state_file, environment);
+    else if (maps.anonymous_count > 0)
+        check_with_anonymous_state(patient, &maps, environment);
+    else
+        explain_stillness(patient, environment);
+    check_descriptors(patient->pid);
+    if (maps.library.start && process_field(patient->pid, "status", "Seccomp:", 10) > 0)
+        found_note(
+            "If stats counts no reads, that is why; one set by systemd or Docker is fine.",
+            "it has a seccomp filter; the library stands aside if a program confines itself");
+
+    for (char **entry = environment; *entry; entry++)
+        free(*entry);
+    free(environment);
+}

@@ -1,0 +1,127 @@
+/*
+ * Every sample is labelled with its state file, since the node exporter merges the files of all
+ * clusters. There is no label for a pid, and only the busiest files have one, to bound the series.
+ */
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/export/export.h"
+#include "cli/names.h"
+#include "cli/text.h"
+
+enum { FILES_EXPORTED = 20 };
+
+static const char *state_path;
+static char family_name[96];
+
+static void family(const char *prefix, const char *name, bool is_counter, const char *help)
+{
+    snprintf(family_name, sizeof family_name, "foreread_%s%s%s", prefix, name,
+             is_counter ? "_total" : "");
+    printf("# HELP %s %s.\n# TYPE %s %s\n", family_name, help, family_name,
+           is_counter ? "counter" : "gauge");
+}
+
+static void sample(const char *label, const char *label_value, uint64_t value, bool is_time)
+{
+    printf("%s{state=\"", family_name);
+    text_write(stdout, state_path, TEXT_FOR_PROMETHEUS);
+    if (label) {
+        printf("\",%s=\"", label);
+        text_write(stdout, label_value, TEXT_FOR_PROMETHEUS);
+    }
+    fputs("\"} ", stdout);
+    export_number(value, is_time);
+    putchar('\n');
+}
+
+static void write_totals(const struct totals *totals)
+{
+    for (size_t i = 0; i < COUNTER_KINDS; i++) {
+        family("", counter_names[i].key, true, counter_names[i].meaning);
+        sample(NULL, NULL, totals->counts[i], counter_names[i].is_time);
+    }
+    family("", "wasted_bytes", false, "Bytes hinted and not, or not yet, used");
+    sample(NULL, NULL, wasted_bytes(totals->counts), false);
+    family("pattern_", "hinted_bytes", true, "Bytes hinted, by the pattern that foretold them");
+    for (uint32_t i = 0; i < PATTERN_KINDS; i++)
+        sample("pattern", pattern_name(i), totals->hinted_bytes_by_pattern[i], false);
+    family("held_back_", "reads", true, "Reads that waited, by the reason for not fetching");
+    for (uint32_t i = 0; i < RESTRAINT_KINDS; i++)
+        sample("reason", restraint_name(i).key, totals->waits_by_restraint[i], false);
+    family("", "attached_processes", true, "Processes that have used the state");
+    sample(NULL, NULL, totals->processes, false);
+}
+
+static void write_modes(const struct snapshot *snapshot)
+{
+    family("", "live_processes", false, "Live processes, by the mode in force");
+    for (uint32_t mode = MODE_ON; mode <= MODE_OFF; mode++) {
+        uint64_t count = 0;
+        for (size_t i = 0; i < snapshot->live_count; i++)
+            count += snapshot->processes[i].mode == mode;
+        sample("mode", mode_name(mode), count, false);
+    }
+}
+
+static void write_devices(const struct snapshot *snapshot)
+{
+    static const struct counter_name figures[] = {
+        {"latency_seconds", "Estimate of the time that a lone small read takes", true},
+        {"bytes_per_second", "Estimate of the bytes that the device can deliver", false},
+        {"requests_per_second", "Estimate of the requests that the device can serve", false},
+        {"scans", "Estimate of the scans now being fetched for", false},
+    };
+    for (size_t f = 0; f < sizeof figures / sizeof *figures; f++) {
+        family("device_estimated_", figures[f].key, false, figures[f].meaning);
+        for (size_t d = 0; d < snapshot->device_count; d++) {
+            const struct device_view *device = &snapshot->devices[d];
+            const uint64_t values[] = {device->latency_ns, device->bytes_per_second,
+                                       device->requests_per_second, device->scans};
+            const bool is_measured = values[f] > 0 || strcmp(figures[f].key, "scans") == 0;
+            if (is_measured)
+                sample("device", device->name, values[f], figures[f].is_time);
+        }
+    }
+}
+
+/* Two names may be escaped alike, and a repeated series would spoil the whole scrape. */
+static bool repeats_a_label(const struct file_view *files, size_t at)
+{
+    char *label = text_escaped(files[at].name, TEXT_FOR_PROMETHEUS);
+    bool repeats = false;
+    for (size_t i = 0; i < at && !repeats; i++) {
+        char *earlier = text_escaped(files[i].name, TEXT_FOR_PROMETHEUS);
+        repeats = strcmp(label, earlier) == 0;
+        free(earlier);
+    }
+    free(label);
+    return repeats;
+}
+
+static void write_files(const struct snapshot *snapshot)
+{
+    static const enum counter exported[] = {COUNT_READS, COUNT_WAITS, COUNT_HINTED_BYTES,
+                                            COUNT_USED_BYTES};
+    size_t count;
+    struct file_view *files = snapshot_files(snapshot, true, &count);
+    for (size_t c = 0; c < sizeof exported / sizeof *exported; c++) {
+        const struct counter_name *name = &counter_names[exported[c]];
+        char *help = text_format("%s, summed over the live processes", name->meaning);
+        family("file_", name->key, false, help);
+        free(help);
+        for (size_t i = 0; i < count && i < FILES_EXPORTED; i++)
+            if (!repeats_a_label(files, i))
+                sample("file", files[i].name, files[i].activity.counts[exported[c]], false);
+    }
+    free(files);
+}
+
+void export_prometheus(const struct snapshot *snapshot, const char *path)
+{
+    state_path = path;
+    write_totals(&snapshot->totals);
+    write_modes(snapshot);
+    write_devices(snapshot);
+    write_files(snapshot);
+}

@@ -1,0 +1,140 @@
+#include "policy/predict/offsets/stream.h"
+
+#include "include/arithmetic.h"
+
+#define LEAST_REACH (128 * KIB)
+/* Density is averaged over about this much of what the reader used. */
+#define USED_BYTES_REMEMBERED MIB
+
+enum { REACH_IN_GAPS = 4 };
+
+static void begin_run(struct stream *stream, uint64_t offset, uint64_t end)
+{
+    stream->runs[stream->run_count++ % STREAM_RUNS] = (struct run){offset, offset, end};
+}
+
+void stream_start(struct stream *stream, uint64_t file, uint64_t offset, uint64_t end)
+{
+    stream->file = file;
+    stream->direction = 0;
+    stream->reads = 1;
+    stream->offset = offset;
+    stream->end = end;
+    stream->used_bytes = stream->span_bytes = stream->widest_gap = 0;
+    stream->stretch_reads = stream->stretch_bytes = stream->previous_stretch_bytes = 0;
+    stream->run_count = 0;
+    begin_run(stream, offset, end);
+}
+
+/* A band is read upward even when the bands follow one another downward. */
+static bool continues_band(const struct stream *stream, uint64_t offset)
+{
+    const struct run *run = stream_run(stream, 0);
+    return stream->end == run->end && offset >= stream->offset && offset < run->end + PAGE_BYTES;
+}
+
+uint64_t stream_gap(const struct stream *stream, uint64_t offset, uint64_t end)
+{
+    const struct run *run = stream_run(stream, 0);
+    if (continues_band(stream, offset))
+        return 0;
+    if (offset >= stream->offset)
+        return stream->direction >= 0 ? excess(offset, run->end) : STREAM_UNREACHABLE;
+    if (stream->direction < 0 && offset <= run->start)
+        return excess(run->start, end);
+    /* A stream that is still one run may yet turn out to be the first band on the way down. */
+    const bool may_turn = stream->run_count == 1 && end <= run->start + PAGE_BYTES &&
+                          run->end - run->start <= most(MIB, end - offset);
+    return may_turn && offset < run->start ? excess(run->start, end) : STREAM_UNREACHABLE;
+}
+
+uint64_t stream_reach(const struct stream *stream)
+{
+    return most(LEAST_REACH, scale(stream->widest_gap, REACH_IN_GAPS, 1));
+}
+
+static void measure_progress(struct stream *stream, uint64_t offset, uint64_t end, uint64_t gap)
+{
+    const struct run *run = stream_run(stream, 0);
+    const bool up = offset >= stream->offset;
+    const uint64_t span = up ? excess(page_ceiling(end), page_ceiling(run->end))
+                             : excess(page_floor(run->start), page_floor(offset));
+    const uint64_t used = least(span, page_ceiling(end) - page_floor(offset));
+    const uint64_t reach = stream_reach(stream);
+
+    stream->used_bytes += used;
+    if (gap > reach && stream->stretch_reads > REACH_IN_GAPS) {
+        stream->span_bytes += used + reach;
+        stream->previous_stretch_bytes = stream->stretch_bytes;
+        stream->stretch_reads = stream->stretch_bytes = 0;
+        stream->widest_gap = reach / 2;
+    } else {
+        stream->span_bytes += span;
+        stream->stretch_reads++;
+        stream->stretch_bytes += span;
+        if (gap >= PAGE_BYTES)
+            stream->widest_gap = most(gap, stream->widest_gap - stream->widest_gap / STREAM_RUNS);
+    }
+    if (stream->used_bytes > most(USED_BYTES_REMEMBERED, 16 * used)) {
+        stream->used_bytes /= 2;
+        stream->span_bytes /= 2;
+    }
+}
+
+void stream_add(struct stream *stream, uint64_t offset, uint64_t end)
+{
+    const uint64_t gap = offset >= stream->offset ? excess(offset, stream_run(stream, 0)->end)
+                                                  : excess(stream_run(stream, 0)->start, end);
+    measure_progress(stream, offset, end, gap);
+    if (stream->run_count == 1 && offset != stream->offset)
+        stream->direction = offset > stream->offset ? 1 : -1;
+
+    if (gap < PAGE_BYTES) {
+        struct run *run = &stream->runs[(stream->run_count - 1) % STREAM_RUNS];
+        run->start = least(run->start, offset);
+        run->end = most(run->end, end);
+    } else {
+        begin_run(stream, offset, end);
+    }
+    stream->reads++;
+    stream->offset = offset;
+    stream->end = end;
+}
+
+void stream_coast(struct stream *stream, uint64_t offset, uint64_t bytes)
+{
+    const uint64_t span = excess(offset, stream->end);
+    stream->used_bytes += least(bytes, span);
+    stream->span_bytes += span;
+    stream->stretch_bytes += span;
+    stream->offset = stream->end = offset;
+    /* The runs in between are unknown, so no period may be fitted across them. */
+    stream->run_count = 0;
+    begin_run(stream, offset, offset);
+    stream->runs[0].entry = UINT64_MAX; /* nor is the next read known to begin one */
+}
+
+static struct hint locate(const struct prediction *self, struct extent extent)
+{
+    const struct read_event *event = self->event;
+    struct hint hint = {.fd = event->fd, .segment = event->segment};
+    if (self->ascending) {
+        hint.offset = extent.from;
+        hint.length = excess(least(extent.to, page_ceiling(event->file_bytes)), extent.from);
+    } else {
+        hint.offset = excess(UINT64_C(1) << 63, extent.to);
+        hint.length = excess(UINT64_C(1) << 63, extent.from) - hint.offset;
+    }
+    return hint;
+}
+
+void stream_describe(const struct stream *stream, const struct read_event *event,
+                     struct prediction *prediction)
+{
+    prediction->ascending = stream->direction >= 0;
+    prediction->in_file_order = true;
+    prediction->route = prediction->ascending ? 1 : 2;
+    prediction->reader = stream_extent(stream, event->offset, event->offset + event->length);
+    prediction->locate = locate;
+    prediction->event = event;
+}

@@ -1,0 +1,163 @@
+#include "policy/predict/offsets/stream_set.h"
+
+#include "include/arithmetic.h"
+#include "policy/predict/table.h"
+
+/* Farther than this, a read belongs with a stream only if it shows a constant step. */
+#define FARTHEST_LEAP (16 * MIB)
+#define LONG_STRETCH MIB
+#define LIVE_NS (100 * MILLISECOND)
+
+enum {
+    NONE = SET_STREAMS,
+    YOUNG_RUNS = 4,
+    YOUNG_READS = 16,
+    /* How many reads longer a stream that is being fetched for keeps its place. */
+    HINTED_GRACE = 64,
+};
+
+static bool holds(const struct stream_set *set, uint32_t slot, uint64_t file)
+{
+    return set->uses[slot].tick != 0 && set->streams[slot].file == file;
+}
+
+static uint32_t nearest(const struct stream_set *set, const struct read_event *event)
+{
+    uint32_t best = NONE;
+    uint64_t best_gap = STREAM_UNREACHABLE;
+    for (uint32_t slot = 0; slot < SET_STREAMS; slot++) {
+        if (!holds(set, slot, event->file))
+            continue;
+        const struct stream *stream = &set->streams[slot];
+        const bool young = stream->run_count < YOUNG_RUNS && stream->reads < YOUNG_READS;
+        const uint64_t gap =
+            stream_gap(stream, event->coasted ? event->coasted_from : event->offset,
+                       event->offset + event->length);
+        if (gap > most(stream_reach(stream), young ? FARTHEST_LEAP : 0))
+            continue;
+        /* A stray read must not lure a stream's next one away by lying a little closer. */
+        const uint64_t weight = stream->reads > 2 ? gap : 4 * gap + 1;
+        if (weight < best_gap ||
+            (weight == best_gap && best != NONE && set->uses[slot].tick > set->uses[best].tick)) {
+            best = slot;
+            best_gap = weight;
+        }
+    }
+    return best;
+}
+
+static bool is_lone(const struct stream_set *set, uint32_t slot, uint64_t file)
+{
+    return holds(set, slot, file) && set->streams[slot].reads == 1;
+}
+
+/*
+ * One far read may be a detour, so it starts a stream of its own. If the reader goes on from
+ * there instead of coming back, it was a leap, and the old stream follows.
+ */
+static uint32_t follow_leap(struct stream_set *set, uint32_t lone, const struct read_event *event)
+{
+    const struct stream *landing = &set->streams[lone];
+    for (uint32_t slot = 0; slot < SET_STREAMS; slot++) {
+        const struct stream *stream = &set->streams[slot];
+        if (holds(set, slot, event->file) && set->uses[slot].tick + 1 == set->uses[lone].tick &&
+            stream->reads > 1 &&
+            stream_gap(stream, landing->offset, landing->end) <= 4 * FARTHEST_LEAP &&
+            (stream->direction < 0 || event->offset > landing->offset)) {
+            stream_add(&set->streams[slot], landing->offset, landing->end);
+            set->uses[lone].tick = 0;
+            return slot;
+        }
+    }
+    return lone;
+}
+
+static uint32_t least_wanted(const struct stream_set *set)
+{
+    uint32_t victim = 0;
+    uint64_t victim_worth = UINT64_MAX;
+    for (uint32_t slot = 0; slot < SET_STREAMS; slot++) {
+        if (set->uses[slot].tick == 0)
+            return slot;
+        const bool hinted =
+            set->streams[slot].reads > YOUNG_READS && set->courses[slot].tactic != TACTIC_NOTHING;
+        const uint64_t worth = set->uses[slot].tick + (hinted ? HINTED_GRACE : 0);
+        if (worth < victim_worth) {
+            victim = slot;
+            victim_worth = worth;
+        }
+    }
+    return victim;
+}
+
+/*
+ * Starts a stream in `slot`, with two lone reads before this one if the three make one constant
+ * step, however long. Those keep their own streams too: they may be the starts of parallel scans.
+ */
+static void start_stream(struct stream_set *set, uint32_t slot, const struct read_event *event)
+{
+    struct stream *stream = &set->streams[slot];
+    const uint64_t end = event->offset + event->length;
+    set->uses[slot].tick = 0;
+    for (uint32_t second = 0; second < SET_STREAMS; second++) {
+        if (!is_lone(set, second, event->file))
+            continue;
+        const struct stream *middle = &set->streams[second];
+        const uint64_t expected = 2 * middle->offset - event->offset;
+        for (uint32_t first = 0; first < SET_STREAMS; first++) {
+            const struct stream *earliest = &set->streams[first];
+            if (distance(earliest->offset, expected) <= PAGE_BYTES &&
+                is_lone(set, first, event->file) &&
+                set->uses[first].tick < set->uses[second].tick) {
+                stream_start(stream, event->file, earliest->offset, earliest->end);
+                stream_add(stream, middle->offset, middle->end);
+                stream_add(stream, event->offset, end);
+                return;
+            }
+        }
+    }
+    stream_start(stream, event->file, event->offset, end);
+}
+
+bool stream_set_read(struct stream_set *set, const struct governor *governor,
+                     const struct read_event *event, struct outcome *outcome)
+{
+    const uint64_t end = event->offset + event->length;
+    uint32_t slot = nearest(set, event);
+    if (slot != NONE && set->streams[slot].reads == 1)
+        slot = follow_leap(set, slot, event);
+
+    bool had_room = true;
+    if (slot == NONE) {
+        slot = least_wanted(set);
+        const struct stream_use *use = &set->uses[slot];
+        had_room = use->tick == 0 || use->reader == governor->reader->id ||
+                   distance(event->now_ns, use->at_ns) > LIVE_NS;
+        governor_abandon(&set->courses[slot], &set->caution);
+        start_stream(set, slot, event);
+    } else {
+        if (event->coasted)
+            stream_coast(&set->streams[slot], event->offset, event->coasted);
+        stream_add(&set->streams[slot], event->offset, end);
+    }
+    set->uses[slot] = (struct stream_use){++set->tick, event->now_ns, governor->reader->id};
+    if (outcome->claimed)
+        return had_room;
+
+    const struct stream *stream = &set->streams[slot];
+    struct course *course = &set->courses[slot];
+    const struct clues clues = {.event = event, .stream = stream};
+    struct prediction prediction;
+    const bool predicted = predict(&clues, &prediction);
+    governor_step(governor, course, &set->caution, event, predicted ? &prediction : 0, outcome);
+
+    outcome->may_coast = predicted && course->tactic == TACTIC_NOTHING &&
+                         ledger_ahead(&course->ledger) == 0 && prediction.ascending &&
+                         prediction.extent_bytes == 0 && prediction.density >= CERTAIN / 8 &&
+                         stream->stretch_bytes >= LONG_STRETCH;
+
+    if (!outcome->foreseen)
+        device_learn_from_read(governor->device, event,
+                               stream_run(stream, 0)->entry == event->offset);
+    return had_room;
+}

@@ -1,0 +1,296 @@
+/*
+ * A plain index scan reads a leaf, then the heap blocks that it lists, in the leaf's order. The
+ * scan's keys are invisible, so its place and direction are learnt from the reads. Blocks that
+ * are in shared buffers are never read, and show as stops that the scan passes.
+ *
+ * A stop's rank is its number in the scan, times the page size.
+ */
+#include "policy/predict/postgres/index_scan.h"
+
+#include <wchar.h>
+
+#include "include/arithmetic.h"
+#include "policy/predict/postgres/tracked_index.h"
+#include "policy/predict/table.h"
+
+enum {
+    STEPS_TO_LOCK_ON = 2,
+    FIRM_STEPS = 8,
+    /* Stops that may be passed in one step. A wide search would find order in any reads. */
+    REACH_AT_FIRST = 16,
+    REACH_WHEN_FIRM = 256,
+    FAR_BLOCKS = 128,
+    STRAYS_FORGIVEN = 2,
+    STOPS_REMEMBERED = 128,
+    LEAST_DENSITY = CERTAIN / 5,
+    /* With this many rows to a key, a scan for one key is as likely as a scan of a range. */
+    LONG_KEY_STOPS = 8,
+};
+
+static uint32_t tag_of(uint64_t family, uint32_t block)
+{
+    return block ^ (uint32_t)(family | UINT32_C(1) << 31);
+}
+
+void recent_blocks_add(struct recent_blocks *recent, uint64_t family, uint32_t block)
+{
+    recent->tags[tag_of(family, block) % RECENT_BLOCKS] = tag_of(family, block);
+}
+
+static bool is_recent(const struct recent_blocks *recent, uint64_t family, uint32_t block)
+{
+    return recent->tags[tag_of(family, block) % RECENT_BLOCKS] == tag_of(family, block);
+}
+
+static void add_stop(struct itinerary *way, uint32_t block, uint8_t marks)
+{
+    if (way->stops == BTREE_MAX_ROWS || (way->stops > 0 && way->blocks[way->stops - 1] == block))
+        return;
+    way->blocks[way->stops] = block;
+    way->marks[way->stops++] = marks;
+}
+
+/* Going backward, the items come in reverse, but each posting list still ascends. */
+static void map_backward(struct itinerary *way, const struct btree_leaf *leaf)
+{
+    uint8_t marks = ROW_STARTS_ITEM | ROW_STARTS_KEY;
+    for (uint32_t end = leaf->rows, start = end; start-- > 0;) {
+        if (!(leaf->marks[start] & ROW_STARTS_ITEM))
+            continue;
+        for (uint32_t row = start; row < end; row++)
+            add_stop(way, leaf->blocks[row], row == start ? marks : 0);
+        marks = leaf->marks[start];
+        end = start;
+    }
+}
+
+/* Some rows of even a clustered table lie in free space a little way back. */
+static bool is_in_heap_order(const struct itinerary *way)
+{
+    uint32_t adjacent = 1, far = 0;
+    for (uint32_t stop = 1; stop < way->stops; stop++) {
+        const uint64_t step = distance(way->blocks[stop], way->blocks[stop - 1]);
+        adjacent += step == 1;
+        far += step > FAR_BLOCKS;
+    }
+    return 2 * adjacent >= way->stops && 8 * far < way->stops;
+}
+
+static void map_leaf(struct index_scan *scan, const struct btree_leaf *leaf)
+{
+    struct itinerary *forward = &scan->ways[SCAN_FORWARD];
+    forward->stops = scan->ways[SCAN_BACKWARD].stops = 0;
+    for (uint32_t row = 0; row < leaf->rows; row++)
+        add_stop(forward, leaf->blocks[row], leaf->marks[row]);
+    map_backward(&scan->ways[SCAN_BACKWARD], leaf);
+
+    scan->in_heap_order = is_in_heap_order(forward);
+    scan->mapped = true;
+}
+
+uint32_t index_scan_direction(const struct index_scan *scan)
+{
+    return scan->ways[SCAN_BACKWARD].steps > scan->ways[SCAN_FORWARD].steps ? SCAN_BACKWARD
+                                                                            : SCAN_FORWARD;
+}
+
+uint64_t index_scan_steps(const struct index_scan *scan)
+{
+    return scan->placed ? scan->ways[index_scan_direction(scan)].steps : 0;
+}
+
+void index_scan_next_leaf(struct index_scan *scan, const struct btree_leaf *leaf, int32_t sibling)
+{
+    const uint32_t direction = index_scan_direction(scan);
+    const struct itinerary *way = &scan->ways[direction];
+    const bool firm = way->steps >= FIRM_STEPS;
+    const bool at_end = scan->mapped && way->stops - way->next_stop < REACH_WHEN_FIRM / 4;
+    const bool goes_on = at_end && way->steps > 0 && sibling == (int32_t)direction;
+
+    scan->stops_before += BTREE_MAX_ROWS;
+    scan->ways[1 - direction].steps = 0;
+    /* The sibling may have been in shared buffers: the next read will tell if the scan goes on. */
+    if (!goes_on && !(firm && at_end && scan->left_first_key))
+        scan->ways[direction].steps = 0;
+    scan->placed = goes_on;
+    scan->mapped = false;
+    scan->read_from = scan->ways[SCAN_FORWARD].next_stop = scan->ways[SCAN_BACKWARD].next_stop = 0;
+    if (way->steps > 0)
+        map_leaf(scan, leaf);
+}
+
+/* The C library searches with vector instructions. Returns UINT32_MAX if it is not there. */
+static uint32_t find_block(const uint32_t *blocks, uint32_t from, uint32_t end, uint32_t block)
+{
+    _Static_assert(sizeof(wchar_t) == sizeof block, "a wide character holds a block number");
+    const wchar_t *all = (const wchar_t *)blocks;
+    const wchar_t *found = wmemchr(all + from, (wchar_t)block, excess(end, from));
+    return found ? (uint32_t)(found - all) : UINT32_MAX;
+}
+
+static uint32_t find_stop(const struct itinerary *way, uint32_t from, uint32_t reach,
+                          uint32_t block)
+{
+    return find_block(way->blocks, from, (uint32_t)least(way->stops, (uint64_t)from + reach),
+                      block);
+}
+
+static bool step_along(struct index_scan *scan, struct itinerary *way,
+                       const struct recent_blocks *recent, uint32_t block)
+{
+    const uint32_t reach = way->steps >= FIRM_STEPS ? REACH_WHEN_FIRM : REACH_AT_FIRST;
+    const uint32_t found = find_stop(way, way->next_stop, reach, block);
+    if (found == UINT32_MAX)
+        return false;
+    for (uint32_t stop = way->next_stop; stop <= found; stop++) {
+        way->passed += stop == found || !is_recent(recent, scan->family, way->blocks[stop]);
+        scan->left_first_key |= way->steps > 0 && stop > 0 && (way->marks[stop] & ROW_STARTS_KEY);
+    }
+    way->next_stop = found + 1;
+    way->steps++;
+    way->read++;
+    if (way->passed > STOPS_REMEMBERED) {
+        way->read = (way->read + 1) / 2;
+        way->passed /= 2;
+    }
+    return true;
+}
+
+static void place_at(struct itinerary *way, uint32_t block)
+{
+    const uint32_t found = find_stop(way, 0, BTREE_MAX_ROWS, block);
+    way->next_stop = found == UINT32_MAX ? way->stops : found + 1;
+    way->steps = way->read = way->passed = 0;
+}
+
+static bool follow_block(struct index_scan *scan, const struct btree_leaf *leaf,
+                         const struct recent_blocks *recent, uint64_t family, uint32_t block)
+{
+    const uint64_t steps = scan->ways[index_scan_direction(scan)].steps;
+    if (family == scan->family && (scan->placed || steps > 0)) {
+        bool stepped[SCAN_DIRECTIONS];
+        for (uint32_t way = 0; way < SCAN_DIRECTIONS; way++)
+            stepped[way] = (steps < FIRM_STEPS || scan->ways[way].steps == steps) &&
+                           step_along(scan, &scan->ways[way], recent, block);
+        if (stepped[SCAN_FORWARD] || stepped[SCAN_BACKWARD]) {
+            for (uint32_t way = 0; way < SCAN_DIRECTIONS; way++)
+                if (!stepped[way] && scan->ways[way].steps > 0)
+                    place_at(&scan->ways[way], block);
+            scan->placed = true;
+            scan->strays = 0;
+            return true;
+        }
+    }
+    if (scan->placed && steps > 0 && family != scan->family)
+        return false;
+    if (find_block(leaf->blocks, 0, leaf->rows, block) == UINT32_MAX ||
+        (scan->placed && steps >= FIRM_STEPS && scan->strays++ < STRAYS_FORGIVEN))
+        return false;
+
+    if (!scan->mapped)
+        map_leaf(scan, leaf);
+    place_at(&scan->ways[SCAN_FORWARD], block);
+    place_at(&scan->ways[SCAN_BACKWARD], block);
+    scan->family = family;
+    scan->placed = true;
+    scan->left_first_key = false;
+    scan->strays = 0;
+    scan->restarts++;
+    return true;
+}
+
+bool index_scan_follow(struct index_scan *scan, const struct btree_leaf *leaf,
+                       const struct recent_blocks *recent, uint64_t family, uint32_t block,
+                       uint32_t count)
+{
+    if (!follow_block(scan, leaf, recent, family, block))
+        return false;
+    scan->read_from = scan->ways[index_scan_direction(scan)].next_stop - 1;
+    for (uint32_t more = 1; more < count; more++)
+        follow_block(scan, leaf, recent, family, block + more);
+    return true;
+}
+
+static uint64_t rank_of(const struct index_scan *scan, uint32_t stop)
+{
+    return (scan->stops_before + stop) * PG_PAGE_BYTES;
+}
+
+static uint32_t stop_at(const struct index_scan *scan, uint64_t rank)
+{
+    return (uint32_t)least(excess(rank / PG_PAGE_BYTES, scan->stops_before), BTREE_MAX_ROWS);
+}
+
+/* Where knowledge ends: with the posting list, until the direction shows; with a long first key. */
+static uint32_t horizon(const struct index_scan *scan)
+{
+    const struct itinerary *way = &scan->ways[index_scan_direction(scan)];
+    const bool undecided = scan->ways[SCAN_FORWARD].steps == scan->ways[SCAN_BACKWARD].steps;
+    if (!undecided && scan->left_first_key)
+        return way->stops;
+    const uint8_t boundary = undecided ? ROW_STARTS_ITEM : ROW_STARTS_KEY;
+    uint32_t stop = way->next_stop;
+    while (stop < way->stops && !(way->marks[stop] & boundary))
+        stop++;
+    return undecided || stop - way->next_stop + way->steps >= LONG_KEY_STOPS ? stop : way->stops;
+}
+
+bool index_scan_leaf_done(const struct index_scan *scan, uint64_t cursor)
+{
+    return stop_at(scan, cursor) >= scan->ways[index_scan_direction(scan)].stops;
+}
+
+static bool next(const struct prediction *self, uint64_t rank, struct extent *extent)
+{
+    const struct index_watch *watch = self->source;
+    const struct index_scan *scan = &watch->scan;
+    const struct itinerary *way = &scan->ways[index_scan_direction(scan)];
+    const uint32_t first = stop_at(scan, rank), end = horizon(scan);
+    if (first >= end)
+        return false;
+    uint32_t last = first + 1;
+    while (last < end && way->blocks[last] == way->blocks[last - 1] + 1)
+        last++;
+    const bool needless =
+        last == first + 1 && is_recent(watch->recent, scan->family, way->blocks[first]);
+    *extent = (struct extent){rank_of(scan, needless ? last : first), rank_of(scan, last)};
+    return true;
+}
+
+static struct hint locate(const struct prediction *self, struct extent extent)
+{
+    const struct index_watch *watch = self->source;
+    const struct index_scan *scan = &watch->scan;
+    const uint32_t stop = stop_at(scan, extent.from) % BTREE_MAX_ROWS;
+    const uint64_t block = scan->ways[index_scan_direction(scan)].blocks[stop];
+    return hint_in_table(watch->heap_fd, block * PG_PAGE_BYTES + extent.from % PG_PAGE_BYTES,
+                         extent.to - extent.from);
+}
+
+bool predict_index_scan(const struct clues *clues, struct prediction *prediction)
+{
+    const struct index_watch *watch = clues->index;
+    if (!watch || watch->verdict != READ_IN_INDEX_ORDER)
+        return false;
+    const struct index_scan *scan = &watch->scan;
+    const uint32_t direction = index_scan_direction(scan);
+    const struct itinerary *way = &scan->ways[direction];
+    const uint64_t density = least(scale(way->read, CERTAIN, way->passed), CERTAIN);
+    /* Where the heap is in index order, offsets see much farther than one leaf does. */
+    if (index_scan_steps(scan) < STEPS_TO_LOCK_ON || scan->in_heap_order || density < LEAST_DENSITY)
+        return false;
+    *prediction = (struct prediction){
+        .pattern = PATTERN_INDEX_SCAN,
+        .route = (scan->restarts * SCAN_DIRECTIONS + direction) * 2,
+        .reader = {rank_of(scan, scan->read_from), rank_of(scan, way->next_stop)},
+        .proofs = way->steps - 1,
+        .proven_bytes = scale((way->steps - 1) * PG_PAGE_BYTES, CERTAIN, density),
+        .extent_bytes = PG_PAGE_BYTES,
+        .density = density,
+        .next = next,
+        .locate = locate,
+        .event = clues->event,
+        .source = watch,
+    };
+    return true;
+}

@@ -1,0 +1,53 @@
+/* Follows heap reads that come in the order of one leaf's row pointers, forward or backward. */
+#pragma once
+
+#include "policy/predict/postgres/btree_page.h"
+
+enum { SCAN_FORWARD, SCAN_BACKWARD, SCAN_DIRECTIONS };
+enum { RECENT_BLOCKS = 4096 };
+
+/* Blocks read of late. The host will find them in its own buffers, so they need no hint. */
+struct recent_blocks {
+    uint32_t tags[RECENT_BLOCKS];
+};
+
+/* The heap blocks that a scan in one direction visits, and how well the reads agree. */
+struct itinerary {
+    uint32_t stops;
+    uint32_t next_stop; /* the one after the last that was read */
+    uint64_t steps;     /* reads in a row that came in this order */
+    uint64_t read;      /* of late: stops read, and stops passed */
+    uint64_t passed;
+    uint32_t blocks[BTREE_MAX_ROWS];
+    uint8_t marks[BTREE_MAX_ROWS];
+};
+
+struct index_scan {
+    bool mapped; /* the itineraries are those of the newest leaf */
+    bool placed; /* a read has shown where in them the scan is */
+    bool in_heap_order;
+    bool left_first_key;
+    uint32_t strays;
+    uint64_t family;
+    uint64_t stops_before; /* in earlier leaves */
+    uint64_t restarts;
+    uint32_t read_from; /* the stop at which the last read began */
+    struct itinerary ways[SCAN_DIRECTIONS];
+};
+
+/* Moves on to another leaf. `sibling` is the direction in which it adjoins the last, or -1. */
+void index_scan_next_leaf(struct index_scan *scan, const struct btree_leaf *leaf, int32_t sibling);
+
+/* Takes a heap read of `count` blocks. Returns whether the scan accounts for it. */
+bool index_scan_follow(struct index_scan *scan, const struct btree_leaf *leaf,
+                       const struct recent_blocks *recent, uint64_t family, uint32_t block,
+                       uint32_t count);
+
+/* The direction that agrees better with the reads. */
+uint32_t index_scan_direction(const struct index_scan *scan);
+uint64_t index_scan_steps(const struct index_scan *scan);
+
+/* Whether a cursor at this rank has dealt with the whole leaf. */
+bool index_scan_leaf_done(const struct index_scan *scan, uint64_t cursor);
+
+void recent_blocks_add(struct recent_blocks *recent, uint64_t family, uint32_t block);

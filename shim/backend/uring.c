@@ -1,0 +1,256 @@
+/*
+ * Carries a batch of advice to the kernel in one io_uring_enter, on a ring that the host cannot
+ * see or disturb.
+ *
+ * - A ring never has an fd, not even while it is made: it lives in our own memory and is known by
+ *   a number private to its thread (Linux 6.5). liburing's queue functions map rings through an
+ *   fd, so only its system calls, barriers and request builders are used.
+ * - The caller waits until the advice has been given, as it does in fadvise; nobody waits for the
+ *   data. A request looks up its fd late, in a kernel worker, and under DEFER_TASKRUN holds that
+ *   file until the thread next enters the ring. Left behind, it would keep a closed file's flock
+ *   held, or a socket that took over the number open.
+ * - A batch is one chain. That keeps its order and needs one worker, without lowering the thread's
+ *   worker limit, which the host's own rings share.
+ * - Signals are blocked meanwhile, so no handler re-enters the ring or jumps out of it.
+ */
+#include "shim/backend/uring.h"
+
+#ifdef WITHOUT_LIBURING
+
+uint32_t uring_advise(const struct advice *advice, uint32_t count)
+{
+    (void)advice;
+    (void)count;
+    return 0;
+}
+
+void uring_forked(void)
+{
+}
+
+#else
+
+#include <errno.h>
+#include <fcntl.h>
+#include <liburing.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "shim/sandbox/sandbox.h"
+
+/* Headers from before Linux 6.5. */
+#ifndef IORING_SETUP_NO_MMAP
+#define IORING_SETUP_NO_MMAP (1U << 14)
+#define IORING_SETUP_REGISTERED_FD_ONLY (1U << 15)
+#define user_addr resv2
+#endif
+
+enum {
+    MAX_RINGS = 16,    /* further threads use fadvise */
+    RING_ENTRIES = 64, /* the requests fill one 4 KiB page, and the queues fit in another */
+    MAX_CHAIN = RING_ENTRIES - 1,
+    /* Some kernels retry for ever to start a worker in a process that may have no more threads. */
+    PATIENCE_SECONDS = 2,
+};
+
+struct ring {
+    _Atomic pid_t owner; /* a thread id, or 0 */
+    uint32_t number;     /* among the owner's registered rings */
+    uint32_t unfinished;
+    struct io_uring_sqe *requests; /* the start of the ring's two pages */
+    uint32_t *request_tail;
+    const struct io_uring_cqe *results;
+    uint32_t *result_head;
+    const uint32_t *result_tail;
+    uint32_t result_mask;
+};
+
+static struct ring rings[MAX_RINGS];
+
+/* The process that `rings` belongs to. A child of vfork or of a raw clone has another id. */
+static pid_t home;
+
+/* Other TLS models may allocate on first use. */
+static _Thread_local struct {
+    struct ring *ring;
+    bool refused;
+} this_thread __attribute__((tls_model("initial-exec")));
+
+__attribute__((constructor)) static void remember_home(void)
+{
+    home = (pid_t)syscall(SYS_getpid);
+}
+
+/* The parent's rings are left to be claimed: their owners are no threads of this process. */
+void uring_forked(void)
+{
+    this_thread.ring = NULL;
+    this_thread.refused = false;
+    if (!sandbox_forbids_us())
+        remember_home();
+}
+
+/* The kernel frees a ring when its thread ends. The slot is taken over here. */
+static struct ring *claim_slot(pid_t thread)
+{
+    for (struct ring *ring = rings; ring < rings + MAX_RINGS; ring++) {
+        pid_t owner = atomic_load(&ring->owner);
+        const bool vacant = owner == 0 || owner == thread ||
+                            (syscall(SYS_tgkill, (long)home, (long)owner, 0L) && errno == ESRCH);
+        if (vacant && atomic_compare_exchange_strong(&ring->owner, &owner, thread))
+            return ring;
+    }
+    return NULL;
+}
+
+static bool set_up(struct ring *ring)
+{
+    const size_t page = (size_t)getpagesize();
+    if (ring->requests)
+        syscall(SYS_munmap, ring->requests, 2 * page);
+    ring->requests = NULL;
+    const long address = syscall(SYS_mmap, NULL, 2 * page, (long)(PROT_READ | PROT_WRITE),
+                                 (long)(MAP_PRIVATE | MAP_ANONYMOUS), -1L, 0L);
+    if (address == -1)
+        return false;
+    ring->requests = (struct io_uring_sqe *)address; // NOLINT(performance-no-int-to-ptr)
+    char *const queues = (char *)ring->requests + page;
+
+    struct io_uring_params params = {
+        .flags = IORING_SETUP_SINGLE_ISSUER | IORING_SETUP_DEFER_TASKRUN | IORING_SETUP_NO_MMAP |
+                 IORING_SETUP_REGISTERED_FD_ONLY,
+        .sq_off.user_addr = (uintptr_t)ring->requests,
+        .cq_off.user_addr = (uintptr_t)queues,
+    };
+    const int number = io_uring_setup(RING_ENTRIES, &params);
+    if (number < 0)
+        return false;
+
+    ring->number = (uint32_t)number;
+    ring->unfinished = 0;
+    ring->request_tail = (uint32_t *)(queues + params.sq_off.tail);
+    ring->results = (const struct io_uring_cqe *)(queues + params.cq_off.cqes);
+    ring->result_head = (uint32_t *)(queues + params.cq_off.head);
+    ring->result_tail = (const uint32_t *)(queues + params.cq_off.tail);
+    ring->result_mask = params.cq_entries - 1;
+    uint32_t *const order = (uint32_t *)(queues + params.sq_off.array);
+    for (uint32_t i = 0; i < RING_ENTRIES; i++)
+        order[i] = i;
+    return true;
+}
+
+/* A child of vfork runs on its parent's thread-local data, and must leave them as they are. */
+static struct ring *own_ring(void)
+{
+    const pid_t thread = (pid_t)syscall(SYS_gettid);
+    if (this_thread.ring)
+        return atomic_load(&this_thread.ring->owner) == thread ? this_thread.ring : NULL;
+    if (syscall(SYS_getpid) != home)
+        return NULL;
+
+    struct ring *const ring = claim_slot(thread);
+    if (ring && set_up(ring)) {
+        this_thread.ring = ring;
+        return ring;
+    }
+    if (ring)
+        atomic_store(&ring->owner, 0);
+    this_thread.refused = true;
+    return NULL;
+}
+
+/* Submits `fresh` requests and waits for all. Returns the number submitted, or minus an errno. */
+static int enter(const struct ring *ring, uint32_t fresh, int64_t seconds)
+{
+    const struct __kernel_timespec patience = {.tv_sec = seconds};
+    struct io_uring_getevents_arg wait = {.ts = (uintptr_t)&patience};
+    return io_uring_enter2(ring->number, fresh, ring->unfinished + fresh,
+                           IORING_ENTER_REGISTERED_RING | IORING_ENTER_GETEVENTS |
+                               IORING_ENTER_EXT_ARG,
+                           (sigset_t *)&wait, sizeof wait);
+}
+
+static void collect_results(struct ring *ring)
+{
+    const uint32_t tail = io_uring_smp_load_acquire(ring->result_tail);
+    for (uint32_t head = *ring->result_head; head != tail; head++) {
+        /* No worker could be started. Any other error is the advice's own, as with fadvise. */
+        if (ring->results[head & ring->result_mask].res == -ECANCELED)
+            this_thread.refused = true;
+        ring->unfinished--;
+    }
+    io_uring_smp_store_release(ring->result_head, tail);
+}
+
+/* Returns whether the ring is idle. A stop signal or a debugger can cut a wait short. */
+static bool finish(struct ring *ring, int64_t seconds)
+{
+    collect_results(ring);
+    while (ring->unfinished > 0) {
+        const uint32_t before = ring->unfinished;
+        const int outcome = enter(ring, 0, seconds);
+        collect_results(ring);
+        if (outcome != -EINTR && ring->unfinished == before)
+            return false;
+    }
+    return true;
+}
+
+static bool carry_chain(struct ring *ring, const struct advice *advice, uint32_t count)
+{
+    uint32_t tail = *ring->request_tail;
+    for (uint32_t i = 0; i < count; i++) {
+        struct io_uring_sqe *const request = &ring->requests[tail++ % RING_ENTRIES];
+        io_uring_prep_fadvise(request, advice[i].fd, advice[i].offset, advice[i].length,
+                              POSIX_FADV_WILLNEED);
+        io_uring_sqe_set_flags(request, IOSQE_IO_HARDLINK);
+    }
+    /* A request may still hold its file when its result is in, but not when the next one's is. */
+    struct io_uring_sqe *const last = &ring->requests[tail++ % RING_ENTRIES];
+    io_uring_prep_nop(last);
+    io_uring_sqe_set_flags(last, 0);
+    io_uring_smp_store_release(ring->request_tail, tail);
+
+    const int submitted = enter(ring, count + 1, PATIENCE_SECONDS);
+    if (submitted > 0)
+        ring->unfinished += (uint32_t)submitted;
+    /* Requests left in the queue would be stale by the next batch. */
+    if (submitted != (int)count + 1)
+        this_thread.refused = true;
+    return finish(ring, PATIENCE_SECONDS) && !this_thread.refused;
+}
+
+static uint32_t carry(const struct advice *advice, uint32_t count)
+{
+    struct ring *const ring = own_ring();
+    if (!ring || !finish(ring, 0))
+        return 0;
+    uint32_t carried = 0;
+    while (carried < count) {
+        const uint32_t chain = count - carried < MAX_CHAIN ? count - carried : MAX_CHAIN;
+        if (!carry_chain(ring, advice + carried, chain))
+            break;
+        carried += chain;
+    }
+    /* Publishes the slot to the thread that will take it over. */
+    atomic_fetch_or(&ring->owner, 0);
+    return carried;
+}
+
+uint32_t uring_advise(const struct advice *advice, uint32_t count)
+{
+    if (this_thread.refused || sandbox_has_filter())
+        return 0;
+    const uint64_t all_signals = UINT64_MAX;
+    uint64_t host_signals = 0;
+    if (syscall(SYS_rt_sigprocmask, (long)SIG_SETMASK, &all_signals, &host_signals,
+                sizeof host_signals))
+        return 0;
+    const uint32_t carried = carry(advice, count);
+    syscall(SYS_rt_sigprocmask, (long)SIG_SETMASK, &host_signals, NULL, sizeof host_signals);
+    return carried;
+}
+
+#endif

@@ -1,0 +1,158 @@
+#include "shim/fd/identity.h"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "include/arithmetic.h"
+#include "shim/lifecycle.h"
+#include "shim/settings/settings.h"
+
+#define CONFIRMATION_LASTS_NS (10 * MILLISECOND)
+
+enum {
+    PATH_BYTES = 1024, /* hooks may run on a small stack */
+    MOST_SEGMENT_DIGITS = 6,
+    FDS_IDENTIFIED_PER_SEARCH = 32,
+};
+
+static bool lives_in_memory(uint32_t type)
+{
+    return type == TMPFS_MAGIC || type == RAMFS_MAGIC || type == HUGETLBFS_MAGIC ||
+           type == PROC_SUPER_MAGIC || type == SYSFS_MAGIC || type == DEBUGFS_MAGIC ||
+           type == TRACEFS_MAGIC || type == CGROUP_SUPER_MAGIC || type == CGROUP2_SUPER_MAGIC;
+}
+
+/* Network and FUSE file systems count no input. */
+static bool input_is_counted(uint32_t type)
+{
+    return type == EXT4_SUPER_MAGIC || type == XFS_SUPER_MAGIC || type == BTRFS_SUPER_MAGIC ||
+           type == F2FS_SUPER_MAGIC || type == OVERLAYFS_SUPER_MAGIC;
+}
+
+/* Returns the path's length, or 0 if it is not to be had. */
+static size_t path_of(int fd, char path[static PATH_BYTES])
+{
+    char link[sizeof "/proc/self/fd/2147483647"] = "/proc/self/fd/";
+    size_t end = sizeof "/proc/self/fd/" - 1;
+    for (int rest = fd; rest >= 10; rest /= 10)
+        end++;
+    do
+        link[end--] = (char)('0' + fd % 10);
+    while ((fd /= 10) > 0);
+    const long length = syscall(SYS_readlinkat, (long)AT_FDCWD, link, path, (long)PATH_BYTES);
+    if (length <= 0 || length >= PATH_BYTES)
+        return 0;
+    path[length] = '\0';
+    return (size_t)length;
+}
+
+/* PostgreSQL keeps a table in files named 16384, 16384.1, 16384.2 and so on. */
+static void name_family(struct fd_entry *entry, const char *path, size_t length)
+{
+    size_t stem = length;
+    uint32_t segment = 0;
+    for (uint32_t unit = 1; stem > 0 && length - stem < MOST_SEGMENT_DIGITS &&
+                            path[stem - 1] >= '0' && path[stem - 1] <= '9';
+         unit *= 10)
+        segment += unit * (uint32_t)(path[--stem] - '0');
+    const bool numbered = stem > 0 && stem < length && path[stem - 1] == '.';
+
+    uint64_t hash = length ? UINT64_C(0xcbf29ce484222325) : PEEK(entry->inode);
+    for (size_t i = 0; i < (numbered ? stem - 1 : length); i++)
+        hash = (hash ^ (uint8_t)path[i]) * UINT64_C(0x100000001b3); /* FNV-1a */
+    POKE(entry->family, hash);
+    POKE(entry->segment, numbered ? segment : 0);
+}
+
+static __attribute__((noinline)) bool admit(struct fd_entry *entry, int fd, bool block_device)
+{
+    struct statfs system;
+    if (syscall(SYS_fstatfs, (long)fd, &system) != 0 ||
+        (!block_device && lives_in_memory((uint32_t)system.f_type)))
+        return false;
+    POKE(entry->unaccounted, !input_is_counted((uint32_t)system.f_type));
+
+    char path[PATH_BYTES];
+    const size_t length = path_of(fd, path);
+    name_family(entry, path, length);
+    if (length == 0)
+        return !shim_settings.include[0] && !shim_settings.exclude[0];
+    return settings_admit_path(&shim_settings, path);
+}
+
+static enum fd_kind examine(struct fd_entry *entry, int fd, uint64_t least_bytes)
+{
+    struct stat status;
+    if (syscall(SYS_fstat, (long)fd, &status) != 0 ||
+        !(S_ISREG(status.st_mode) || S_ISBLK(status.st_mode)))
+        return FD_NO_FILE;
+    const bool block_device = S_ISBLK(status.st_mode);
+    const uint64_t device = block_device ? status.st_rdev : status.st_dev;
+    const uint64_t bytes = block_device ? INT64_MAX : (uint64_t)status.st_size;
+    const bool known = PEEK(entry->kind) == FD_FILE && PEEK(entry->device) == device &&
+                       PEEK(entry->inode) == status.st_ino;
+    if (!known && bytes < least_bytes)
+        return FD_UNKNOWN;
+
+    const long flags = syscall(SYS_fcntl, (long)fd, (long)F_GETFL);
+    if (flags < 0 || (flags & O_DIRECT))
+        return FD_IGNORED;
+    POKE(entry->device, device);
+    POKE(entry->inode, status.st_ino);
+    POKE(entry->bytes, bytes);
+    return known || admit(entry, fd, block_device) ? FD_FILE : FD_IGNORED;
+}
+
+bool identity_confirm(struct fd_entry *entry, int fd, uint64_t least_bytes, uint64_t now_ns)
+{
+    if (PEEK(entry->kind) == FD_UNKNOWN ||
+        distance(now_ns, PEEK(entry->confirmed_ns)) > CONFIRMATION_LASTS_NS) {
+        POKE(entry->kind, (uint8_t)examine(entry, fd, least_bytes));
+        POKE(entry->confirmed_ns, now_ns);
+    }
+    return PEEK(entry->kind) == FD_FILE;
+}
+
+bool identity_is_file(const struct fd_entry *entry, int fd)
+{
+    if (PEEK(entry->kind) != FD_UNKNOWN)
+        return PEEK(entry->kind) == FD_FILE;
+    struct stat status;
+    return PEEK(entry->positioned) ||
+           (syscall(SYS_fstat, (long)fd, &status) == 0 && S_ISREG(status.st_mode));
+}
+
+static bool is_segment(const struct fd_entry *entry, uint64_t family, uint32_t segment)
+{
+    return PEEK(entry->kind) == FD_FILE && PEEK(entry->family) == family &&
+           PEEK(entry->segment) == segment;
+}
+
+int identity_find_segment(int fd, uint32_t segment, uint64_t now_ns)
+{
+    struct fd_entry *entry = fd_find(fd);
+    if (!entry || !identity_confirm(entry, fd, 0, now_ns))
+        return -1;
+    if (PEEK(entry->segment) == segment)
+        return fd;
+
+    /* The host has sought the end of every segment, to learn the table's size. */
+    const uint64_t family = PEEK(entry->family);
+    uint32_t identified = 0;
+    for (uint32_t slot = fd_slots_used(); slot-- > 0;) {
+        struct fd_entry *other = &fd_table[slot];
+        const int other_fd = fd_of(other);
+        const bool candidate =
+            is_segment(other, family, segment) ||
+            (other_fd >= 0 && PEEK(other->kind) == FD_UNKNOWN && PEEK(other->positioned) &&
+             identified++ < FDS_IDENTIFIED_PER_SEARCH);
+        if (other_fd >= 0 && candidate && identity_confirm(other, other_fd, 0, now_ns) &&
+            is_segment(other, family, segment))
+            return other_fd;
+    }
+    return -1;
+}

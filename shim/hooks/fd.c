@@ -1,0 +1,150 @@
+/* The calls that move an fd's position, give hints for it, or end it. */
+#include <fcntl.h>
+#include <stdio.h>
+
+#include "shim/hooks/real.h"
+#include "shim/leaves.h"
+#include "shim/read_path.h"
+#include "shim/report.h"
+
+static off_t sought(int fd, int whence, off_t result)
+{
+    if (result < 0 || !shim_active())
+        return result;
+    watch_position(fd_get(fd), result);
+    /* PostgreSQL asks for a table's size when it plans a query, so the last one is over. */
+    if (UNLIKELY(whence == SEEK_END && PEEK(leaves_room_in_use))) {
+        const int saved_errno = errno;
+        leaves_tidy();
+        errno = saved_errno;
+    }
+    return result;
+}
+
+#define REAL_LSEEK(name) \
+    CALL_REAL(name, syscall(SYS_lseek, (long)fd, offset, (long)whence), fd, offset, whence)
+
+HOOK off_t lseek(int fd, off_t offset, int whence)
+{
+    return sought(fd, whence, REAL_LSEEK(lseek));
+}
+
+HOOK off_t lseek64(int fd, off_t offset, int whence)
+{
+    return sought(fd, whence, REAL_LSEEK(lseek64));
+}
+
+/* With O_APPEND a write can leave the position anywhere, so it is asked for when next needed. */
+static void lose_position(int fd)
+{
+    struct fd_entry *entry = fd_find(fd);
+    if (entry && PEEK(entry->position) != NO_POSITION)
+        POKE(entry->position, NO_POSITION);
+}
+
+HOOK ssize_t write(int fd, const void *buffer, size_t bytes)
+{
+    lose_position(fd);
+    return CALL_REAL(write, syscall(SYS_write, (long)fd, buffer, bytes), fd, buffer, bytes);
+}
+
+HOOK ssize_t writev(int fd, const struct iovec *vectors, int count)
+{
+    lose_position(fd);
+    return CALL_REAL(writev, syscall(SYS_writev, (long)fd, vectors, (long)count), fd, vectors,
+                     count);
+}
+
+static void note_advice(int fd, off_t offset, off_t length, int advice)
+{
+    if (advice != POSIX_FADV_WILLNEED || fd < 0 || !shim_active())
+        return;
+    struct fd_entry *entry = fd_get(fd);
+    POKE(entry->host_hint_end, (uint64_t)offset + (uint64_t)length);
+    POKE(entry->host_hint_read, PEEK(entry->reads) + 1);
+}
+
+/* Advice has no effect that a caller can rely on, so where there is no way to give it, none is. */
+HOOK int posix_fadvise(int fd, off_t offset, off_t length, int advice)
+{
+    note_advice(fd, offset, length, advice);
+    return CALL_REAL(posix_fadvise, 0, fd, offset, length, advice);
+}
+
+HOOK int posix_fadvise64(int fd, off_t offset, off_t length, int advice)
+{
+    note_advice(fd, offset, length, advice);
+    return CALL_REAL(posix_fadvise64, 0, fd, offset, length, advice);
+}
+
+/* This comes before the real call: after it, the number may already be another thread's. */
+static void forget_range(uint32_t first, uint32_t last)
+{
+    if (!shim_active())
+        return;
+    const int saved_errno = errno;
+    report_remaining_reads(first, last);
+    errno = saved_errno;
+    const uint32_t slots = first == last ? 1 : fd_slots_used();
+    for (uint32_t i = 0; i < slots; i++) {
+        struct fd_entry *entry = first == last ? fd_slot((int)first) : &fd_table[i];
+        const int fd = fd_of(entry);
+        if (fd >= 0 && (uint32_t)fd >= first && (uint32_t)fd <= last)
+            fd_forget(entry);
+    }
+}
+
+static void forget(int fd)
+{
+    if (fd_find(fd))
+        forget_range((uint32_t)fd, (uint32_t)fd);
+}
+
+HOOK int close(int fd)
+{
+    forget(fd);
+    return CALL_REAL(close, (int)syscall(SYS_close, (long)fd), fd);
+}
+
+#if __GLIBC_PREREQ(2, 34)
+static int raw_close_range(uint32_t first, uint32_t last, int flags)
+{
+    return (int)syscall(SYS_close_range, (long)first, (long)last, (long)flags);
+}
+
+HOOK int close_range(unsigned int first, unsigned int last, int flags)
+{
+    forget_range(first, last);
+    return CALL_REAL(close_range, raw_close_range(first, last, flags), first, last, flags);
+}
+
+HOOK void closefrom(int first)
+{
+    const uint32_t lowest = first < 0 ? 0 : (uint32_t)first;
+    forget_range(lowest, UINT32_MAX);
+    CALL_REAL(closefrom, (void)raw_close_range(lowest, UINT32_MAX, 0), first);
+}
+#endif
+
+static int raw_dup3(int from, int to, int flags)
+{
+    return (int)syscall(SYS_dup3, (long)from, (long)to, (long)flags);
+}
+
+HOOK int dup2(int from, int to)
+{
+    forget(to);
+    return CALL_REAL(dup2, from == to ? to : raw_dup3(from, to, 0), from, to);
+}
+
+HOOK int dup3(int from, int to, int flags)
+{
+    forget(to);
+    return CALL_REAL(dup3, raw_dup3(from, to, flags), from, to, flags);
+}
+
+HOOK int fclose(FILE *stream)
+{
+    forget(stream->_fileno);
+    return CALL_REAL(fclose, EOF, stream);
+}

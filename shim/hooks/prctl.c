@@ -1,0 +1,36 @@
+/* Notices a host that confines itself. */
+#include <dlfcn.h>
+#include <stdarg.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "shim/sandbox/sandbox.h"
+
+typedef int prctl_function(int option, ...);
+
+static prctl_function *_Atomic next_prctl;
+
+__attribute__((constructor)) static void find_next_prctl(void)
+{
+    next_prctl = (prctl_function *)dlsym(RTLD_NEXT, "prctl");
+}
+
+/* Like libc, it passes on four arguments however many it was given. */
+__attribute__((visibility("default"))) int prctl(int option, ...)
+{
+    va_list list;
+    va_start(list, option);
+    const unsigned long second = va_arg(list, unsigned long);
+    const unsigned long third = va_arg(list, unsigned long);
+    const unsigned long fourth = va_arg(list, unsigned long);
+    const unsigned long fifth = va_arg(list, unsigned long);
+    va_end(list);
+
+    prctl_function *const next = next_prctl;
+    sandbox_before_prctl(option, second);
+    const int result = next ? next(option, second, third, fourth, fifth)
+                            : (int)syscall(SYS_prctl, (long)option, second, third, fourth, fifth);
+    sandbox_after_prctl(option, second, third, result == 0);
+    return result;
+}
