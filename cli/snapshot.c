@@ -76,8 +76,8 @@ static void add_device(struct snapshot *snapshot, const struct device *device)
         if (strcmp(snapshot->devices[i].name, view->name) == 0)
             return;
     view->latency_ns = device->latency_ns;
-    view->bytes_per_second = device->bytes.per_second;
-    view->requests_per_second = device->requests.per_second;
+    view->bytes_per_second = device->limits[LIMIT_BYTES].per_second;
+    view->requests_per_second = device->limits[LIMIT_REQUESTS].per_second;
     if (is_recent(device->census_started_ns, snapshot->taken_ns))
         view->scans =
             device->scans_now > device->scans_before ? device->scans_now : device->scans_before;

@@ -1,20 +1,22 @@
 /*
  * What is learnt about one device. Many processes update it without a lock, and any of them may
- * die or write nonsense, so each field stands alone and is read through
- * policy/govern/device_model.h.
+ * die or write nonsense, so each field stands alone. It is part of the stored format, and a library
+ * of an earlier release may be writing to it too: the fields that only those use stay reserved.
  */
 #pragma once
 
 #include <stdint.h>
 
-enum { LATENCY_SAMPLES = 7 };
+enum { STATE_DEVICES = 56, LATENCY_SAMPLES = 7 };
 
-/* A throughput that was measured, and when. It lapses with age, or when the latency changes. */
-struct learnt_rate {
+/* A throughput at which the device was seen to be full. */
+struct device_limit {
     _Atomic uint64_t per_second; /* 0 until measured */
     _Atomic uint64_t at_ns;
-    _Atomic uint64_t at_latency_ns;
+    _Atomic uint64_t retired;
 };
+
+enum limit_kind { LIMIT_BYTES, LIMIT_REQUESTS, LIMIT_KINDS };
 
 struct device {
     _Atomic uint64_t id; /* st_dev + 1, or 0 while the slot is free */
@@ -23,22 +25,21 @@ struct device {
     _Atomic uint64_t latency_ns; /* of a lone small read; 0 until measured */
     _Atomic uint64_t latency_samples[LATENCY_SAMPLES];
     _Atomic uint64_t samples_taken;
-    struct learnt_rate bytes;
-    struct learnt_rate requests;
+    struct device_limit limits[LIMIT_KINDS];
 
-    /* The combined progress of all who share the state. */
-    _Atomic uint64_t bytes_delivered;
-    _Atomic uint64_t requests_delivered;
+    _Atomic uint64_t bytes_delivered; /* by the hints of all who share the state */
+    _Atomic uint64_t retired_delivered;
     _Atomic uint64_t last_hint_ns;
 
     /* Scans are counted afresh in each period, so one that is killed drops out by itself. */
     _Atomic uint64_t census_started_ns;
-    _Atomic uint64_t scans_now;
+    _Atomic uint64_t scans_now; /* counted up only by earlier releases */
     _Atomic uint64_t scans_before;
+    _Atomic uint64_t retired_patience[2];
+    _Atomic uint64_t census_wait_ns; /* of all scans in this period */
+    _Atomic uint64_t last_wait_place;
+    _Atomic uint64_t last_wait_ended_ns;
 
-    /* How long a request may take, where uneven latency was seen to need a deeper queue. */
-    _Atomic uint64_t patience_ns;
-    _Atomic uint64_t patience_at_ns;
-
-    _Atomic uint64_t reserved[7];
+    _Atomic uint64_t limit_lifetimes_ns[LIMIT_KINDS];
+    _Atomic uint64_t reserved[2];
 };

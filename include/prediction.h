@@ -11,32 +11,43 @@
 #pragma once
 
 #include "include/read.h"
+#include "include/tally.h"
 
-enum { CERTAIN = 1024, MAX_LANES = 8 };
+enum { CERTAIN = 1024, PREDICTION_NOTE_WORDS = 24 };
 
 struct extent {
     uint64_t from;
     uint64_t to;
 };
 
-/* Up to MAX_LANES extents that recur with one period. Lane 0 is the one being read. */
-struct rhythm {
-    uint64_t base;
-    uint64_t period_256ths;
-    uint64_t drift_256ths; /* by how much each further period may be off */
-    uint64_t grain;        /* every run so far began and ended at a multiple of this */
-    uint32_t lanes;
-    int64_t from[MAX_LANES]; /* relative to base */
-    int64_t to[MAX_LANES];
+/* Bytes in the given part of the series to which `fd` belongs. */
+struct place {
+    int32_t fd;
+    uint32_t part;
+    uint64_t offset;
+    uint64_t length;
+};
+
+/* What a prediction rests on. How far that lets it be followed is the governor's business. */
+enum basis {
+    BASIS_OPEN_LIST,     /* a list that the reader takes item by item, and may leave at any */
+    BASIS_HABIT,         /* what the reader has been doing */
+    BASIS_GATHERED_LIST, /* a list that the reader has gathered whole before starting on it */
+    BASIS_KINDS
+};
+
+struct evidence {
+    enum basis basis;
+    uint64_t proofs;       /* how often the prediction has been right */
+    uint64_t proven_bytes; /* the extents that those proofs stand for */
 };
 
 struct prediction {
     enum pattern pattern;
+    struct evidence evidence;
     uint64_t route;       /* ranks can be compared only while this stays the same */
-    struct extent reader; /* the read just made */
-
-    uint64_t proofs;       /* how often the pattern has been right */
-    uint64_t proven_bytes; /* the extents that those proofs stand for */
+    uint64_t device;      /* that the route lies on */
+    struct extent reader; /* the latest read on the route */
 
     uint64_t extent_bytes; /* typical; 0 where one unbroken range is offered */
     uint64_t gap_bytes;    /* typical, between extents */
@@ -44,16 +55,19 @@ struct prediction {
     bool in_file_order;    /* what is near in rank is near in the file, so extents can be merged */
     bool ascending;
 
+    /* What the reader must read at `sequel_rank` to learn its way on. Its length is 0 if none. */
+    struct place sequel;
+    uint64_t sequel_rank;
+
     /*
      * The first extent that ends beyond `rank`, or false where the known route ends. An empty
      * extent says only that there is nothing to fetch before it.
      */
     bool (*next)(const struct prediction *self, uint64_t rank, struct extent *extent);
-    /* Where part of the route lies. The hint may be shorter than asked: 0 long beyond the file. */
-    struct hint (*locate)(const struct prediction *self, struct extent extent);
+    /* Where part of the route lies. It may be shorter than asked: 0 long where the route ends. */
+    struct place (*locate)(const struct prediction *self, struct extent extent);
 
     /* For the use of those two. */
-    const struct read_event *event;
     const void *source;
-    struct rhythm rhythm;
+    uint64_t notes[PREDICTION_NOTE_WORDS];
 };

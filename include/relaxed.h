@@ -5,6 +5,7 @@
 
 #define PEEK(field) atomic_load_explicit(&(field), memory_order_relaxed)
 #define POKE(field, value) atomic_store_explicit(&(field), (value), memory_order_relaxed)
+#define ADD(field, value) atomic_fetch_add_explicit(&(field), (value), memory_order_relaxed)
 
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)

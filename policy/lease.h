@@ -13,21 +13,20 @@
 #include "include/relaxed.h"
 
 struct lease {
-    _Atomic uintptr_t holder;
+    _Atomic uint64_t holder;
     _Atomic uint64_t contested_ns; /* when someone first found it held; 0 if nobody has */
 };
 
 enum lease_grant { LEASE_REFUSED, LEASE_GRANTED, LEASE_INHERITED };
 
-static inline enum lease_grant lease_take(struct lease *lease, const void *name)
+static inline enum lease_grant lease_take(struct lease *lease, uint64_t name)
 {
     enum { ATTEMPTS = 512 }; /* about as long as one read's bookkeeping */
-    const uintptr_t self = (uintptr_t)name;
     for (uint32_t attempt = 0; attempt < ATTEMPTS; attempt++) {
-        uintptr_t holder = PEEK(lease->holder);
-        if (holder == self)
+        uint64_t holder = PEEK(lease->holder);
+        if (holder == name)
             return LEASE_INHERITED;
-        if (holder == 0 && atomic_compare_exchange_strong(&lease->holder, &holder, self)) {
+        if (holder == 0 && atomic_compare_exchange_strong(&lease->holder, &holder, name)) {
             POKE(lease->contested_ns, 0);
             return LEASE_GRANTED;
         }

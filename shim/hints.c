@@ -3,16 +3,8 @@
 #include "include/arithmetic.h"
 #include "shim/backend/backend.h"
 #include "shim/clock.h"
-#include "shim/fd/identity.h"
-#include "shim/lifecycle.h"
+#include "shim/process.h"
 #include "shim/report.h"
-
-/*
- * Linux cuts one hint to the larger of the device's readahead and request sizes, and says nothing.
- * Few devices have both below this. A longer hint is therefore followed by pieces of this size:
- * they fetch the rest if it was cut, and find it on its way if not.
- */
-#define SURE_LENGTH (128 * KIB)
 
 enum { BATCH = 16 };
 
@@ -23,8 +15,12 @@ struct batch {
 
 static void flush(struct batch *batch)
 {
-    if (batch->count > 0)
-        backend_advise(shim_settings.backend, batch->advice, batch->count);
+    /* Another thread may confine the process at any time. A filter may well kill for a ring. */
+    if (batch->count > 0 && !sandbox_forbids_us())
+        backend_advise(shim_settings.backend == BACKEND_IO_URING && !sandbox_has_filter()
+                           ? BACKEND_IO_URING
+                           : BACKEND_FADVISE,
+                       batch->advice, batch->count);
     batch->count = 0;
 }
 
@@ -35,35 +31,35 @@ static void add(struct batch *batch, int fd, uint64_t offset, uint64_t length)
     batch->advice[batch->count++] = (struct advice){fd, (uint32_t)length, offset};
 }
 
+/*
+ * Linux cuts one hint to the larger of the device's readahead and request sizes, and says nothing.
+ * Few devices have both below the usual readahead. A longer hint is therefore followed by pieces
+ * of that size: they fetch the rest if it was cut, and find it on its way if not.
+ */
 static void add_in_pieces(struct batch *batch, int fd, uint64_t offset, uint64_t length,
                           struct tally *tally)
 {
     add(batch, fd, offset, length);
-    for (uint64_t done = SURE_LENGTH; done < length; done += SURE_LENGTH)
-        add(batch, fd, offset + done, least(length - done, SURE_LENGTH));
-    tally->counts[COUNT_HINTS] += (length + SURE_LENGTH - 1) / SURE_LENGTH;
+    for (uint64_t done = USUAL_READAHEAD_BYTES; done < length; done += USUAL_READAHEAD_BYTES)
+        add(batch, fd, offset + done, least(length - done, USUAL_READAHEAD_BYTES));
+    tally->counts[COUNT_HINTS] += (length + USUAL_READAHEAD_BYTES - 1) / USUAL_READAHEAD_BYTES;
     tally->counts[COUNT_HINTED_BYTES] += length;
 }
 
-void hints_issue(struct outcome *outcome, const struct read_event *event)
+void hints_issue(struct outcome *outcome, const struct read_event *read)
 {
     struct batch batch;
     batch.count = 0;
     for (uint32_t i = 0; i < outcome->hint_count; i++) {
         const struct hint *hint = &outcome->hints[i];
-        const int fd = identity_find_segment(hint->fd, hint->segment, event->now_ns);
-        const uint64_t end = fd < 0 ? 0 : least(page_ceiling(PEEK(fd_slot(fd)->bytes)), INT64_MAX);
-        const uint64_t length = least(least(hint->length, excess(end, hint->offset)), MIB);
-        if (length == 0)
-            continue;
-        if (fd == event->fd) {
-            add_in_pieces(&batch, fd, hint->offset, length, &outcome->tally);
+        if (hint->fd == read->file.fd) {
+            add_in_pieces(&batch, hint->fd, hint->offset, hint->length, &outcome->tally);
         } else {
             struct tally elsewhere = {.pattern = outcome->tally.pattern};
-            add_in_pieces(&batch, fd, hint->offset, length, &elsewhere);
-            report_tally(fd_slot(fd), fd, &elsewhere);
+            add_in_pieces(&batch, hint->fd, hint->offset, hint->length, &elsewhere);
+            report_tally(fd_slot(hint->fd), hint->fd, &elsewhere);
         }
     }
     flush(&batch);
-    outcome->tally.counts[COUNT_HINT_NS] += excess(clock_now_ns(), event->now_ns);
+    outcome->tally.counts[COUNT_HINT_NS] += excess(clock_now_ns(), read->now_ns);
 }

@@ -1,7 +1,8 @@
-/* Carries the policy's hints to the kernel, through fds that the host has open. */
+/* Carries the policy's hints to the back end, and counts them. */
 #pragma once
 
+#include "include/hint.h"
 #include "include/read.h"
 
 /* Adds what it asked for to the outcome's tally, unless that was of another file than was read. */
-void hints_issue(struct outcome *outcome, const struct read_event *event);
+void hints_issue(struct outcome *outcome, const struct read_event *read);

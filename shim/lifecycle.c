@@ -1,19 +1,14 @@
-#include "shim/lifecycle.h"
-
+/* The start of the shim in a process, a fork, and the end. */
 #include <pthread.h>
 
 #include "shim/backend/backend.h"
-#include "shim/clock.h"
-#include "shim/cold_detector.h"
+#include "shim/fd/identity.h"
 #include "shim/hooks/real.h"
-#include "shim/leaves.h"
-#include "shim/relay.h"
+#include "shim/read_path.h"
 #include "shim/report.h"
 #include "shim/settings/settings.h"
+#include "shim/state/slot.h"
 #include "shim/state/state.h"
-
-struct settings shim_settings;
-_Atomic bool shim_started;
 
 /* The parent's scans, and the leases that its other threads held, are not the child's. */
 static void after_fork(void)
@@ -23,11 +18,16 @@ static void after_fork(void)
     const int saved_errno = errno;
     state_forked();
     backend_forked();
-    vigil_forked();
-    streams_forked();
-    leaves_forked();
+    sandbox_note_process();
+    read_path_forked();
     report_forked();
     errno = saved_errno;
+}
+
+static bool admits_path(const char *path)
+{
+    return path ? settings_admit_path(&shim_settings, path)
+                : !shim_settings.include[0] && !shim_settings.exclude[0];
 }
 
 static bool prepare(void)
@@ -36,7 +36,9 @@ static bool prepare(void)
         sandbox_forbids_us() || !state_attach(&shim_settings))
         return false;
     clock_start();
-    streams_start();
+    sandbox_note_process();
+    identity_start(admits_path);
+    read_path_start();
     return pthread_atfork(NULL, NULL, after_fork) == 0;
 }
 
@@ -54,6 +56,7 @@ __attribute__((destructor)) static void finish(void)
         return;
     const int saved_errno = errno;
     report_remaining_reads(0, UINT32_MAX);
+    report_orphaned_reads();
     state_exiting();
     errno = saved_errno;
 }

@@ -3,7 +3,11 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
+#include <unistd.h>
+
+#include "shim/fd/table.h"
 
 enum read_style {
     READ_AT_OFFSET,
@@ -20,3 +24,15 @@ struct read_call {
     const struct iovec *vectors; /* where the data is */
     int32_t vector_count;
 };
+
+/* Writes, and reads through a shared or duplicated fd, move the position unseen. */
+static inline bool read_call_find_offset(struct read_call *call, struct fd_entry *entry,
+                                         bool waited)
+{
+    if (call->style == READ_AT_POSITION && (call->offset < 0 || (waited && !call->offset_sure))) {
+        const int64_t position = syscall(SYS_lseek, (long)call->fd, 0L, (long)SEEK_CUR);
+        POKE(entry->position, position);
+        call->offset = position < 0 ? NO_POSITION : position - (int64_t)call->length;
+    }
+    return call->offset >= 0;
+}

@@ -1,163 +1,199 @@
+/* Decides whether a read matters, describes it to the engine, and hands the hints on. */
 #include "shim/read_path.h"
 
 #include <errno.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
-#include "include/arithmetic.h"
+#include "shim/fd/churn.h"
 #include "shim/fd/identity.h"
 #include "shim/hints.h"
-#include "shim/leaves.h"
+#include "shim/platform.h"
 #include "shim/report.h"
 #include "shim/state/state.h"
+#include "shim/thread_name.h"
 
 /* The kernel's first readahead covers most of a file smaller than this. */
-#define SMALL_FILE (64 * KIB)
-/* A read this long may be of a file system whose input the kernel does not count. */
-#define SUSPICIOUS_NS (100 * MICROSECOND)
-#define FARTHEST_HOST_LEAD (256 * MIB)
+#define SMALL_FILE_BYTES (64 * KIB)
+#define FARTHEST_HOST_LEAD_BYTES (256 * MIB)
 
 enum { HOST_HINT_LASTS_READS = 16 };
 
-/* Writes, and reads through a shared or duplicated fd, move the position unseen. */
-static bool find_offset(struct fd_entry *entry, struct read_call *call, bool waited)
+static struct engine engine;
+static PER_THREAD struct reader reader;
+static PER_THREAD uint64_t hint_ns; /* since the thread's last read */
+
+void read_path_start(void)
 {
-    if (call->style == READ_AT_POSITION && (call->offset < 0 || (waited && !call->offset_sure))) {
-        const int64_t position = syscall(SYS_lseek, (long)call->fd, 0L, (long)SEEK_CUR);
-        POKE(entry->position, position);
-        call->offset = position < 0 ? NO_POSITION : position - (int64_t)call->length;
-    }
-    return call->offset >= 0;
+    engine = (struct engine){&shim_settings,     &shim_platform, state_devices(),
+                             state_rate_clock(), NULL,           0};
+    engine.relay = relay_start(&engine.relay_bytes);
+    /* The first read of a relayed process may be its only one. */
+    if (engine.relay)
+        cold_detector_start(clock_now_ns());
 }
 
-static void describe(const struct fd_entry *entry, const struct read_call *call,
-                     struct read_event *event)
+void read_path_forked(void)
 {
-    event->file = PEEK(entry->inode) + (PEEK(entry->device) << 40);
-    event->family = PEEK(entry->family);
-    event->segment = PEEK(entry->segment);
-    event->offset = (uint64_t)call->offset;
-    event->file_bytes = PEEK(entry->bytes);
-    event->coasted_from = PEEK(entry->coast_start);
-    if (PEEK(entry->coast_end) == event->offset + event->length &&
-        event->coasted_from <= event->offset)
-        event->coasted = excess(PEEK(entry->coast_bytes), event->length);
+    /* A signal handler may have forked in the middle of a hook, which will go on. */
+    if (!reader.in_trusted_state)
+        platform_wipe();
+    reader.id = 0;
+    relay_forked();
+    cold_detector_forked();
+}
+
+static struct reader *own_reader(void)
+{
+    if (!reader.id)
+        reader.id = thread_name(&reader);
+    return &reader;
+}
+
+static void describe(const struct fd_entry *entry, struct read_event *read)
+{
+    read->file.id = PEEK(entry->inode) + (PEEK(entry->device) << 40);
+    read->file.device = PEEK(entry->device);
+    read->file.series = PEEK(entry->series);
+    read->file.part = PEEK(entry->part);
+    coast_describe(&entry->coast, read);
 
     const uint32_t host_hint_read = PEEK(entry->host_hint_read);
-    event->host_hints =
-        host_hint_read && PEEK(entry->reads) - host_hint_read < HOST_HINT_LASTS_READS;
-    const uint64_t lead = excess(PEEK(entry->host_hint_end), event->offset + event->length);
-    event->host_lead = event->host_hints && lead < FARTHEST_HOST_LEAD ? lead : 0;
+    read->host_hints = host_hint_read && read->file_reads - host_hint_read < HOST_HINT_LASTS_READS;
+    const uint64_t lead = excess(PEEK(entry->host_hint_end), read->offset + read->length);
+    read->host_lead = read->host_hints && lead < FARTHEST_HOST_LEAD_BYTES ? lead : 0;
 }
 
-static __attribute__((noinline)) void govern(struct fd_entry *entry, const struct read_call *call,
-                                             const struct read_event *event, bool relayed)
+static void report_read(struct fd_entry *entry, const struct read_event *read, struct tally *tally)
 {
-    const struct governor governor = {
-        .limits = &shim_settings.limits,
-        .device = state_device(PEEK(entry->device), event->now_ns),
-        .rate_clock = state_rate_clock(),
-        .reader = &vigil.reader,
-        .observing = state_mode() == MODE_OBSERVE,
-    };
+    tally->counts[COUNT_WAITS] = read->waited;
+    tally->counts[COUNT_WAIT_NS] = read->waited ? read->duration_ns : 0;
+    report_tally(entry, read->file.fd, tally);
+}
+
+static __attribute__((noinline)) void consult_engine(struct fd_entry *entry,
+                                                     const struct read_event *read)
+{
     struct outcome outcome;
-    outcome.hint_count = 0;
-    outcome.claimed = outcome.may_coast = outcome.foreseen = false;
-    outcome.tally = (struct tally){.restraint = RESTRAINT_NO_PATTERN};
-
-    if (vigil.awake && shim_settings.postgres)
-        leaves_read(call, &governor, event, &outcome);
-    if (vigil.awake)
-        streams_read(&governor, event, &outcome);
-    POKE(entry->coast_bytes, 0);
-    POKE(entry->coast_start, event->offset + event->length);
-    POKE(entry->coast_end, outcome.may_coast ? event->offset + event->length : 0);
-    if (relayed)
-        streams_relay(&governor, event, &outcome);
+    engine_read(&engine, own_reader(), read, state_mode() == MODE_OBSERVE, &outcome);
+    if (!read->cold && !read->relayed)
+        return;
+    coast_restart(&entry->coast, read, outcome.may_coast && read->cold);
+    if (outcome.tally.pattern != PATTERN_NONE)
+        churn_note_pattern();
+    if (read->relayed && (read->waited || outcome.foreseen))
+        relay_note_cold(read->now_ns);
     if (outcome.hint_count > 0)
-        hints_issue(&outcome, event);
+        hints_issue(&outcome, read);
 
-    vigil.hint_ns = outcome.tally.counts[COUNT_HINT_NS];
-    vigil_account(event, &outcome);
-    outcome.tally.counts[COUNT_WAITS] = event->waited;
-    outcome.tally.counts[COUNT_WAIT_NS] = event->waited ? event->duration_ns : 0;
-    report_tally(entry, call->fd, &outcome.tally);
+    hint_ns = outcome.tally.counts[COUNT_HINT_NS];
+    cold_detector_account(read, outcome.hint_count, outcome.foreseen);
+    report_read(entry, read, &outcome.tally);
 }
 
-static void judge(struct fd_entry *entry, const struct read_call *call, struct read_event *event)
+static void judge(struct fd_entry *entry, struct read_event *read)
 {
-    if (PEEK(entry->reads) > 1 && !vigil_is_listening(event->duration_ns))
+    if (read->file_reads > 1 && !cold_detector_is_listening(read->duration_ns))
         return;
     /* Waiting is what pipes and sockets do. Once known, they are not timed again. */
-    if (!PEEK(entry->positioned) || event->duration_ns >= SUSPICIOUS_NS ||
-        PEEK(entry->kind) > FD_FILE)
-        identity_confirm(entry, call->fd, SMALL_FILE, event->now_ns);
+    if (PEEK(entry->kind) != FD_FILE && (!PEEK(entry->seekable) || PEEK(entry->kind) > FD_FILE ||
+                                         read->duration_ns >= UNACCOUNTED_WAIT_NS))
+        identity_confirm(entry, read->file.fd, SMALL_FILE_BYTES, read->now_ns);
     if (PEEK(entry->kind) <= FD_FILE)
-        vigil_judge(event, PEEK(entry->unaccounted));
+        cold_detector_judge(read, PEEK(entry->unaccounted));
 }
 
-/* Returns false if the read is not one for the policy. */
-static bool follow(struct fd_entry *entry, struct read_call *call, bool has_leaves)
+/* A file is asked about again before each hint for it, and now and then for its counters' sake. */
+static bool is_file_to_follow(struct fd_entry *entry, const struct read_event *read,
+                              bool recognised)
 {
-    const bool slow = vigil_is_slow(call->ticks, call->length);
-    const bool may_relay = streams_may_relay(entry);
-    if (!slow && !vigil.awake && !may_relay)
-        return false;
-    struct read_event event = {
-        .fd = call->fd,
-        .length = call->length,
-        .now_ns = clock_now_ns(),
-        .hint_ns = vigil.hint_ns,
-    };
-    event.duration_ns = clock_ticks_to_ns(call->ticks, event.now_ns);
-    if (slow)
-        judge(entry, call, &event);
+    const bool matters = read->waited || read->relayed || recognised;
+    if (PEEK(entry->kind) == FD_FILE ? read->file_reads % READS_PER_ROUTINE == 0 : matters)
+        identity_confirm(entry, read->file.fd, recognised ? 0 : SMALL_FILE_BYTES, read->now_ns);
+    return PEEK(entry->kind) == FD_FILE;
+}
 
-    const bool relayed = may_relay && streams_try_relay(event.waited, event.now_ns);
-    if (!vigil.awake && !relayed)
+/* Returns whether it has reported the fd's reads. */
+static bool follow(struct fd_entry *entry, struct read_call *call)
+{
+    const bool recognised = read_path_recognises(call);
+    if (recognised)
+        POKE(entry->recognised, true);
+    const bool slow = cold_detector_is_slow(call->ticks, call->length);
+    const bool may_relay = relay_may_take(entry);
+    const bool worth_keeping = recognised && cold_detector_wants_content();
+    if (!slow && !detector.cold && !may_relay && !worth_keeping)
         return false;
-    /* A file that has never made the reader wait is not worth a question to the kernel. */
-    const bool worth_asking = event.waited || has_leaves || relayed;
-    if (worth_asking)
-        identity_confirm(entry, call->fd, has_leaves ? 0 : SMALL_FILE, event.now_ns);
-    if (PEEK(entry->kind) != FD_FILE || !find_offset(entry, call, event.waited)) {
-        vigil_account(&event, &(const struct outcome){0});
-        return false;
+    struct read_event read = {
+        .file.fd = call->fd,
+        .length = call->length,
+        .vectors = call->vectors,
+        .vector_count = call->vector_count,
+        .file_reads = PEEK(entry->reads),
+        .thread_reads = detector.reads,
+        .now_ns = clock_now_ns(),
+        .hint_ns = hint_ns,
+    };
+    read.duration_ns = clock_ticks_to_ns(call->ticks, read.now_ns);
+    if (slow && detector.cold && !recognised && churn_passes_over(entry)) {
+        read.waited = PEEK(entry->kind) <= FD_FILE;
+        report_read(entry, &read, &(struct tally){.restraint = RESTRAINT_NO_PATTERN});
+        return true;
     }
-    describe(entry, call, &event);
-    govern(entry, call, &event, relayed);
-    return true;
+    if (slow)
+        judge(entry, &read);
+    read.cold = detector.cold;
+    read.relayed = may_relay && relay_takes(read.waited, read.now_ns);
+
+    if ((read.cold || read.relayed) && is_file_to_follow(entry, &read, recognised) &&
+        read_call_find_offset(call, entry, read.waited)) {
+        read.offset = (uint64_t)call->offset;
+        read.resumed = cold_detector_take_resumed();
+        describe(entry, &read);
+        consult_engine(entry, &read);
+        return true;
+    }
+    if (read.cold) {
+        cold_detector_account(&read, 0, false);
+        if (read.waited)
+            report_read(entry, &read, &(struct tally){.restraint = RESTRAINT_NO_PATTERN});
+    } else if (worth_keeping && PEEK(entry->kind) <= FD_FILE) {
+        detector.kept_reads++;
+        read.offset = (uint64_t)call->offset;
+        read.relayed = false;
+        consult_engine(entry, &read);
+    }
+    return read.waited;
+}
+
+void read_path_tidy(void)
+{
+    const int saved_errno = errno;
+    if (PEEK(platform_loans))
+        engine_tidy(&engine, own_reader(), clock_now_ns());
+    errno = saved_errno;
 }
 
 static void do_routine(struct fd_entry *entry, int fd)
 {
-    if (PEEK(leaves_room_in_use))
-        leaves_tidy();
-    if (!shim_reports())
-        return;
-    if (PEEK(entry->kind) == FD_UNKNOWN)
+    read_path_tidy();
+    if (shim_reports() && PEEK(entry->kind) == FD_UNKNOWN)
         identity_confirm(entry, fd, 0, clock_now_ns());
     report_tally(entry, fd, &(struct tally){.restraint = RESTRAINT_CACHED});
 }
 
-void watch_attend(struct fd_entry *entry, struct read_call *call)
+void read_path_attend(struct fd_entry *entry, struct read_call *call)
 {
     /* Another thread may have confined the process during the read. */
     if (!shim_active())
         return;
     const int saved_errno = errno;
-    bool followed = false;
-    if (state_mode() == MODE_OFF) {
-        vigil.awake = false;
-    } else {
-        if (watch_may_hold_leaves(call))
-            POKE(entry->holds_index, true);
-        const bool has_leaves = watch_may_hold_leaves(call) && leaves_present(call);
-        followed = follow(entry, call, has_leaves);
-        if (has_leaves && !vigil.awake && vigil_wants_leaves() && PEEK(entry->kind) <= FD_FILE)
-            leaves_set_aside(call, PEEK(entry->reads));
-    }
-    if (!followed && PEEK(entry->reads) % READS_PER_ROUTINE == 0)
+    bool reported = false;
+    if (state_mode() == MODE_OFF)
+        detector.cold = false;
+    else
+        reported = follow(entry, call);
+    if (!reported && PEEK(entry->reads) % READS_PER_ROUTINE == 0)
         do_routine(entry, call->fd);
+    if (PEEK(fd_orphaned_reads) >= READS_PER_ROUTINE)
+        report_orphaned_reads();
     errno = saved_errno;
 }

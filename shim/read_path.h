@@ -3,21 +3,25 @@
 
 #include <sys/types.h>
 
-#include "policy/predict/postgres/btree_page.h"
+#include "policy/engine.h"
 #include "shim/clock.h"
 #include "shim/cold_detector.h"
-#include "shim/lifecycle.h"
+#include "shim/process.h"
 #include "shim/read_call.h"
 #include "shim/relay.h"
 
 /* This often, an fd's reads are reported, and one that is passed over gets another look. */
 enum { READS_PER_ROUTINE = 64 };
 
-/* All the rest. It leaves errno as it was. */
-void watch_attend(struct fd_entry *entry, struct read_call *call);
+void read_path_start(void);
+void read_path_forked(void);
+
+/* All that is not inline. Both leave errno as it was. */
+void read_path_attend(struct fd_entry *entry, struct read_call *call);
+void read_path_tidy(void);
 
 /* Returns NULL if the read is to pass straight through. */
-static inline struct fd_entry *watch_begin(int fd, enum read_style style)
+static inline struct fd_entry *read_path_begin(int fd, enum read_style style)
 {
     if (UNLIKELY(!shim_active() || fd < 0))
         return 0;
@@ -28,38 +32,28 @@ static inline struct fd_entry *watch_begin(int fd, enum read_style style)
     const uint32_t reads = PEEK(entry->reads) + 1;
     if (reads % READS_PER_ROUTINE == 0)
         return entry;
-    /* Any read of an index may be a leaf, and an fd's first reads show whether it is one. */
+    /* An fd's first reads show whether a predictor knows its content, and then wants each read. */
     if (kind <= FD_FILE &&
-        (reads <= RELAY_READS_PER_FD || (PEEK(entry->holds_index) && vigil_wants_leaves()) ||
-         vigil_times_read()))
+        (reads <= RELAY_READS_PER_FD ||
+         (PEEK(entry->recognised) && cold_detector_wants_content()) || cold_detector_times_read()))
         return entry;
     if (style == READ_AT_POSITION)
         POKE(entry->position, NO_POSITION);
     POKE(entry->reads, reads);
-    vigil.reads++;
+    detector.reads++;
     return 0;
 }
 
-static inline bool watch_may_hold_leaves(const struct read_call *call)
+static inline bool read_path_recognises(const struct read_call *call)
 {
-    return shim_settings.postgres && call->offset >= 0 && call->length >= PG_PAGE_BYTES &&
-           call->vector_count > 0 && call->vectors[0].iov_len >= PG_PAGE_BYTES &&
-           btree_page_possible(call->vectors[0].iov_base);
-}
-
-static inline bool watch_coasts(struct fd_entry *entry, const struct read_call *call)
-{
-    const uint64_t end = PEEK(entry->coast_end);
-    if (end == 0 || (uint64_t)call->offset - end > WIDEST_COASTED_GAP)
-        return false;
-    POKE(entry->coast_bytes, PEEK(entry->coast_bytes) + call->length);
-    POKE(entry->coast_end, (uint64_t)call->offset + call->length);
-    return true;
+    return call->offset >= 0 && call->vector_count > 0 &&
+           engine_recognises(&shim_settings, call->vectors[0].iov_base,
+                             least(call->vectors[0].iov_len, call->length));
 }
 
 /* Takes a call that returned data. One made at the fd's position gets its offset here. */
-static inline __attribute__((always_inline)) void watch_end(struct fd_entry *entry,
-                                                            struct read_call call)
+static inline __attribute__((always_inline)) void read_path_end(struct fd_entry *entry,
+                                                                struct read_call call)
 {
     if (call.style == READ_AT_POSITION) {
         call.offset = PEEK(entry->position);
@@ -68,26 +62,17 @@ static inline __attribute__((always_inline)) void watch_end(struct fd_entry *ent
         if (call.offset >= 0)
             POKE(entry->position, (int64_t)((uint64_t)call.offset + call.length));
     } else {
-        POKE(entry->positioned, true);
+        POKE(entry->seekable, true);
     }
     const uint32_t reads = PEEK(entry->reads) + 1;
     POKE(entry->reads, reads);
-    vigil.reads++;
-    if (UNLIKELY((vigil.awake && !watch_coasts(entry, &call)) ||
-                 vigil_is_slow(call.ticks, call.length) || reads % READS_PER_ROUTINE == 0 ||
-                 streams_may_relay(entry) ||
-                 (vigil_wants_leaves() && watch_may_hold_leaves(&call)))) {
+    detector.reads++;
+    if (UNLIKELY((detector.cold && !coast_add(&entry->coast, (uint64_t)call.offset, call.length)) ||
+                 cold_detector_is_slow(call.ticks, call.length) || reads % READS_PER_ROUTINE == 0 ||
+                 relay_may_take(entry) ||
+                 (reads == 1 && PEEK(fd_orphaned_reads) >= READS_PER_ROUTINE) ||
+                 (cold_detector_wants_content() && read_path_recognises(&call)))) {
         struct read_call escaping = call; /* so that `call` itself can stay in registers */
-        watch_attend(entry, &escaping);
+        read_path_attend(entry, &escaping);
     }
-}
-
-/* Takes the result of a seek. */
-static inline void watch_position(struct fd_entry *entry, int64_t position)
-{
-    if (UNLIKELY(PEEK(entry->kind) == FD_NO_FILE))
-        POKE(entry->kind, FD_UNKNOWN);
-    POKE(entry->position, position);
-    POKE(entry->position_sure, true);
-    POKE(entry->positioned, true);
 }

@@ -1,27 +1,30 @@
-/* Keeps the stream sets: the process's own, and the relay that short-lived processes share. */
+/*
+ * Decides which reads go to the relay: state in the shared file through which short-lived
+ * processes hand on a scan.
+ */
 #pragma once
 
-#include "policy/govern/governor.h"
+#include <stddef.h>
+
 #include "shim/fd/table.h"
 
 /* The relay takes only the first reads of an fd. A reader that makes more has its own history. */
 enum { RELAY_READS_PER_FD = 2 };
 
 /* How many more reads this process may pass to the relay. */
-extern INTERNAL _Atomic uint32_t streams_relay_budget;
+extern INTERNAL _Atomic uint32_t relay_budget;
 
-static inline bool streams_may_relay(const struct fd_entry *entry)
+static inline bool relay_may_take(const struct fd_entry *entry)
 {
-    return PEEK(entry->reads) <= RELAY_READS_PER_FD && PEEK(streams_relay_budget) > 0;
+    return PEEK(entry->reads) <= RELAY_READS_PER_FD && PEEK(relay_budget) > 0;
 }
 
-void streams_start(void);
-void streams_forked(void);
+/* Returns the memory that is the policy's, and its size; NULL without a state file. */
+void *relay_start(size_t *bytes);
+void relay_forked(void);
 
 /* Spends one read of the budget, and says if some scan is being relayed or may be starting. */
-bool streams_try_relay(bool waited, uint64_t now_ns);
+bool relay_takes(bool waited, uint64_t now_ns);
 
-void streams_relay(const struct governor *governor, const struct read_event *event,
-                   struct outcome *outcome);
-void streams_read(const struct governor *governor, const struct read_event *event,
-                  struct outcome *outcome);
+/* Says that a relayed read waited, or would have without a hint. */
+void relay_note_cold(uint64_t now_ns);

@@ -3,17 +3,15 @@
 #include <stddef.h>
 
 #include "shim/fd/identity.h"
-#include "shim/lifecycle.h"
+#include "shim/process.h"
+#include "shim/state/slot.h"
 #include "shim/state/state.h"
 
 void report_tally(struct fd_entry *entry, int fd, struct tally *tally)
 {
     if (!shim_reports())
         return;
-    const uint32_t reads = PEEK(entry->reads);
-    const uint32_t unreported = reads - atomic_exchange(&entry->reads_reported, reads);
-    /* Threads that race on one fd can step the count back. */
-    tally->counts[COUNT_READS] = unreported < INT32_MAX ? unreported : 0;
+    tally->counts[COUNT_READS] = fd_take_unreported_reads(entry);
     if (state_mode() != MODE_ON)
         tally->restraint = RESTRAINT_MODE;
     const struct state_file_ref file = {PEEK(entry->device), PEEK(entry->inode), fd};
@@ -21,6 +19,14 @@ void report_tally(struct fd_entry *entry, int fd, struct tally *tally)
         state_count(&file, tally);
     else if (identity_is_file(entry, fd))
         state_count(NULL, tally);
+}
+
+void report_orphaned_reads(void)
+{
+    const uint64_t reads = atomic_exchange(&fd_orphaned_reads, 0);
+    if (reads > 0)
+        state_count(NULL,
+                    &(struct tally){.counts[COUNT_READS] = reads, .restraint = RESTRAINT_CACHED});
 }
 
 static void report_remaining(struct fd_entry *entry, uint32_t first_fd, uint32_t last_fd)
@@ -44,6 +50,7 @@ void report_remaining_reads(uint32_t first_fd, uint32_t last_fd)
 
 void report_forked(void)
 {
+    POKE(fd_orphaned_reads, 0);
     for (uint32_t slot = 0; shim_reports() && slot < fd_slots_used(); slot++)
         if (PEEK(fd_table[slot].reads) != PEEK(fd_table[slot].reads_reported))
             POKE(fd_table[slot].reads_reported, PEEK(fd_table[slot].reads));

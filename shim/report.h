@@ -10,4 +10,7 @@ void report_tally(struct fd_entry *entry, int fd, struct tally *tally);
 /* Reports the last reads of a range of fds, before they close. It may change errno. */
 void report_remaining_reads(uint32_t first_fd, uint32_t last_fd);
 
+/* Reports the reads of fds that have lost their slots. */
+void report_orphaned_reads(void);
+
 void report_forked(void);

@@ -4,7 +4,7 @@ FUZZ_FLAGS ?= -seed=1 -runs=200000 -max_total_time=10
 SUITES ?= $(wildcard tests/*.bats)
 
 UNIT_SOURCES := $(wildcard tests/unit/*_test.c)
-UNIT_SUPPORT := $(filter-out $(UNIT_SOURCES),$(wildcard tests/unit/*.c))
+SIMULATOR_SOURCES := $(wildcard tests/sim/*.c)
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(UNIT_SOURCES))
 FUZZERS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz/*_fuzz.c))
 HELPER_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/helpers/*.c))
@@ -27,7 +27,7 @@ test:
 
 lint:
 	@scripts/need-packages $(LINT_PACKAGES)
-	@CC='$(CC)' scripts/lint $(OWN_CFLAGS)
+	@CC='$(CC)' scripts/lint $(OWN_CFLAGS) -DFOREREAD_CHECKS -DFOREREAD_SIMULATION
 
 all-packages:
 	@scripts/need-packages $(sort $(TEST_PACKAGES) $(LINT_PACKAGES) $(OPTIONAL_PACKAGES))
@@ -37,16 +37,22 @@ test-programs: all bench-tools $(HELPER_PROGRAMS)
 
 -include tests/hosts/hosts.mk
 
-$(UNIT_TESTS): %: %.o $(call objects,$(UNIT_SUPPORT) $(POLICY_SOURCES))
+# The checking build: invariants trap, and the simulator can switch mechanisms off.
+$(BUILD)/checking/%.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(OWN_CFLAGS) $(CPPFLAGS) $(CFLAGS) -DFOREREAD_CHECKS -DFOREREAD_SIMULATION -MMD -MP -c $< -o $@
+
+$(UNIT_TESTS): %: %.o $(patsubst %.c,$(BUILD)/checking/%.o,$(SIMULATOR_SOURCES) $(POLICY_SOURCES))
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -lcmocka -lm -pthread
 
 $(HELPER_PROGRAMS): %: %.o $(call objects,$(POLICY_SOURCES))
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^
 
-$(FUZZERS): $(BUILD)/%: %.c $(POLICY_SOURCES) $(wildcard include/*.h policy/*.h policy/*/*.h policy/*/*/*.h tests/*/*.h)
+$(FUZZERS): $(BUILD)/%: %.c $(POLICY_SOURCES) tests/sim/fake_platform.c \
+    $(wildcard include/*.h policy/*.h policy/*/*.h policy/*/*/*.h tests/*/*.h)
 	@mkdir -p $(@D)
-	$(FUZZ_CC) $(OWN_CFLAGS) -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
-	    -o $@ $(filter %.c,$^)
+	$(FUZZ_CC) $(OWN_CFLAGS) -DFOREREAD_CHECKS -O1 -g -fsanitize=fuzzer,address,undefined \
+	    -fno-sanitize-recover=all -o $@ $(filter %.c,$^)
 
 test-unit: $(UNIT_TESTS)
 	@status=0; for test in $^; do CMOCKA_MESSAGE_OUTPUT=TAP $$test || status=1; done; exit $$status

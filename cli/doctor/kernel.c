@@ -15,6 +15,7 @@
 #include "cli/process.h"
 #include "cli/text.h"
 #include "shim/backend/uring.h"
+#include "shim/sandbox/sandbox.h"
 
 /* Puts the library's own back end to work, in a child since a ring lasts as long as its thread. */
 static bool ring_carries_advice(void)
@@ -24,7 +25,7 @@ static bool ring_carries_advice(void)
     if (child == 0) {
         uring_forked();
         const struct advice advice = {.fd = open("/proc/self/exe", O_RDONLY), .length = 1};
-        _exit(uring_advise(&advice, 1) == 1 ? EXIT_SUCCESS : EXIT_FAILURE);
+        _exit(!sandbox_has_filter() && uring_advise(&advice, 1) == 1 ? EXIT_SUCCESS : EXIT_FAILURE);
     }
     int status = 0;
     return child > 0 && waitpid(child, &status, 0) == child && status == 0;

@@ -1,50 +1,42 @@
-/* Turns predictions into hints. All depth, ramping and budgets are decided here. */
+/*
+ * The governor turns predictions into hints. It alone decides whether, how and how far.
+ *
+ * It estimates, for each device, the latency L and, once it has seen the device full, the limits
+ * on bytes and on requests a second, B and R (device_model.c), and the number N of scans that wait
+ * for it (crowd.c). For each scan it measures P, the waiting per byte without hints (benefit.c).
+ *
+ * With extents of e bytes, g bytes apart, a byte costs the device (tactic.c)
+ *
+ *     exact:    1 / min(B, R e)          through the gaps:    (e + g) / (e B)
+ *
+ * A limit that has not been seen is hoped to be high, so each tactic is tried before it is ruled
+ * out, exact first. The cheaper is followed if  cost x N < 3/4 P,  where N counts only if the
+ * tactic wastes bytes. It is given up when that fails, or when the reader turns out slower.
+ *
+ * What is then asked for ahead of the reader (requests.c) is the least of:
+ *
+ *     the window    throughput x (L + the queue allowed), doubled until the device is full
+ * (window.c) the trust     a small multiple of what the prediction has been right about (trust.c)
+ *     the limits    FOREREAD_WINDOW, FOREREAD_DEPTH and FOREREAD_RATE
+ *
+ * tuning.h has every number, and mechanism.h every refinement.
+ */
 #pragma once
 
-#include "include/settings.h"
-#include "policy/govern/benefit.h"
-#include "policy/govern/window.h"
+#include "policy/govern/step.h"
+#include "policy/govern/trust.h"
 
-/* What the governor remembers of one scan. It holds no pointer, and is safe with any contents. */
-struct course {
-    uint64_t route;
-    uint64_t cursor; /* the route is dealt with up to this rank */
-    uint64_t reached_bytes;
-    uint32_t misses; /* reads in a row that waited for a page that was not hinted */
-    uint32_t tactic;
-    uint32_t held_by_caution; /* not a bool, for which most bytes are no valid value */
-    struct referee referee;
-    struct pace pace;
-    struct ledger ledger;
-};
+/* Once for each read, however many scans take it: before them, and after. */
+void governor_measure(const struct governor *governor);
+void governor_account(const struct governor *governor);
 
-/* What the governor works with, beyond one scan. */
-struct governor {
-    const struct limits *limits;
-    struct device *device;
-    _Atomic uint64_t *rate_clock;
-    struct reader *reader;
-    bool observing; /* count what hints would save, and give none */
-};
+/* Takes the read as one of this scan. `prediction` is NULL if there is none. */
+void governor_step(const struct governor *governor, struct scan_state *scan,
+                   struct caution *caution, const struct prediction *prediction);
 
-/* Proofs that a pattern must bring before it gets hints. It grows when scans end early. */
-struct caution {
-    uint64_t sixteenths;
-};
+/* Takes a read that lies off the scan's route, and may have made it longer. */
+void governor_extend(const struct governor *governor, struct scan_state *scan,
+                     const struct caution *caution, const struct prediction *prediction);
 
-/* Takes one read of a scan, and adds to the outcome. `prediction` is NULL if there is none. */
-void governor_step(const struct governor *governor, struct course *course, struct caution *caution,
-                   const struct read_event *event, const struct prediction *prediction,
-                   struct outcome *outcome);
-
-/* Adds hints for a route that has grown without a read on it. */
-void governor_extend(const struct governor *governor, struct course *course,
-                     const struct caution *caution, const struct prediction *prediction,
-                     struct outcome *outcome);
-
-/* Adds one hint that lies on no route, if the scan is being fetched for. True if it did. */
-bool governor_aside(const struct governor *governor, const struct course *course, struct hint hint,
-                    uint64_t now_ns, struct outcome *outcome);
-
-/* Ends a scan, learns from what it wasted, and readies the course for another. */
-void governor_abandon(struct course *course, struct caution *caution);
+/* Learns from what a scan wasted, and readies its state for another. */
+void governor_end_scan(struct scan_state *scan, struct caution *caution);

@@ -50,7 +50,7 @@ struct arrival ledger_advance(struct ledger *ledger, struct extent read, uint64_
     const struct extent pages = {page_floor(read.from), page_ceiling(read.to)};
     struct arrival arrival = {0};
     credit(ledger, pages, &arrival);
-    while (ledger->count > 0 && arrival.requests < LEDGER_CAPACITY) {
+    while (ledger->count > 0 && arrival.sum.requests < LEDGER_CAPACITY) {
         const struct request request = ledger->requests[ledger->first % LEDGER_CAPACITY];
         if (request.from >= pages.to)
             break;
@@ -59,10 +59,10 @@ struct arrival ledger_advance(struct ledger *ledger, struct extent read, uint64_
         ledger->bytes = excess(ledger->bytes, request.bytes);
         ledger->reached = request;
         credit(ledger, pages, &arrival);
-        arrival.requests++;
-        arrival.bytes += request.bytes;
-        arrival.queue_bytes += request.queue_bytes;
-        arrival.age_ns += excess(now_ns, request.issued_ns);
+        arrival.sum.requests++;
+        arrival.sum.bytes += request.bytes;
+        arrival.sum.queue_bytes += request.queue_bytes;
+        arrival.sum.age_ns += excess(now_ns, request.issued_ns);
     }
     if (ledger->count == 0)
         ledger->first = 0, ledger->bytes = 0;

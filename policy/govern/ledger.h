@@ -21,14 +21,19 @@ struct ledger {
     struct request requests[LEDGER_CAPACITY];
 };
 
+/* Sums over requests that the reader has come to, or passed. */
+struct arrivals {
+    uint64_t requests;
+    uint64_t bytes;
+    uint64_t queue_bytes;
+    uint64_t age_ns;
+};
+
 /* What one read found. */
 struct arrival {
     bool foreseen;
     uint64_t used_bytes;
-    uint64_t requests; /* that the reader came to, or passed, with this read */
-    uint64_t bytes;
-    uint64_t queue_bytes; /* summed over those requests */
-    uint64_t age_ns;      /* likewise */
+    struct arrivals sum;
 };
 
 void ledger_clear(struct ledger *ledger);

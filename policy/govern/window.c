@@ -8,186 +8,270 @@
  *          +---------+------ in flight       +--+-+--------- in flight
  *                   knee                         knee
  *
- * So each round sets the window to throughput x target age (Little's law), with the target a
- * little above the latency. Scans that compete all see the same queue, and all give way.
+ * The device is full when the reader is mostly waiting, ages are above the latency and throughput
+ * has stopped growing. Each round sets, by Little's law,
  *
- * Where latency is uneven, the reader waits for the slowest request, and age rises well before
- * the knee. Then throughput has the last word: if a deeper round was also faster, the device is
- * granted that age. An occasional deeper round finds this out.
+ *     window = gain x throughput x target age + one request        gain: 1 if full, or else 2
+ *
+ * Scans that compete all see the same queue, and all give way. Where latency is uneven, the reader
+ * waits for the slowest request, and age rises well before the knee: the target is therefore never
+ * less than an age at which a deeper queue still paid in full.
  */
 #include "policy/govern/window.h"
 
-#include "include/arithmetic.h"
+#include "include/check.h"
+#include "include/relaxed.h"
+#include "policy/govern/mechanism.h"
+#include "policy/govern/tuning.h"
 
-/* Queueing this short harms nobody, and a fast device needs it to batch its work. */
-#define HARMLESS_QUEUE_NS (300 * MICROSECOND)
+static uint64_t allowed_queue_ns(uint64_t latency_ns)
+{
+    return most(percent_of(latency_ns, QUEUE_PERCENT), SCHEDULER_NOISE_NS);
+}
 
-/* Below this, ages tell more about the scheduler than about the device. */
-#define SHORTEST_TARGET_NS MILLISECOND
-/* A reader that is mostly busy builds no queue, and may keep this much in hand for hiccups. */
-#define RESERVE_NS MILLISECOND
-#define LARGE_REQUEST (128 * KIB)
+uint64_t window_target_ns(const struct window *window, uint64_t latency_ns)
+{
+    return most(latency_ns + allowed_queue_ns(latency_ns),
+                least(window->tolerated_age_ns, STALL_LATENCIES * latency_ns));
+}
 
-enum { LEAST_ROUND_REQUESTS = 8, ROUNDS_BETWEEN_PROBES = 16 };
+static uint64_t fitting_bytes(const struct window *window, const struct window_view *view,
+                              uint64_t bytes_per_second, uint64_t request_bytes, uint64_t gain)
+{
+    /* However large they are, one is in transfer and one being made while the others wait. */
+    return most(scale(bytes_per_second, gain * window_target_ns(window, view->latency_ns), SECOND),
+                scale(bytes_per_second, view->latency_ns, SECOND) + 2 * request_bytes);
+}
 
-struct round {
+static void widen(struct window *window, uint64_t bytes)
+{
+    window->bytes = most(window->bytes, bytes);
+}
+
+/* Devices split and count requests by powers of two. */
+static uint64_t usual_size_from(uint64_t bytes)
+{
+    uint64_t size = USUAL_READAHEAD_BYTES;
+    while (size < least(bytes, MAX_HINT_BYTES))
+        size *= 2;
+    return size;
+}
+
+/* A device may serve few requests at once, so they grow with the window until it is full. */
+static void enlarge_requests(struct window *window)
+{
+    window->request_bytes =
+        page_floor(clamp(window->bytes / 2, USUAL_READAHEAD_BYTES, MAX_HINT_BYTES));
+}
+
+static void begin_round(struct window *window, const struct window_view *view)
+{
+    window->round = (struct round){.started_ns = view->now_ns,
+                                   .waited_ns_at_start = view->waited_ns,
+                                   .delivered_at_start = PEEK(view->device->bytes_delivered)};
+}
+
+void window_open(struct window *window, const struct window_view *view, uint64_t bytes_per_second,
+                 bool measured)
+{
+    *window = (struct window){.ceiling_bytes = window->ceiling_bytes,
+                              .opened_ns = view->now_ns,
+                              .opening = !window->ceiling_bytes};
+    window->bytes =
+        fitting_bytes(window, view, bytes_per_second, 0, measured ? 1 : WINDOW_GAIN_TIMES);
+    widen(window, measured ? 0 : USUAL_READAHEAD_BYTES);
+    enlarge_requests(window);
+    begin_round(window, view);
+}
+
+/* Little's law. A request that took less than the latency was on its way already, or cached. */
+static uint64_t throughput_of(const struct arrivals *sum, const struct window_view *view)
+{
+    return scale(sum->queue_bytes, SECOND, most(sum->age_ns, sum->requests * view->latency_ns));
+}
+
+/* The means of a round. */
+struct summary {
     uint64_t queue_bytes;
-    uint64_t age_ns;
     uint64_t request_bytes;
+    uint64_t age_ns;
     uint64_t bytes_per_second;
-    uint64_t waiting_percent;
-    uint64_t device_bytes; /* delivered to all who share the state */
+    uint64_t device_bytes; /* delivered meanwhile to all who share the state */
+    bool held_back;        /* by the device, and not by the reader's own work */
 };
 
-static uint64_t even_target_ns(const struct device_estimate *estimate)
+static struct summary summarise(const struct round *round, const struct window_view *view)
 {
-    return most(estimate->latency_ns * 5 / 4 + HARMLESS_QUEUE_NS, SHORTEST_TARGET_NS);
-}
-
-uint64_t pace_target_ns(const struct device_estimate *estimate)
-{
-    return most(even_target_ns(estimate), estimate->patience_ns);
-}
-
-static void begin_round(struct pace *pace, const struct pace_view *view)
-{
-    pace->started_ns = view->now_ns;
-    pace->waited_ns_at_start = view->waited_ns;
-    pace->delivered_at_start = device_bytes_delivered(view->device);
-    pace->requests = pace->bytes = pace->queue_bytes = pace->age_ns = pace->evictions = 0;
-}
-
-void pace_start(struct pace *pace, const struct pace_view *view, uint64_t bytes_per_second,
-                uint64_t request_bytes)
-{
-    pace->window = scale(bytes_per_second, pace_target_ns(view->estimate), SECOND) + request_bytes;
-    pace->since_ns = view->now_ns;
-    pace->best_rate = pace->batch = pace->last_queue_bytes = pace->last_age_ns =
-        pace->rounds_since_probe = 0;
-    begin_round(pace, view);
-}
-
-static struct round summarise(const struct pace *pace, const struct pace_view *view)
-{
-    return (struct round){
-        .queue_bytes = quotient(pace->queue_bytes, pace->requests),
-        .age_ns = quotient(pace->age_ns, pace->requests),
-        .request_bytes = quotient(pace->bytes, pace->requests),
-        .bytes_per_second = scale(pace->queue_bytes, SECOND, pace->age_ns),
-        .waiting_percent = scale(excess(view->waited_ns, pace->waited_ns_at_start), 100,
-                                 view->now_ns - pace->started_ns),
-        .device_bytes = device_bytes_delivered(view->device) - pace->delivered_at_start,
+    const struct arrivals *sum = &round->arrivals;
+    const uint64_t elapsed_ns = excess(view->now_ns, round->started_ns);
+    return (struct summary){
+        .queue_bytes = quotient(sum->queue_bytes, sum->requests),
+        .request_bytes = quotient(sum->bytes, sum->requests),
+        .age_ns = quotient(sum->age_ns, sum->requests),
+        .bytes_per_second = throughput_of(sum, view),
+        .device_bytes = PEEK(view->device->bytes_delivered) - round->delivered_at_start,
+        .held_back = excess(view->waited_ns, round->waited_ns_at_start) > elapsed_ns / 2,
     };
 }
 
-/* Of two rounds at clearly different depths, did the deeper turn most of its depth into speed? */
-static void judge_depth(const struct pace *pace, const struct pace_view *view,
-                        const struct round *round)
+static void teach_device(const struct window *window, const struct window_view *view,
+                         const struct summary *round, bool alone)
 {
-    const bool deeper_now = round->queue_bytes > pace->last_queue_bytes;
-    const uint64_t deep_age_ns = deeper_now ? round->age_ns : pace->last_age_ns;
-    const uint64_t shallow_age_ns = deeper_now ? pace->last_age_ns : round->age_ns;
-    const uint64_t depth_percent = scale(most(round->queue_bytes, pace->last_queue_bytes), 100,
-                                         least(round->queue_bytes, pace->last_queue_bytes));
-    const bool alike =
-        distance(round->request_bytes, pace->last_request_bytes) <= round->request_bytes / 2;
-    if (pace->last_queue_bytes == 0 || depth_percent < 125 || !alike)
+    const uint64_t bytes_per_second =
+        alone ? window->bytes_per_second
+              : scale(round->bytes_per_second, round->device_bytes, window->round.arrivals.bytes);
+    const bool by_bytes = view->reading_through || round->request_bytes >= USUAL_READAHEAD_BYTES;
+    device_learn_limit(view->device, LIMIT_BYTES, bytes_per_second, window->full && by_bytes,
+                       view->now_ns);
+    device_learn_limit(view->device, LIMIT_REQUESTS,
+                       quotient(bytes_per_second, round->request_bytes), window->full && !by_bytes,
+                       view->now_ns);
+}
+
+/* Whether the round was clearly faster than those before, by most of what it was deeper. */
+static bool grew(const struct window *window, const struct summary *round)
+{
+    const uint64_t before = window->bytes_per_second;
+    const uint64_t in_full =
+        window->last_queue_bytes ? scale(before, round->queue_bytes, window->last_queue_bytes) : 0;
+    return round->bytes_per_second >=
+           most(percent_of(before, GROWTH_PERCENT), before / 2 + in_full / 2);
+}
+
+/* Larger requests explain a gain by themselves, and in company depth always pays. */
+static void learn_tolerance(struct window *window, const struct window_view *view,
+                            const struct summary *round, bool alone)
+{
+    if (window->last_queue_bytes == 0 ||
+        round->queue_bytes < percent_of(window->last_queue_bytes, GROWTH_PERCENT))
         return;
-    const uint64_t speed_percent = scale(depth_percent, shallow_age_ns, deep_age_ns);
-    const uint64_t patience_ns = view->estimate->patience_ns;
-    if (excess(speed_percent, 100) * 5 >= (depth_percent - 100) * 3)
-        device_learn_patience(view->device, most(patience_ns, deep_age_ns), view->now_ns);
-    else if (patience_ns > shallow_age_ns / 2)
-        device_learn_patience(view->device, patience_ns * 7 / 8, view->now_ns);
+    if (window->full)
+        window->tolerated_age_ns -= window->tolerated_age_ns / RATE_FADE_ROUNDS;
+    else if (alone && !view->reading_through && mechanism_is_on(MECHANISM_TOLERANCE))
+        window->tolerated_age_ns = most(window->tolerated_age_ns, round->age_ns);
 }
 
-static void fit_window(struct pace *pace, const struct pace_view *view, const struct round *round)
+/* Others must wait for each of our requests, so these are halved for as long as that costs nothing.
+ */
+static void trim_requests(struct window *window, const struct window_view *view,
+                          const struct summary *round, bool alone)
 {
-    const struct device_estimate *estimate = view->estimate;
-    const uint64_t target_ns = pace_target_ns(estimate);
-    /* In company, more depth always pays: it takes the others' share. */
-    const bool alone = round->device_bytes < pace->bytes + pace->bytes / 4;
-    /* One stall of the device or the processor must not drain the queue for many rounds. */
-    pace->best_rate =
-        most(round->bytes_per_second, pace->best_rate - pace->best_rate / (alone ? 16 : 2));
-    /* Room to refill by. A whole one of the largest requests would be a queue in itself. */
-    const uint64_t spare =
-        most(round->request_bytes / 2, least(round->request_bytes, LARGE_REQUEST));
-    /* However large they are, one is in transfer and one being made while the others wait. */
-    const uint64_t fitting =
-        most(scale(pace->best_rate, target_ns, SECOND) + spare,
-             scale(pace->best_rate, estimate->latency_ns, SECOND) + 2 * round->request_bytes);
-    const bool queued = round->age_ns > (estimate->latency_ns + even_target_ns(estimate)) / 2;
-    const bool held_back = round->waiting_percent >= 33;
-    const bool saturated = round->waiting_percent >= 66 && round->age_ns >= target_ns;
-    const enum bottleneck bottleneck =
-        view->reading_through ? BOTTLENECK_THROUGH : BOTTLENECK_EXACT;
-
-    device_learn_throughput(
-        view->device,
-        alone ? pace->best_rate : scale(round->bytes_per_second, round->device_bytes, pace->bytes),
-        round->request_bytes, saturated ? bottleneck : BOTTLENECK_NONE, view->now_ns);
-    if (held_back && alone)
-        judge_depth(pace, view, round);
-    pace->last_queue_bytes = held_back ? round->queue_bytes : 0;
-    pace->last_age_ns = round->age_ns;
-    pace->last_request_bytes = round->request_bytes;
-
-    pace->batch = scale(pace->best_rate, held_back ? HARMLESS_QUEUE_NS : RESERVE_NS, SECOND);
-    if (!held_back)
-        pace->window =
-            most(pace->window, fitting + scale(round->bytes_per_second, RESERVE_NS, SECOND));
-    else if (!queued)
-        pace->window = most(pace->window, most(2 * round->queue_bytes, fitting));
-    else if (round->age_ns <= target_ns)
-        pace->window = most(pace->window, fitting);
-    else
-        pace->window = fitting;
-
-    if (held_back && queued && alone && ++pace->rounds_since_probe >= ROUNDS_BETWEEN_PROBES) {
-        pace->rounds_since_probe = 0;
-        pace->window = most(pace->window, round->queue_bytes * 3 / 2 + round->request_bytes);
+    window->request_bytes = usual_size_from(window->request_bytes / 2 + 1);
+    if (window->rounds < window->trim_at_round || !mechanism_is_on(MECHANISM_TRIM))
+        return;
+    const uint64_t before = window->untrimmed_bytes_per_second;
+    window->untrimmed_bytes_per_second = 0;
+    if (alone && round->bytes_per_second < percent_of(before, SLIGHT_GAIN_PERCENT)) {
+        window->request_bytes = usual_size_from(2 * window->request_bytes);
+        window->trim_at_round = window->rounds + ROUNDS_PER_TRIM * ROUNDS_PER_PROBE;
+    } else if (window->request_bytes >
+               most(scale(window->bytes_per_second, allowed_queue_ns(view->latency_ns), SECOND),
+                    USUAL_READAHEAD_BYTES)) {
+        window->request_bytes /= 2;
+        window->untrimmed_bytes_per_second = round->bytes_per_second;
+        window->trim_at_round = window->rounds + ROUNDS_PER_TRIM;
     }
 }
 
-static void respect_memory(struct pace *pace, const struct round *round)
+static void fit_to_device(struct window *window, const struct window_view *view,
+                          const struct summary *round)
 {
-    if (pace->evictions * 4 >= pace->requests)
-        pace->ceiling = most(round->queue_bytes / 2, PAGE_BYTES);
-    else if (pace->ceiling > 2 * pace->window)
-        pace->ceiling = 0;
-    else
-        pace->ceiling += pace->ceiling / 16;
-    if (pace->ceiling)
-        pace->window = least(pace->window, pace->ceiling);
+    const bool alone =
+        round->device_bytes < percent_of(window->round.arrivals.bytes, GROWTH_PERCENT);
+    /* Until the device has been full, a large request's own transfer must not pass for a queue. */
+    const uint64_t transfer_ns =
+        window->full ? 0 : scale(round->request_bytes, SECOND, round->bytes_per_second);
+    const bool queued =
+        round->age_ns >
+        view->latency_ns + most(allowed_queue_ns(view->latency_ns) / 2, transfer_ns);
+    window->opening &= !queued;
+    window->full = queued && !grew(window, round);
+    if (queued)
+        learn_tolerance(window, view, round, alone);
+    window->last_queue_bytes = round->queue_bytes;
+    window->bytes_per_second =
+        most(round->bytes_per_second,
+             window->bytes_per_second - window->bytes_per_second / RATE_FADE_ROUNDS);
+    teach_device(window, view, round, alone);
+    if (!window->full)
+        window->trim_at_round = window->rounds + ROUNDS_TO_JUDGE;
+
+    const bool probing =
+        window->rounds % ROUNDS_PER_PROBE == 0 && alone && mechanism_is_on(MECHANISM_PROBE);
+    if (window->full)
+        trim_requests(window, view, round, alone);
+    const uint64_t bytes = fitting_bytes(
+        window, view, window->bytes_per_second,
+        view->reading_through && window->full ? window->request_bytes : round->request_bytes,
+        window->full && !probing ? 1 : WINDOW_GAIN_TIMES);
+    window->bytes = window->full ? bytes : most(window->bytes, bytes);
+    if (!window->full)
+        enlarge_requests(window);
 }
 
-bool pace_advance(struct pace *pace, const struct pace_view *view, const struct arrival *arrival,
-                  uint64_t issued_ns)
+/* The reader's own work set the pace, or its pages were cached: the device has shown nothing. */
+static void fit_to_reader(struct window *window, const struct window_view *view,
+                          const struct summary *round)
 {
-    if (arrival->requests == 0)
+    window->last_queue_bytes = 0;
+    const uint64_t bytes =
+        fitting_bytes(window, view, most(round->bytes_per_second, window->bytes_per_second),
+                      round->request_bytes, WINDOW_GAIN_TIMES);
+    window->opening &= round->age_ns <= window_target_ns(window, view->latency_ns);
+    window->bytes = view->waited_ns > window->round.waited_ns_at_start && !window->full
+                        ? bytes
+                        : least(window->bytes, bytes);
+}
+
+static void fit_to_memory(struct window *window, const struct summary *round)
+{
+    if (window->round.evictions * 100 >= window->round.arrivals.requests * EVICTED_PERCENT &&
+        mechanism_is_on(MECHANISM_MEMORY_CEILING))
+        window->ceiling_bytes = most(round->queue_bytes / 2, PAGE_BYTES);
+    else if (window->ceiling_bytes / WINDOW_GAIN_TIMES > window->bytes)
+        window->ceiling_bytes = 0;
+    else
+        window->ceiling_bytes += window->ceiling_bytes / ROUNDS_PER_PROBE;
+    if (window->ceiling_bytes) {
+        window->bytes = least(window->bytes, window->ceiling_bytes);
+        window->opening = false;
+    }
+}
+
+bool window_advance(struct window *window, const struct window_view *view,
+                    const struct arrivals *arrivals, uint64_t issued_ns)
+{
+    if (arrivals->requests == 0)
         return false;
-    device_note_delivery(view->device, arrival->bytes, arrival->requests);
-    device_note_hint(view->device, view->now_ns);
-    if (issued_ns < pace->since_ns) {
-        begin_round(pace, view);
+    ADD(view->device->bytes_delivered, arrivals->bytes);
+    POKE(view->device->last_hint_ns, view->now_ns);
+    if (issued_ns < window->opened_ns) {
+        begin_round(window, view);
         return false;
     }
-    pace->requests += arrival->requests;
-    pace->bytes += arrival->bytes;
-    pace->queue_bytes += arrival->queue_bytes;
-    pace->age_ns += arrival->age_ns;
+    struct round *round = &window->round;
+    round->arrivals.requests += arrivals->requests;
+    round->arrivals.bytes += arrivals->bytes;
+    round->arrivals.queue_bytes += arrivals->queue_bytes;
+    round->arrivals.age_ns += arrivals->age_ns;
+    /* A round's means lag behind its window, so an opening window follows each arrival. */
+    if (view->waited && window->opening) {
+        widen(window, fitting_bytes(window, view, throughput_of(arrivals, view),
+                                    arrivals->bytes / arrivals->requests, WINDOW_GAIN_TIMES));
+        enlarge_requests(window);
+    }
 
-    /* In a crowd each scan gets few requests through, and there are many to learn from. */
-    const uint64_t least_requests = most(quotient(LEAST_ROUND_REQUESTS, view->scans), 2);
     /* Each evicted page costs a full wait, so a round of them is cut short. */
-    const bool thrashing = pace->evictions >= LEAST_ROUND_REQUESTS;
-    if (!thrashing && (issued_ns < pace->started_ns || pace->requests < least_requests))
+    const bool thrashing = round->evictions >= ROUND_REQUESTS;
+    if (!thrashing &&
+        (issued_ns < round->started_ns ||
+         (round->arrivals.requests < ROUND_REQUESTS && round->arrivals.bytes <= MAX_HINT_BYTES)))
         return false;
-    const struct round round = summarise(pace, view);
+    const struct summary summary = summarise(round, view);
+    window->rounds++;
     if (!thrashing)
-        fit_window(pace, view, &round);
-    respect_memory(pace, &round);
-    begin_round(pace, view);
+        (summary.held_back ? fit_to_device : fit_to_reader)(window, view, &summary);
+    fit_to_memory(window, &summary);
+    begin_round(window, view);
     return true;
 }

@@ -1,49 +1,51 @@
-/* The part of the governor that decides how many bytes one scan keeps in flight. */
+/* How many bytes one scan keeps in flight. */
 #pragma once
 
 #include "policy/govern/device_model.h"
 #include "policy/govern/ledger.h"
 
-struct pace {
-    uint64_t window;
-    uint64_t batch;     /* room to wait for, since hints cost less several at a time */
-    uint64_t since_ns;  /* requests made before this were another tactic's */
-    uint64_t best_rate; /* of recent rounds, fading */
-    uint64_t ceiling;   /* set by evictions; 0 for none */
-
-    /* The round in progress. It ends when a request made during it has arrived. */
+/* A round ends when a request made during it has arrived. */
+struct round {
     uint64_t started_ns;
     uint64_t waited_ns_at_start;
     uint64_t delivered_at_start;
-    uint64_t requests;
-    uint64_t bytes;
-    uint64_t queue_bytes;
-    uint64_t age_ns;
+    struct arrivals arrivals;
     uint64_t evictions;
+};
 
-    /* The last round that the device held back, to judge what another depth brings. */
-    uint64_t last_queue_bytes;
-    uint64_t last_age_ns;
-    uint64_t last_request_bytes;
-    uint64_t rounds_since_probe;
+struct window {
+    uint64_t bytes;
+    uint64_t request_bytes;              /* where the size of a request is ours to choose */
+    uint64_t bytes_per_second;           /* the best of recent rounds, fading */
+    uint64_t last_queue_bytes;           /* of the round before */
+    uint64_t untrimmed_bytes_per_second; /* before requests were last halved; 0 once judged */
+    uint64_t tolerated_age_ns;
+    uint64_t ceiling_bytes; /* set by evictions; 0 for none */
+    uint64_t opened_ns;     /* requests made before this were another tactic's */
+    uint32_t rounds;
+    uint32_t trim_at_round;
+    uint32_t opening; /* no round has yet met a queue */
+    uint32_t full;    /* the device was, in the last round */
+    struct round round;
 };
 
 /* The surroundings of one read. */
-struct pace_view {
+struct window_view {
     struct device *device;
-    const struct device_estimate *estimate;
+    uint64_t latency_ns;
     uint64_t waited_ns; /* by the reader, for hinted pages */
-    uint64_t scans;
+    bool waited;        /* in this read */
     bool reading_through;
     uint64_t now_ns;
 };
 
 /* The longest that a request should take, with the queue in front of it. */
-uint64_t pace_target_ns(const struct device_estimate *estimate);
+uint64_t window_target_ns(const struct window *window, uint64_t latency_ns);
 
-void pace_start(struct pace *pace, const struct pace_view *view, uint64_t bytes_per_second,
-                uint64_t request_bytes);
+/* Starts from a throughput: the scan's share of a limit if `measured`, or else what it gets now. */
+void window_open(struct window *window, const struct window_view *view, uint64_t bytes_per_second,
+                 bool measured);
 
-/* Takes what a read found, and when the newest of it was asked for. True if a round ended. */
-bool pace_advance(struct pace *pace, const struct pace_view *view, const struct arrival *arrival,
-                  uint64_t issued_ns);
+/* Takes what a read came to, and when the newest of that was asked for. True if a round ended. */
+bool window_advance(struct window *window, const struct window_view *view,
+                    const struct arrivals *arrivals, uint64_t issued_ns);

@@ -1,19 +1,46 @@
 #include "policy/predict/table.h"
 
-#include <stddef.h>
+#include "policy/predict/offsets/offsets.h"
+#include "policy/predict/postgres/postgres.h"
+
+static bool postgres_is_on(const struct settings *settings)
+{
+    return settings->postgres;
+}
 
 /* The more exact come first. */
-static predictor *const predictors[] = {
-    predict_index_scan,
-    predict_bitmap_scan,
-    predict_periodic,
-    predict_sparse,
+const struct predictor predictors[] = {
+    {
+        .name = "postgres",
+        .is_enabled = postgres_is_on,
+        .state_kind = STATE_TRUSTED,
+        .state_bytes = sizeof(struct postgres),
+        .copies = 1,
+        .scans = TRACKED_INDEXES,
+        .predict = postgres_predict,
+        .recognises = postgres_recognises,
+        .keep = postgres_keep,
+        .tidy = postgres_tidy,
+        .reset = postgres_reset,
+    },
+    {
+        .name = "offsets",
+        .state_kind = STATE_DISTRUSTED,
+        .state_bytes = sizeof(struct stream_set),
+        .copies = 8,
+        .scans = SET_STREAMS,
+        .predict = offsets_predict,
+    },
+    {
+        .name = "offsets across processes",
+        .state_kind = STATE_RELAYED,
+        .state_bytes = sizeof(struct stream_set),
+        .copies = 3,
+        .scans = SET_STREAMS,
+        .predict = offsets_predict,
+    },
 };
 
-bool predict(const struct clues *clues, struct prediction *prediction)
-{
-    for (size_t i = 0; i < sizeof predictors / sizeof *predictors; i++)
-        if (predictors[i](clues, prediction))
-            return true;
-    return false;
-}
+const uint32_t predictor_count = sizeof predictors / sizeof *predictors;
+
+_Static_assert(sizeof predictors / sizeof *predictors <= PLATFORM_AREAS, "each row has an area");

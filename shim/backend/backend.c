@@ -6,14 +6,11 @@
 #include <unistd.h>
 
 #include "shim/backend/uring.h"
-#include "shim/sandbox/sandbox.h"
 
 _Static_assert(sizeof(long) == sizeof(uint64_t), "32-bit ABIs split fadvise's offset in two");
 
 void backend_advise(enum backend wanted, const struct advice *advice, uint32_t count)
 {
-    if (count == 0 || sandbox_forbids_us())
-        return;
     const uint32_t carried = wanted == BACKEND_IO_URING ? uring_advise(advice, count) : 0;
     for (uint32_t i = carried; i < count; i++)
         syscall(SYS_fadvise64, (long)advice[i].fd, advice[i].offset, (long)advice[i].length,

@@ -38,8 +38,6 @@ void uring_forked(void)
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "shim/sandbox/sandbox.h"
-
 /* Headers from before Linux 6.5. */
 #ifndef IORING_SETUP_NO_MMAP
 #define IORING_SETUP_NO_MMAP (1U << 14)
@@ -88,8 +86,7 @@ void uring_forked(void)
 {
     this_thread.ring = NULL;
     this_thread.refused = false;
-    if (!sandbox_forbids_us())
-        remember_home();
+    remember_home();
 }
 
 /* The kernel frees a ring when its thread ends. The slot is taken over here. */
@@ -241,7 +238,7 @@ static uint32_t carry(const struct advice *advice, uint32_t count)
 
 uint32_t uring_advise(const struct advice *advice, uint32_t count)
 {
-    if (this_thread.refused || sandbox_has_filter())
+    if (this_thread.refused)
         return 0;
     const uint64_t all_signals = UINT64_MAX;
     uint64_t host_signals = 0;

@@ -8,16 +8,21 @@
 #include <unistd.h>
 
 #include "include/arithmetic.h"
-#include "shim/lifecycle.h"
-#include "shim/settings/settings.h"
 
 #define CONFIRMATION_LASTS_NS (10 * MILLISECOND)
 
 enum {
     PATH_BYTES = 1024, /* hooks may run on a small stack */
-    MOST_SEGMENT_DIGITS = 6,
+    MOST_PART_DIGITS = 6,
     FDS_IDENTIFIED_PER_SEARCH = 32,
 };
+
+static path_filter *admits_path;
+
+void identity_start(path_filter *filter)
+{
+    admits_path = filter;
+}
 
 static bool lives_in_memory(uint32_t type)
 {
@@ -50,22 +55,22 @@ static size_t path_of(int fd, char path[static PATH_BYTES])
     return (size_t)length;
 }
 
-/* PostgreSQL keeps a table in files named 16384, 16384.1, 16384.2 and so on. */
-static void name_family(struct fd_entry *entry, const char *path, size_t length)
+/* Large data is often kept in a series of files: NAME, NAME.1, NAME.2 and so on. */
+static void name_series(struct fd_entry *entry, const char *path, size_t length)
 {
     size_t stem = length;
-    uint32_t segment = 0;
-    for (uint32_t unit = 1; stem > 0 && length - stem < MOST_SEGMENT_DIGITS &&
-                            path[stem - 1] >= '0' && path[stem - 1] <= '9';
+    uint32_t part = 0;
+    for (uint32_t unit = 1; stem > 0 && length - stem < MOST_PART_DIGITS && path[stem - 1] >= '0' &&
+                            path[stem - 1] <= '9';
          unit *= 10)
-        segment += unit * (uint32_t)(path[--stem] - '0');
+        part += unit * (uint32_t)(path[--stem] - '0');
     const bool numbered = stem > 0 && stem < length && path[stem - 1] == '.';
 
     uint64_t hash = length ? UINT64_C(0xcbf29ce484222325) : PEEK(entry->inode);
     for (size_t i = 0; i < (numbered ? stem - 1 : length); i++)
         hash = (hash ^ (uint8_t)path[i]) * UINT64_C(0x100000001b3); /* FNV-1a */
-    POKE(entry->family, hash);
-    POKE(entry->segment, numbered ? segment : 0);
+    POKE(entry->series, hash);
+    POKE(entry->part, numbered ? part : 0);
 }
 
 static __attribute__((noinline)) bool admit(struct fd_entry *entry, int fd, bool block_device)
@@ -78,10 +83,8 @@ static __attribute__((noinline)) bool admit(struct fd_entry *entry, int fd, bool
 
     char path[PATH_BYTES];
     const size_t length = path_of(fd, path);
-    name_family(entry, path, length);
-    if (length == 0)
-        return !shim_settings.include[0] && !shim_settings.exclude[0];
-    return settings_admit_path(&shim_settings, path);
+    name_series(entry, path, length);
+    return admits_path(length ? path : NULL);
 }
 
 static enum fd_kind examine(struct fd_entry *entry, int fd, uint64_t least_bytes)
@@ -90,6 +93,7 @@ static enum fd_kind examine(struct fd_entry *entry, int fd, uint64_t least_bytes
     if (syscall(SYS_fstat, (long)fd, &status) != 0 ||
         !(S_ISREG(status.st_mode) || S_ISBLK(status.st_mode)))
         return FD_NO_FILE;
+    POKE(entry->seekable, true);
     const bool block_device = S_ISBLK(status.st_mode);
     const uint64_t device = block_device ? status.st_rdev : status.st_dev;
     const uint64_t bytes = block_device ? INT64_MAX : (uint64_t)status.st_size;
@@ -117,41 +121,42 @@ bool identity_confirm(struct fd_entry *entry, int fd, uint64_t least_bytes, uint
     return PEEK(entry->kind) == FD_FILE;
 }
 
-bool identity_is_file(const struct fd_entry *entry, int fd)
+bool identity_is_file(struct fd_entry *entry, int fd)
 {
     if (PEEK(entry->kind) != FD_UNKNOWN)
         return PEEK(entry->kind) == FD_FILE;
     struct stat status;
-    return PEEK(entry->positioned) ||
-           (syscall(SYS_fstat, (long)fd, &status) == 0 && S_ISREG(status.st_mode));
+    if (!PEEK(entry->seekable) && syscall(SYS_fstat, (long)fd, &status) == 0 &&
+        S_ISREG(status.st_mode))
+        POKE(entry->seekable, true);
+    return PEEK(entry->seekable);
 }
 
-static bool is_segment(const struct fd_entry *entry, uint64_t family, uint32_t segment)
+static bool is_part(const struct fd_entry *entry, uint64_t series, uint32_t part)
 {
-    return PEEK(entry->kind) == FD_FILE && PEEK(entry->family) == family &&
-           PEEK(entry->segment) == segment;
+    return PEEK(entry->kind) == FD_FILE && PEEK(entry->series) == series &&
+           PEEK(entry->part) == part;
 }
 
-int identity_find_segment(int fd, uint32_t segment, uint64_t now_ns)
+int identity_find_part(int fd, uint32_t part, uint64_t now_ns)
 {
     struct fd_entry *entry = fd_find(fd);
     if (!entry || !identity_confirm(entry, fd, 0, now_ns))
         return -1;
-    if (PEEK(entry->segment) == segment)
+    if (PEEK(entry->part) == part)
         return fd;
 
-    /* The host has sought the end of every segment, to learn the table's size. */
-    const uint64_t family = PEEK(entry->family);
+    /* A host seeks the end of every part to learn their size, so each has an entry. */
+    const uint64_t series = PEEK(entry->series);
     uint32_t identified = 0;
     for (uint32_t slot = fd_slots_used(); slot-- > 0;) {
         struct fd_entry *other = &fd_table[slot];
         const int other_fd = fd_of(other);
-        const bool candidate =
-            is_segment(other, family, segment) ||
-            (other_fd >= 0 && PEEK(other->kind) == FD_UNKNOWN && PEEK(other->positioned) &&
-             identified++ < FDS_IDENTIFIED_PER_SEARCH);
+        const bool candidate = is_part(other, series, part) ||
+                               (other_fd >= 0 && PEEK(other->kind) == FD_UNKNOWN &&
+                                PEEK(other->seekable) && identified++ < FDS_IDENTIFIED_PER_SEARCH);
         if (other_fd >= 0 && candidate && identity_confirm(other, other_fd, 0, now_ns) &&
-            is_segment(other, family, segment))
+            is_part(other, series, part))
             return other_fd;
     }
     return -1;

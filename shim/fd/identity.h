@@ -3,6 +3,10 @@
 
 #include "shim/fd/table.h"
 
+/* Whether to fetch for a file. Its path is NULL if that is not to be had. */
+typedef bool path_filter(const char *path);
+void identity_start(path_filter *filter);
+
 /*
  * Whether the fd is a file to fetch for, asking again unless it was asked a moment ago. A file
  * under `least_bytes` that is not yet known is not worth the questions, and stays unknown.
@@ -10,7 +14,7 @@
 bool identity_confirm(struct fd_entry *entry, int fd, uint64_t least_bytes, uint64_t now_ns);
 
 /* Whether the fd is a regular file, at the cost of one system call at most. */
-bool identity_is_file(const struct fd_entry *entry, int fd);
+bool identity_is_file(struct fd_entry *entry, int fd);
 
-/* A confirmed fd for that segment of the table that `fd` is part of, or -1. */
-int identity_find_segment(int fd, uint32_t segment, uint64_t now_ns);
+/* A confirmed fd for that part of the series to which `fd` belongs, or -1. */
+int identity_find_part(int fd, uint32_t part, uint64_t now_ns);

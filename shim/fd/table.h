@@ -8,6 +8,7 @@
 #include <stdint.h>
 
 #include "include/relaxed.h"
+#include "shim/fd/coast.h"
 
 enum { FD_SLOTS = 4096, NO_POSITION = -1 };
 
@@ -23,29 +24,30 @@ struct fd_entry {
     _Atomic uint32_t fd_plus_one;
     _Atomic uint8_t kind;
     _Atomic bool position_sure; /* a seek has told it since the last read */
-    _Atomic bool positioned;    /* it was ever read at a known offset, so it is no pipe */
+    _Atomic bool seekable;      /* so it is no pipe or socket */
     _Atomic bool unaccounted;   /* the kernel does not count input from its file system */
-    _Atomic bool holds_index;   /* a B-tree page has been read from it */
+    _Atomic bool recognised;    /* a predictor has known the content of one of its reads */
     _Atomic int64_t position;
     _Atomic uint32_t reads;
     _Atomic uint32_t reads_reported;
     _Atomic uint32_t host_hint_read; /* `reads` at the host's last hint, plus one */
-    _Atomic uint32_t segment;
+    _Atomic uint32_t part;
     _Atomic uint64_t host_hint_end;
-    /* Reads that the policy has asked not to see. The end is 0 if it wants them all. */
-    _Atomic uint64_t coast_start;
-    _Atomic uint64_t coast_end;
-    _Atomic uint64_t coast_bytes;
+    _Atomic uint32_t last_slow_read; /* as churn.c numbers them; 0 for none */
+    struct coast coast;
 
     /* Known for an FD_FILE. */
     _Atomic uint64_t device;
     _Atomic uint64_t inode;
-    _Atomic uint64_t family;
+    _Atomic uint64_t series;
     _Atomic uint64_t bytes;
     _Atomic uint64_t confirmed_ns;
 } __attribute__((aligned(128)));
 
 extern INTERNAL struct fd_entry fd_table[FD_SLOTS];
+
+/* Reads of files that were still unreported when another fd took their slot. */
+extern INTERNAL _Atomic uint64_t fd_orphaned_reads;
 
 static inline struct fd_entry *fd_slot(int fd)
 {
@@ -76,6 +78,25 @@ static inline int fd_of(const struct fd_entry *entry)
 static inline void fd_forget(struct fd_entry *entry)
 {
     POKE(entry->fd_plus_one, 0);
+}
+
+/* Takes the result of a seek. */
+static inline void fd_note_position(struct fd_entry *entry, int64_t position)
+{
+    if (UNLIKELY(PEEK(entry->kind) == FD_NO_FILE))
+        POKE(entry->kind, FD_UNKNOWN);
+    POKE(entry->position, position);
+    POKE(entry->position_sure, true);
+    POKE(entry->seekable, true);
+}
+
+/* The reads since this was last called. */
+static inline uint32_t fd_take_unreported_reads(struct fd_entry *entry)
+{
+    const uint32_t reads = PEEK(entry->reads);
+    const uint32_t unreported = reads - atomic_exchange(&entry->reads_reported, reads);
+    /* Threads that race on one fd can step the count back. */
+    return unreported < INT32_MAX ? unreported : 0;
 }
 
 /* No slot from this one up has ever been used. */

@@ -3,7 +3,6 @@
 #include <stdio.h>
 
 #include "shim/hooks/real.h"
-#include "shim/leaves.h"
 #include "shim/read_path.h"
 #include "shim/report.h"
 
@@ -11,13 +10,10 @@ static off_t sought(int fd, int whence, off_t result)
 {
     if (result < 0 || !shim_active())
         return result;
-    watch_position(fd_get(fd), result);
-    /* PostgreSQL asks for a table's size when it plans a query, so the last one is over. */
-    if (UNLIKELY(whence == SEEK_END && PEEK(leaves_room_in_use))) {
-        const int saved_errno = errno;
-        leaves_tidy();
-        errno = saved_errno;
-    }
+    fd_note_position(fd_get(fd), result);
+    /* A host that asks for a file's size is planning new work, so its last scan may be over. */
+    if (UNLIKELY(whence == SEEK_END))
+        read_path_tidy();
     return result;
 }
 

@@ -11,98 +11,96 @@ ssize_t __pread64_chk(int fd, void *buffer, size_t bytes, off_t offset, size_t r
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
 /* Nothing is held across `real_call`, so it may be cancelled or jumped out of. */
-#define WATCHED(style_, offset_, vectors_, count_, real_call)  \
-    struct fd_entry *const entry = watch_begin(fd, style_);    \
-    if (!entry)                                                \
-        return real_call;                                      \
-    const uint64_t started = clock_ticks();                    \
-    const ssize_t result = real_call;                          \
-    if (result > 0 && !sandbox_forbids_us())                   \
-        watch_end(entry, (struct read_call){                   \
-                             .fd = fd,                         \
-                             .style = (style_),                \
-                             .offset = (offset_),              \
-                             .length = (uint64_t)result,       \
-                             .ticks = clock_ticks() - started, \
-                             .vectors = (vectors_),            \
-                             .vector_count = (count_),         \
-                         });                                   \
+#define TIMED(style_, offset_, vectors_, count_, real_call)        \
+    struct fd_entry *const entry = read_path_begin(fd, style_);    \
+    if (!entry)                                                    \
+        return real_call;                                          \
+    const uint64_t started = clock_ticks();                        \
+    const ssize_t result = real_call;                              \
+    if (result > 0 && !sandbox_forbids_us())                       \
+        read_path_end(entry, (struct read_call){                   \
+                                 .fd = fd,                         \
+                                 .style = (style_),                \
+                                 .offset = (offset_),              \
+                                 .length = (uint64_t)result,       \
+                                 .ticks = clock_ticks() - started, \
+                                 .vectors = (vectors_),            \
+                                 .vector_count = (count_),         \
+                             });                                   \
     return result
 
-#define WATCHED_READ(name, ...)                                                 \
-    WATCHED(READ_AT_POSITION, NO_POSITION, (&(struct iovec){buffer, bytes}), 1, \
-            CALL_REAL(name, syscall(SYS_read, (long)fd, buffer, bytes), __VA_ARGS__))
+#define TIMED_READ(name, ...)                                                 \
+    TIMED(READ_AT_POSITION, NO_POSITION, (&(struct iovec){buffer, bytes}), 1, \
+          CALL_REAL(name, syscall(SYS_read, (long)fd, buffer, bytes), __VA_ARGS__))
 
-#define WATCHED_PREAD(name, ...)                                         \
-    WATCHED(READ_AT_OFFSET, offset, (&(struct iovec){buffer, bytes}), 1, \
-            CALL_REAL(name, syscall(SYS_pread64, (long)fd, buffer, bytes, offset), __VA_ARGS__))
+#define TIMED_PREAD(name, ...)                                         \
+    TIMED(READ_AT_OFFSET, offset, (&(struct iovec){buffer, bytes}), 1, \
+          CALL_REAL(name, syscall(SYS_pread64, (long)fd, buffer, bytes, offset), __VA_ARGS__))
 
-#define WATCHED_PREADV(name)                                                                     \
-    WATCHED(READ_AT_OFFSET, offset, vectors, count,                                              \
-            CALL_REAL(name, syscall(SYS_preadv, (long)fd, vectors, (long)count, offset, 0L), fd, \
-                      vectors, count, offset))
+#define TIMED_PREADV(name)                                                                     \
+    TIMED(READ_AT_OFFSET, offset, vectors, count,                                              \
+          CALL_REAL(name, syscall(SYS_preadv, (long)fd, vectors, (long)count, offset, 0L), fd, \
+                    vectors, count, offset))
 
 /* An offset of -1 means the fd's position. */
-#define WATCHED_PREADV2(name)                                                                    \
-    WATCHED(                                                                                     \
-        offset == -1 ? READ_AT_POSITION : READ_AT_OFFSET, offset, vectors, count,                \
-        CALL_REAL(name,                                                                          \
-                  syscall(SYS_preadv2, (long)fd, vectors, (long)count, offset, 0L, (long)flags), \
-                  fd, vectors, count, offset, flags))
+#define TIMED_PREADV2(name)                                                                        \
+    TIMED(offset == -1 ? READ_AT_POSITION : READ_AT_OFFSET, offset, vectors, count,                \
+          CALL_REAL(name,                                                                          \
+                    syscall(SYS_preadv2, (long)fd, vectors, (long)count, offset, 0L, (long)flags), \
+                    fd, vectors, count, offset, flags))
 
 HOOK ssize_t read(int fd, void *buffer, size_t bytes)
 {
-    WATCHED_READ(read, fd, buffer, bytes);
+    TIMED_READ(read, fd, buffer, bytes);
 }
 
 HOOK ssize_t __read_chk(int fd, void *buffer, size_t bytes, size_t room)
 {
-    WATCHED_READ(__read_chk, fd, buffer, bytes, room);
+    TIMED_READ(__read_chk, fd, buffer, bytes, room);
 }
 
 HOOK ssize_t readv(int fd, const struct iovec *vectors, int count)
 {
-    WATCHED(
-        READ_AT_POSITION, NO_POSITION, vectors, count,
-        CALL_REAL(readv, syscall(SYS_readv, (long)fd, vectors, (long)count), fd, vectors, count));
+    TIMED(READ_AT_POSITION, NO_POSITION, vectors, count,
+          CALL_REAL(readv, syscall(SYS_readv, (long)fd, vectors, (long)count), fd, vectors, count));
 }
 
 HOOK ssize_t pread(int fd, void *buffer, size_t bytes, off_t offset)
 {
-    WATCHED_PREAD(pread, fd, buffer, bytes, offset);
+    TIMED_PREAD(pread, fd, buffer, bytes, offset);
 }
 
 HOOK ssize_t pread64(int fd, void *buffer, size_t bytes, off_t offset)
 {
-    WATCHED_PREAD(pread64, fd, buffer, bytes, offset);
+    TIMED_PREAD(pread64, fd, buffer, bytes, offset);
 }
 
 HOOK ssize_t __pread_chk(int fd, void *buffer, size_t bytes, off_t offset, size_t room)
 {
-    WATCHED_PREAD(__pread_chk, fd, buffer, bytes, offset, room);
+    TIMED_PREAD(__pread_chk, fd, buffer, bytes, offset, room);
 }
 
 HOOK ssize_t __pread64_chk(int fd, void *buffer, size_t bytes, off_t offset, size_t room)
 {
-    WATCHED_PREAD(__pread64_chk, fd, buffer, bytes, offset, room);
+    TIMED_PREAD(__pread64_chk, fd, buffer, bytes, offset, room);
 }
 
 HOOK ssize_t preadv(int fd, const struct iovec *vectors, int count, off_t offset)
 {
-    WATCHED_PREADV(preadv);
+    TIMED_PREADV(preadv);
 }
 
 HOOK ssize_t preadv64(int fd, const struct iovec *vectors, int count, off_t offset)
 {
-    WATCHED_PREADV(preadv64);
+    TIMED_PREADV(preadv64);
 }
 
 HOOK ssize_t preadv2(int fd, const struct iovec *vectors, int count, off_t offset, int flags)
 {
-    WATCHED_PREADV2(preadv2);
+    TIMED_PREADV2(preadv2);
 }
 
 HOOK ssize_t preadv64v2(int fd, const struct iovec *vectors, int count, off_t offset, int flags)
 {
-    WATCHED_PREADV2(preadv64v2);
+    TIMED_PREADV2(preadv64v2);
 }

@@ -29,16 +29,16 @@ static void refilled(struct fd_entry *entry, int fd, int64_t position, size_t by
         return;
     /* libc knows the position only once the stream has been sought. */
     if (position >= (int64_t)bytes)
-        watch_position(entry, position - (int64_t)bytes);
-    watch_end(entry, (struct read_call){
-                         .fd = fd, .style = READ_AT_POSITION, .length = bytes, .ticks = ticks});
+        fd_note_position(entry, position - (int64_t)bytes);
+    read_path_end(entry, (struct read_call){
+                             .fd = fd, .style = READ_AT_POSITION, .length = bytes, .ticks = ticks});
 }
 
 /* A request that the buffer can serve goes straight on. An empty one may have no stream at all. */
-#define WATCHED_FREAD(name, ...)                                                           \
+#define TIMED_FREAD(name, ...)                                                             \
     const size_t buffered = size * count == 0 ? 0 : unread_bytes(stream);                  \
     const int fd = size * count <= buffered ? -1 : FIELD(stream, _fileno);                 \
-    struct fd_entry *const entry = fd < 0 ? NULL : watch_begin(fd, READ_AT_POSITION);      \
+    struct fd_entry *const entry = fd < 0 ? NULL : read_path_begin(fd, READ_AT_POSITION);  \
     if (!entry)                                                                            \
         return CALL_REAL(name, 0, __VA_ARGS__);                                            \
     const uint64_t started = clock_ticks();                                                \
@@ -50,22 +50,22 @@ static void refilled(struct fd_entry *entry, int fd, int64_t position, size_t by
 
 HOOK size_t fread(void *buffer, size_t size, size_t count, FILE *stream)
 {
-    WATCHED_FREAD(fread, buffer, size, count, stream);
+    TIMED_FREAD(fread, buffer, size, count, stream);
 }
 
 HOOK size_t fread_unlocked(void *buffer, size_t size, size_t count, FILE *stream)
 {
-    WATCHED_FREAD(fread_unlocked, buffer, size, count, stream);
+    TIMED_FREAD(fread_unlocked, buffer, size, count, stream);
 }
 
 HOOK size_t __fread_chk(void *buffer, size_t room, size_t size, size_t count, FILE *stream)
 {
-    WATCHED_FREAD(__fread_chk, buffer, room, size, count, stream);
+    TIMED_FREAD(__fread_chk, buffer, room, size, count, stream);
 }
 
 HOOK size_t __fread_unlocked_chk(void *buffer, size_t room, size_t size, size_t count, FILE *stream)
 {
-    WATCHED_FREAD(__fread_unlocked_chk, buffer, room, size, count, stream);
+    TIMED_FREAD(__fread_unlocked_chk, buffer, room, size, count, stream);
 }
 
 /* A seek that leaves the buffer also reads the block that it lands in. */
@@ -80,29 +80,29 @@ static void sought(struct fd_entry *entry, int fd, const FILE *stream, int64_t b
     refilled(entry, fd, position, bytes, clock_ticks() - started);
 }
 
-#define WATCHED_FSEEK(name)                                           \
-    const int fd = FIELD(stream, _fileno);                            \
-    struct fd_entry *const entry = watch_begin(fd, READ_AT_POSITION); \
-    if (!entry)                                                       \
-        return CALL_REAL(name, -1, stream, offset, whence);           \
-    const int64_t before = FIELD(stream, _offset);                    \
-    const uint64_t started = clock_ticks();                           \
-    const int result = CALL_REAL(name, -1, stream, offset, whence);   \
-    if (result == 0)                                                  \
-        sought(entry, fd, stream, before, started);                   \
+#define TIMED_FSEEK(name)                                                 \
+    const int fd = FIELD(stream, _fileno);                                \
+    struct fd_entry *const entry = read_path_begin(fd, READ_AT_POSITION); \
+    if (!entry)                                                           \
+        return CALL_REAL(name, -1, stream, offset, whence);               \
+    const int64_t before = FIELD(stream, _offset);                        \
+    const uint64_t started = clock_ticks();                               \
+    const int result = CALL_REAL(name, -1, stream, offset, whence);       \
+    if (result == 0)                                                      \
+        sought(entry, fd, stream, before, started);                       \
     return result
 
 HOOK int fseek(FILE *stream, long offset, int whence)
 {
-    WATCHED_FSEEK(fseek);
+    TIMED_FSEEK(fseek);
 }
 
 HOOK int fseeko(FILE *stream, off_t offset, int whence)
 {
-    WATCHED_FSEEK(fseeko);
+    TIMED_FSEEK(fseeko);
 }
 
 HOOK int fseeko64(FILE *stream, off_t offset, int whence)
 {
-    WATCHED_FSEEK(fseeko64);
+    TIMED_FSEEK(fseeko64);
 }

@@ -5,9 +5,13 @@
  * A filter given to prctl can be read. One given to seccomp(2), as libseccomp does, cannot, but
  * PR_SET_NO_NEW_PRIVS comes first. So that call announces an unknown filter, and stays a reason
  * until a filter that we can read follows it.
+ *
+ * The child of a vfork confines only itself, but in its parent's memory. Its reason is a word that
+ * the kernel clears when the child execs or ends, which is before the parent goes on.
  */
 #include "shim/sandbox/sandbox.h"
 
+#include <errno.h>
 #include <linux/seccomp.h>
 #include <stdint.h>
 #include <sys/prctl.h>
@@ -17,10 +21,48 @@
 #include "shim/sandbox/filter.h"
 
 _Atomic bool sandbox_confined;
+_Atomic int32_t sandbox_confined_child;
 
 static _Atomic int64_t reasons;
 static _Atomic bool filter_announced;
 static _Atomic bool filter_seen;
+
+static _Atomic int32_t own_pid;
+static PER_THREAD int32_t child_on_this_thread;
+
+void sandbox_note_process(void)
+{
+    POKE(own_pid, (int32_t)syscall(SYS_getpid));
+}
+
+static bool in_confined_child(void)
+{
+    return child_on_this_thread != 0 && child_on_this_thread == PEEK(sandbox_confined_child);
+}
+
+/*
+ * Every program calls set_tid_address as it starts, so a filter that was inherited allows it. A
+ * child whose maker has asked for such a word already must keep that one.
+ */
+static bool confine_child_alone(void)
+{
+    if (!PEEK(own_pid) || sandbox_forbids_us() || atomic_load(&filter_seen))
+        return false;
+    const int saved_errno = errno;
+    const int32_t pid = (int32_t)syscall(SYS_getpid);
+    void *cleared_word = &cleared_word;
+    int32_t nobody = 0;
+    const bool taken =
+        pid > 0 && pid != PEEK(own_pid) &&
+        syscall(SYS_prctl, (long)PR_GET_TID_ADDRESS, &cleared_word, 0L, 0L, 0L) == 0 &&
+        !cleared_word && atomic_compare_exchange_strong(&sandbox_confined_child, &nobody, pid);
+    if (taken) {
+        child_on_this_thread = pid;
+        syscall(SYS_set_tid_address, &sandbox_confined_child);
+    }
+    errno = saved_errno;
+    return taken;
+}
 
 static void add_reason(void)
 {
@@ -47,13 +89,13 @@ static bool confines(int option, unsigned long mode)
 /* Beforehand, since a signal handler may read a file the moment that the call returns. */
 void sandbox_before_prctl(int option, unsigned long mode)
 {
-    if (confines(option, mode))
+    if (confines(option, mode) && !in_confined_child() && !confine_child_alone())
         add_reason();
 }
 
 void sandbox_after_prctl(int option, unsigned long mode, unsigned long argument, bool succeeded)
 {
-    if (!confines(option, mode))
+    if (!confines(option, mode) || in_confined_child())
         return;
     if (!succeeded) {
         drop_reason();

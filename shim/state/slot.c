@@ -189,7 +189,7 @@ __attribute__((noinline)) static void describe_file(struct state_file *record,
 }
 
 static struct state_file *file_record(struct state_process *process,
-                                      const struct state_file_ref *file, bool may_add)
+                                      const struct state_file_ref *file, bool may_add, uint64_t now)
 {
     const uint64_t key = (file->device * UINT64_C(0x9e3779b97f4a7c15) + file->inode) << 1 | 1;
     struct state_file *stalest = &process->files[0];
@@ -200,7 +200,8 @@ static struct state_file *file_record(struct state_process *process,
         if (record->activity.updated_ns < stalest->activity.updated_ns)
             stalest = record;
     }
-    if (!may_add)
+    /* With every record in use this very tick, a new one would be gone before anybody saw it. */
+    if (!may_add || stalest->activity.updated_ns == now)
         return NULL;
     if (atomic_exchange(&stalest->key, key) != key)
         describe_file(stalest, file);
@@ -228,7 +229,7 @@ void state_count(const struct state_file_ref *file, const struct tally *tally)
     /* A file that is only ever read from the cache is not worth a system call for its name. */
     const bool is_cold = tally->counts[COUNT_WAITS] > 0 || tally->counts[COUNT_HINTS] > 0 ||
                          tally->counts[COUNT_USED_BYTES] > 0;
-    struct state_file *record = file ? file_record(process, file, is_cold) : NULL;
+    struct state_file *record = file ? file_record(process, file, is_cold, now) : NULL;
     if (record)
         add_activity(&record->activity, tally, now);
 }

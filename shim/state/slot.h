@@ -1,9 +1,26 @@
 /* This process's slot in a state file, and the counting into it. */
 #pragma once
 
-#include "shim/state/state.h"
+#include "include/state.h"
+
+/* A file as reports show it. `fd` is the host's, and serves only to look up the name once. */
+struct state_file_ref {
+    uint64_t device;
+    uint64_t inode;
+    int32_t fd;
+};
 
 void state_record_settings(struct state_settings *record, const struct settings *settings);
 
 /* Until this is called, as with anonymous state, nothing is claimed or counted. */
 void state_slot_begin(struct state *state, const struct settings *settings);
+
+/* To be called in the child of a fork, which may block, and when the process ends in order. */
+void state_forked(void);
+void state_exiting(void);
+
+/*
+ * Adds to the totals and to the figures of this process and of `file`, which may be NULL. It makes
+ * no system call but to name a file that is new to the process.
+ */
+void state_count(const struct state_file_ref *file, const struct tally *tally);

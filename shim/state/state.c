@@ -70,40 +70,9 @@ enum mode state_mode(void)
     return commanded >= MODE_ON && commanded <= MODE_OFF ? (enum mode)commanded : configured_mode;
 }
 
-static void forget_device(struct device *device)
+struct device *state_devices(void)
 {
-    _Atomic uint64_t *words = (_Atomic uint64_t *)device;
-    for (size_t i = offsetof(struct device, latency_ns) / sizeof *words;
-         i < sizeof *device / sizeof *words; i++)
-        atomic_store_explicit(&words[i], 0, memory_order_relaxed);
-}
-
-struct device *state_device(uint64_t st_dev, uint64_t now_ns)
-{
-    const uint64_t id = st_dev + 1;
-    struct device *stalest = &core->devices[0];
-    uint64_t longest_unused = 0;
-    for (size_t i = 0; i < STATE_DEVICES; i++) {
-        struct device *device = &core->devices[i];
-        uint64_t found = device->id;
-        if (found == 0 && atomic_compare_exchange_strong(&device->id, &found, id))
-            found = id;
-        if (found == id) {
-            atomic_store_explicit(&device->last_seen_ns, now_ns, memory_order_relaxed);
-            return device;
-        }
-        /* A time far ahead is from before a reboot; one just ahead is from a racing process. */
-        const uint64_t seen_ns = device->last_seen_ns;
-        const uint64_t unused = seen_ns > now_ns ? seen_ns - now_ns : now_ns - seen_ns;
-        if (unused > longest_unused) {
-            longest_unused = unused;
-            stalest = device;
-        }
-    }
-    stalest->last_seen_ns = now_ns;
-    if (atomic_exchange(&stalest->id, id) != id)
-        forget_device(stalest);
-    return stalest;
+    return core->devices;
 }
 
 _Atomic uint64_t *state_rate_clock(void)

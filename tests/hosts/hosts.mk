@@ -27,7 +27,7 @@ SANITIZED_BATS = BUILD=$(BUILD) bats --timing --print-output-on-failure
 
 test-asan:
 	$(MAKE) test-asan-build BUILD=$(BUILD)-asan \
-	    CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all'
+	    CFLAGS='-O1 -g -DFOREREAD_CHECKS -fsanitize=address,undefined -fno-sanitize-recover=all'
 
 # The starter is copied to where a server's user can read it. Leaks would be the hosts' own, and
 # ASan trips over its signal stack as a cancelled thread ends.
@@ -40,7 +40,7 @@ test-asan-build: test-programs
 	    $(SANITIZED_BATS) --filter '$(ASAN_POSTGRES_TESTS)' tests/postgres.bats
 
 test-tsan:
-	$(MAKE) test-tsan-build BUILD=$(BUILD)-tsan CFLAGS='-O1 -g -fsanitize=thread'
+	$(MAKE) test-tsan-build BUILD=$(BUILD)-tsan CFLAGS='-O1 -g -DFOREREAD_CHECKS -fsanitize=thread'
 
 # Older TSan runtimes cannot place their shadow memory under today's wider address randomization.
 test-tsan-build: $(BUILD)/libforeread.so $(HOST)

@@ -1,32 +1,5 @@
 /* Tactics, depth and budgets, on disks that differ. */
-#include "tests/unit/patterns.h"
-
-enum { MOST_READERS = 32 };
-
-static struct comparison compare_with(struct scenario scenario, struct script script)
-{
-    scenario.scripts = &script;
-    scenario.readers = 1;
-    const struct comparison comparison = compare(scenario);
-    script_free(&script);
-    return comparison;
-}
-
-/* Each reader gets its own part of the file. */
-static struct comparison compare_crowd(struct scenario scenario, uint32_t readers, int32_t step,
-                                       uint32_t percent)
-{
-    struct script scripts[MOST_READERS];
-    const uint32_t part = SIM_FILE_BLOCKS / 2 / readers;
-    for (uint32_t i = 0; i < readers; i++)
-        scripts[i] = thinned(every(step, part / (uint32_t)step, i * part), percent, i + 1);
-    scenario.scripts = scripts;
-    scenario.readers = readers;
-    const struct comparison comparison = compare(scenario);
-    for (uint32_t i = 0; i < readers; i++)
-        script_free(&scripts[i]);
-    return comparison;
-}
+#include "tests/sim/patterns.h"
 
 static void the_disk_decides_the_tactic(void **state __attribute__((unused)))
 {
@@ -49,20 +22,20 @@ static void depth_stops_where_throughput_does(void **state __attribute__((unused
 
 static void depth_grows_on_a_wider_disk(void **state __attribute__((unused)))
 {
-    const struct disk wide = {4 * MILLISECOND, 120, 2000000000, 0, 0};
+    const struct disk wide = {4 * MILLISECOND, 120, 2000000000, 0, 0, 0};
     assert_in_range(compare_on(&wide, every(20, 12000, 0)).shim.ns, 0, 500 * MILLISECOND);
 }
 
 static void uneven_latency_does_not_starve_the_queue(void **state __attribute__((unused)))
 {
-    const struct disk uneven = {4 * MILLISECOND, 32, 500000000, 0, 90};
+    const struct disk uneven = {4 * MILLISECOND, 32, 500000000, 0, 90, 0};
     assert_in_range(compare_on(&uneven, every(20, 12000, 0)).time_percent, 0, 5);
 }
 
 static void few_slots_get_large_requests(void **state __attribute__((unused)))
 {
     assert_in_range(compare_on(&array_disk, every(1, 40000, 0)).shim.ns, 0, 2100 * MILLISECOND);
-    const struct disk spindle = {6 * MILLISECOND, 1, 150000000, 0, 0};
+    const struct disk spindle = {6 * MILLISECOND, 1, 150000000, 0, 0, 0};
     assert_in_range(compare_on(&spindle, every(1, 20000, 0)).shim.ns, 0, 3000 * MILLISECOND);
 }
 

@@ -1,8 +1,8 @@
 /* The predictors that go by B-tree leaves, on a made-up index over a heap in random order. */
 #include <stdlib.h>
 
+#include "tests/sim/patterns.h"
 #include "tests/unit/btree_builder.h"
-#include "tests/unit/patterns.h"
 
 enum { MOST_LEAVES = 2200, MOST_ROWS = MOST_LEAVES * 300, FIRST_LEAF = 5 };
 

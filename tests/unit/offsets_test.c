@@ -1,5 +1,5 @@
 /* The predictors that go by offsets. The cloud disk serves 32 at once, so 3% is the limit. */
-#include "tests/unit/patterns.h"
+#include "tests/sim/patterns.h"
 
 static void assert_fetched_exactly(struct script script, uint64_t most_bytes_percent)
 {

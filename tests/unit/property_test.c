@@ -1,12 +1,7 @@
 /* What must hold on any disk, for patterns drawn from a seed. */
-#include "tests/unit/patterns.h"
+#include "tests/sim/patterns.h"
 
 enum { SEEDS = 150 };
-
-static uint32_t between(uint64_t *seed, uint32_t low, uint32_t high)
-{
-    return low + (uint32_t)(sim_random(seed) % (high - low + 1));
-}
 
 static struct disk any_disk(uint64_t *seed)
 {

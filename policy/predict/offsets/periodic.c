@@ -9,12 +9,13 @@
  * Each run is laid over the newest by taking away whole periods. What they cover together, in
  * each lane, is what the next periods are expected to hold.
  */
+#include "policy/predict/offsets/periodic.h"
+
 #include "include/arithmetic.h"
-#include "policy/predict/offsets/stream.h"
-#include "policy/predict/table.h"
 
 enum {
     ONE = 256, /* periods are kept in 256ths of a byte */
+    MAX_LANES = 8,
     LONGEST_HOLE = 8,
     LONG_PERIOD_BLOCKS = 16,
     CONVINCING_STEPS = 12,
@@ -25,6 +26,20 @@ enum {
 
 /* Keeps every product below within 64 bits. */
 #define LONGEST_STEP (UINT64_C(1) << 42)
+
+/* Up to MAX_LANES extents that recur with one period. Lane 0 is the one being read. */
+struct __attribute__((may_alias)) rhythm {
+    uint64_t base;
+    uint64_t period_256ths;
+    uint64_t drift_256ths; /* by how much each further period may be off */
+    uint64_t grain;        /* every run so far began and ended at a multiple of this */
+    uint32_t lanes;
+    int64_t from[MAX_LANES]; /* relative to base */
+    int64_t to[MAX_LANES];
+};
+
+_Static_assert(sizeof(struct rhythm) <= PREDICTION_NOTE_WORDS * sizeof(uint64_t),
+               "it is kept in a prediction's notes");
 
 struct fit {
     uint32_t lanes;
@@ -96,7 +111,7 @@ static bool convincing(const struct stream *stream, const struct fit *fit)
     return fit->steps >= fewest &&
            (fit->steps >= CONVINCING_STEPS ||
             (flawless && long_steps && fit->lanes == 1 && fit->steps > fewest) ||
-            3 * explained >= 2 * runs_known(stream));
+            (!stream->coasted && 3 * explained >= 2 * runs_known(stream)));
 }
 
 struct overlay {
@@ -148,7 +163,7 @@ static struct extent extent_in(const struct rhythm *rhythm, uint64_t period, uin
 
 static bool next(const struct prediction *self, uint64_t rank, struct extent *extent)
 {
-    const struct rhythm *rhythm = &self->rhythm;
+    const struct rhythm *rhythm = (const struct rhythm *)self->notes;
     const uint64_t passed = scale(excess(rank, rhythm->base), ONE, rhythm->period_256ths);
     for (uint64_t later = 0; later < 3; later++)
         for (uint32_t lane = rhythm->lanes; lane-- > 0;) {
@@ -164,7 +179,7 @@ static bool describe(const struct stream *stream, const struct fit *fit,
 {
     if (!convincing(stream, fit))
         return false;
-    struct rhythm *rhythm = &prediction->rhythm;
+    struct rhythm *rhythm = (struct rhythm *)prediction->notes;
     rhythm->lanes = fit->lanes;
     rhythm->base = entry_rank(stream, 0);
     rhythm->period_256ths = scale(fit->bytes, ONE, fit->periods);
@@ -191,8 +206,9 @@ static bool describe(const struct stream *stream, const struct fit *fit,
     prediction->extent_bytes = most(extent_bytes, PAGE_BYTES);
     prediction->gap_bytes = excess(period / fit->lanes, extent_bytes);
     const bool whole_history = fit->steps + fit->lanes == runs_known(stream);
-    prediction->proofs = whole_history ? stream->run_count - fit->lanes - 1 : fit->steps - 1;
-    prediction->proven_bytes = scale(prediction->proofs, prediction->extent_bytes, 1);
+    const uint64_t proofs = whole_history ? stream->run_count - fit->lanes - 1 : fit->steps - 1;
+    prediction->evidence =
+        (struct evidence){BASIS_HABIT, proofs, scale(proofs, prediction->extent_bytes, 1)};
     return prediction->density >= LEAST_DENSITY;
 }
 
@@ -224,10 +240,9 @@ static bool fit_lanes(const struct stream *stream, struct prediction *prediction
     return false;
 }
 
-bool predict_periodic(const struct clues *clues, struct prediction *prediction)
+bool periodic_predict(const struct stream *stream, struct prediction *prediction)
 {
-    const struct stream *stream = clues->stream;
-    if (!stream || stream->run_count < 3)
+    if (stream->run_count < 3)
         return false;
     const bool one_lane = fit_one_lane(stream, prediction);
     if (!one_lane || prediction->density < GOOD_DENSITY) {
@@ -238,7 +253,6 @@ bool predict_periodic(const struct clues *clues, struct prediction *prediction)
         else if (!one_lane)
             return false;
     }
-    stream_describe(stream, clues->event, prediction);
     prediction->pattern = PATTERN_PERIODIC;
     prediction->next = next;
     return true;

@@ -2,7 +2,8 @@
 
 #include "include/arithmetic.h"
 
-#define LEAST_REACH (128 * KIB)
+/* A gap narrower than a usual readahead is never a leap. */
+#define LEAST_REACH USUAL_READAHEAD_BYTES
 /* Density is averaged over about this much of what the reader used. */
 #define USED_BYTES_REMEMBERED MIB
 
@@ -22,7 +23,7 @@ void stream_start(struct stream *stream, uint64_t file, uint64_t offset, uint64_
     stream->end = end;
     stream->used_bytes = stream->span_bytes = stream->widest_gap = 0;
     stream->stretch_reads = stream->stretch_bytes = stream->previous_stretch_bytes = 0;
-    stream->run_count = 0;
+    stream->run_count = stream->coasted = 0;
     begin_run(stream, offset, end);
 }
 
@@ -110,22 +111,16 @@ void stream_coast(struct stream *stream, uint64_t offset, uint64_t bytes)
     stream->offset = stream->end = offset;
     /* The runs in between are unknown, so no period may be fitted across them. */
     stream->run_count = 0;
+    stream->coasted = true;
     begin_run(stream, offset, offset);
-    stream->runs[0].entry = UINT64_MAX; /* nor is the next read known to begin one */
 }
 
-static struct hint locate(const struct prediction *self, struct extent extent)
+static struct place locate(const struct prediction *self, struct extent extent)
 {
-    const struct read_event *event = self->event;
-    struct hint hint = {.fd = event->fd, .segment = event->segment};
-    if (self->ascending) {
-        hint.offset = extent.from;
-        hint.length = excess(least(extent.to, page_ceiling(event->file_bytes)), extent.from);
-    } else {
-        hint.offset = excess(UINT64_C(1) << 63, extent.to);
-        hint.length = excess(UINT64_C(1) << 63, extent.from) - hint.offset;
-    }
-    return hint;
+    const struct file *file = self->source;
+    const uint64_t start = self->ascending ? extent.from : excess(UINT64_C(1) << 63, extent.to);
+    const uint64_t end = self->ascending ? extent.to : excess(UINT64_C(1) << 63, extent.from);
+    return (struct place){file->fd, file->part, start, excess(end, start)};
 }
 
 void stream_describe(const struct stream *stream, const struct read_event *event,
@@ -136,5 +131,6 @@ void stream_describe(const struct stream *stream, const struct read_event *event
     prediction->route = prediction->ascending ? 1 : 2;
     prediction->reader = stream_extent(stream, event->offset, event->offset + event->length);
     prediction->locate = locate;
-    prediction->event = event;
+    prediction->device = event->file.device;
+    prediction->source = &event->file;
 }

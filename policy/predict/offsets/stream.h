@@ -29,6 +29,7 @@ struct stream {
     uint64_t previous_stretch_bytes;
 
     uint64_t run_count;
+    uint64_t coasted; /* so the runs known are only the last of many */
     struct run runs[STREAM_RUNS];
 };
 

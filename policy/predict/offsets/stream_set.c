@@ -1,11 +1,9 @@
 #include "policy/predict/offsets/stream_set.h"
 
 #include "include/arithmetic.h"
-#include "policy/predict/table.h"
 
 /* Farther than this, a read belongs with a stream only if it shows a constant step. */
 #define FARTHEST_LEAP (16 * MIB)
-#define LONG_STRETCH MIB
 #define LIVE_NS (100 * MILLISECOND)
 
 enum {
@@ -26,7 +24,7 @@ static uint32_t nearest(const struct stream_set *set, const struct read_event *e
     uint32_t best = NONE;
     uint64_t best_gap = STREAM_UNREACHABLE;
     for (uint32_t slot = 0; slot < SET_STREAMS; slot++) {
-        if (!holds(set, slot, event->file))
+        if (!holds(set, slot, event->file.id))
             continue;
         const struct stream *stream = &set->streams[slot];
         const bool young = stream->run_count < YOUNG_RUNS && stream->reads < YOUNG_READS;
@@ -60,7 +58,7 @@ static uint32_t follow_leap(struct stream_set *set, uint32_t lone, const struct 
     const struct stream *landing = &set->streams[lone];
     for (uint32_t slot = 0; slot < SET_STREAMS; slot++) {
         const struct stream *stream = &set->streams[slot];
-        if (holds(set, slot, event->file) && set->uses[slot].tick + 1 == set->uses[lone].tick &&
+        if (holds(set, slot, event->file.id) && set->uses[slot].tick + 1 == set->uses[lone].tick &&
             stream->reads > 1 &&
             stream_gap(stream, landing->offset, landing->end) <= 4 * FARTHEST_LEAP &&
             (stream->direction < 0 || event->offset > landing->offset)) {
@@ -72,15 +70,14 @@ static uint32_t follow_leap(struct stream_set *set, uint32_t lone, const struct 
     return lone;
 }
 
-static uint32_t least_wanted(const struct stream_set *set)
+static uint32_t least_wanted(const struct stream_set *set, const struct progress *progress)
 {
     uint32_t victim = 0;
     uint64_t victim_worth = UINT64_MAX;
     for (uint32_t slot = 0; slot < SET_STREAMS; slot++) {
         if (set->uses[slot].tick == 0)
             return slot;
-        const bool hinted =
-            set->streams[slot].reads > YOUNG_READS && set->courses[slot].tactic != TACTIC_NOTHING;
+        const bool hinted = set->streams[slot].reads > YOUNG_READS && progress[slot].fetching;
         const uint64_t worth = set->uses[slot].tick + (hinted ? HINTED_GRACE : 0);
         if (worth < victim_worth) {
             victim = slot;
@@ -100,64 +97,47 @@ static void start_stream(struct stream_set *set, uint32_t slot, const struct rea
     const uint64_t end = event->offset + event->length;
     set->uses[slot].tick = 0;
     for (uint32_t second = 0; second < SET_STREAMS; second++) {
-        if (!is_lone(set, second, event->file))
+        if (!is_lone(set, second, event->file.id))
             continue;
         const struct stream *middle = &set->streams[second];
         const uint64_t expected = 2 * middle->offset - event->offset;
         for (uint32_t first = 0; first < SET_STREAMS; first++) {
             const struct stream *earliest = &set->streams[first];
             if (distance(earliest->offset, expected) <= PAGE_BYTES &&
-                is_lone(set, first, event->file) &&
+                is_lone(set, first, event->file.id) &&
                 set->uses[first].tick < set->uses[second].tick) {
-                stream_start(stream, event->file, earliest->offset, earliest->end);
+                stream_start(stream, event->file.id, earliest->offset, earliest->end);
                 stream_add(stream, middle->offset, middle->end);
                 stream_add(stream, event->offset, end);
                 return;
             }
         }
     }
-    stream_start(stream, event->file, event->offset, end);
+    stream_start(stream, event->file.id, event->offset, end);
 }
 
-bool stream_set_read(struct stream_set *set, const struct governor *governor,
-                     const struct read_event *event, struct outcome *outcome)
+struct stream_match stream_set_add(struct stream_set *set, const struct question *question)
 {
-    const uint64_t end = event->offset + event->length;
+    const struct read_event *event = question->read;
     uint32_t slot = nearest(set, event);
     if (slot != NONE && set->streams[slot].reads == 1)
         slot = follow_leap(set, slot, event);
 
-    bool had_room = true;
+    bool overfull = false;
     if (slot == NONE) {
-        slot = least_wanted(set);
-        const struct stream_use *use = &set->uses[slot];
-        had_room = use->tick == 0 || use->reader == governor->reader->id ||
-                   distance(event->now_ns, use->at_ns) > LIVE_NS;
-        governor_abandon(&set->courses[slot], &set->caution);
+        slot = least_wanted(set, question->progress);
+        struct stream_use *use = &set->uses[slot];
+        overfull = use->tick != 0 && use->reader != question->reader &&
+                   distance(event->now_ns, use->at_ns) <= LIVE_NS;
         start_stream(set, slot, event);
+        use->first_tick = set->tick + 1;
     } else {
         if (event->coasted)
             stream_coast(&set->streams[slot], event->offset, event->coasted);
-        stream_add(&set->streams[slot], event->offset, end);
+        stream_add(&set->streams[slot], event->offset, event->offset + event->length);
     }
-    set->uses[slot] = (struct stream_use){++set->tick, event->now_ns, governor->reader->id};
-    if (outcome->claimed)
-        return had_room;
-
-    const struct stream *stream = &set->streams[slot];
-    struct course *course = &set->courses[slot];
-    const struct clues clues = {.event = event, .stream = stream};
-    struct prediction prediction;
-    const bool predicted = predict(&clues, &prediction);
-    governor_step(governor, course, &set->caution, event, predicted ? &prediction : 0, outcome);
-
-    outcome->may_coast = predicted && course->tactic == TACTIC_NOTHING &&
-                         ledger_ahead(&course->ledger) == 0 && prediction.ascending &&
-                         prediction.extent_bytes == 0 && prediction.density >= CERTAIN / 8 &&
-                         stream->stretch_bytes >= LONG_STRETCH;
-
-    if (!outcome->foreseen)
-        device_learn_from_read(governor->device, event,
-                               stream_run(stream, 0)->entry == event->offset);
-    return had_room;
+    set->uses[slot].tick = ++set->tick;
+    set->uses[slot].at_ns = event->now_ns;
+    set->uses[slot].reader = question->reader;
+    return (struct stream_match){slot, overfull};
 }

@@ -16,7 +16,6 @@
 
 #include "include/arithmetic.h"
 #include "policy/predict/postgres/tracked_index.h"
-#include "policy/predict/table.h"
 
 enum {
     /* A group's score: 0 is unknown, and from SCORE_READ up its key counts as wanted. */
@@ -30,8 +29,6 @@ enum {
     RUNS_REMEMBERED = 64,
     ROWS_JUDGED_PER_READ = 512,
     ROWS_SEARCHED_PER_EXTENT = 64,
-    /* The executor nearly always takes a bitmap to its end, so each proof counts for more. */
-    BLOCKS_PER_PROOF = 4,
     UNBROKEN_BLOCKS = 1024,
     DENSE_GAP = 8,
     FEW_ROWS_PASSED = 8,
@@ -48,7 +45,7 @@ static const struct record priors[STANDINGS] = {
 void bitmap_scan_clear(struct bitmap_scan *scan)
 {
     scan->begun = scan->blind = false;
-    scan->family = scan->steps = scan->proofs = 0;
+    scan->heap = scan->steps = scan->proofs = 0;
     row_queue_clear(&scan->queue);
 }
 
@@ -194,13 +191,13 @@ static void begin(struct bitmap_scan *scan)
     scan->runs = scan->run_blocks = scan->gap_blocks = 0;
 }
 
-bool bitmap_scan_follow(struct bitmap_scan *scan, uint64_t family, uint32_t block, uint32_t count)
+bool bitmap_scan_follow(struct bitmap_scan *scan, uint64_t heap, uint32_t block, uint32_t count)
 {
-    const bool onward = family == scan->family && block >= scan->end_block;
+    const bool onward = heap == scan->heap && block >= scan->end_block;
     if (scan->begun && onward)
         return advance(scan, block, count);
     /* A scan that has hardly begun may have taken a catalog for its heap. */
-    if ((scan->begun && (scan->steps > 4 || family == scan->family)) ||
+    if ((scan->begun && (scan->steps > 4 || heap == scan->heap)) ||
         !row_queue_lists(&scan->queue, block))
         return false;
     /* Sorting starts with the second read, so that a lookup of one row never pays for it. */
@@ -211,7 +208,7 @@ bool bitmap_scan_follow(struct bitmap_scan *scan, uint64_t family, uint32_t bloc
     }
     scan->begun = false;
     scan->steps = scan->proofs = 0;
-    scan->family = family;
+    scan->heap = heap;
     scan->first_block = block;
     scan->end_block = block + count;
     return true;
@@ -242,7 +239,7 @@ bool bitmap_scan_done(const struct bitmap_scan *scan, uint64_t cursor)
 
 static bool next(const struct prediction *self, uint64_t rank, struct extent *extent)
 {
-    const struct bitmap_scan *scan = &((const struct index_watch *)self->source)->bitmap;
+    const struct bitmap_scan *scan = &((const struct tracked_index *)self->source)->bitmap;
     const struct row_queue *queue = &scan->queue;
     uint32_t place = place_of(queue, rank / PG_PAGE_BYTES);
     if (place == queue->given)
@@ -261,27 +258,24 @@ static bool next(const struct prediction *self, uint64_t rank, struct extent *ex
     }
 }
 
-static struct hint locate(const struct prediction *self, struct extent extent)
+static struct place locate(const struct prediction *self, struct extent extent)
 {
-    const struct index_watch *watch = self->source;
-    return hint_in_table(watch->heap_fd, extent.from, extent.to - extent.from);
+    const struct tracked_index *index = self->source;
+    return place_in_relation(index->heap.fd, extent.from, extent.to - extent.from);
 }
 
-bool predict_bitmap_scan(const struct clues *clues, struct prediction *prediction)
+bool bitmap_scan_predict(const struct tracked_index *index, bool host_hints,
+                         struct prediction *prediction)
 {
-    const struct index_watch *watch = clues->index;
-    if (!watch || watch->verdict != READ_IN_BLOCK_ORDER)
-        return false;
     /* One leaf in heap order may as well be an index scan's, which offsets see beyond. But
      * an index scan gives no hints of its own. */
-    if (watch->bitmap.queue.leaves == 1 && !clues->event->host_hints && watch->scan.mapped &&
-        watch->scan.in_heap_order)
+    if (index->bitmap.queue.leaves == 1 && !host_hints && index->scan.mapped &&
+        index->scan.in_heap_order)
         return false;
-    const struct bitmap_scan *scan = &watch->bitmap;
+    const struct bitmap_scan *scan = &index->bitmap;
     const uint64_t density = scale(scan->expected.read + 1, CERTAIN, scan->expected.passed + 1);
     const uint64_t extent_blocks_16ths = scale(scan->run_blocks, 16, scan->runs + 1);
     /* Offsets do better with an unbroken range, or with a dense scan of which rows were dropped. */
-
     if (scan->steps < 2 || scan->proofs == 0 || bitmap_scan_is_lookups(scan) ||
         density < CERTAIN / 4 || extent_blocks_16ths / 16 > UNBROKEN_BLOCKS ||
         (bitmap_scan_is_dense(scan) && scan->queue.overflowed))
@@ -291,8 +285,8 @@ bool predict_bitmap_scan(const struct clues *clues, struct prediction *predictio
         .route = scan->route * 2 + 1,
         .reader = {(uint64_t)scan->first_block * PG_PAGE_BYTES,
                    (uint64_t)scan->end_block * PG_PAGE_BYTES},
-        .proofs = scan->proofs,
-        .proven_bytes = scan->proofs * BLOCKS_PER_PROOF * PG_PAGE_BYTES,
+        .device = index->heap.device,
+        .evidence = {BASIS_GATHERED_LIST, scan->proofs, scan->proofs * PG_PAGE_BYTES},
         .extent_bytes = most(extent_blocks_16ths * (PG_PAGE_BYTES / 16), PG_PAGE_BYTES),
         .gap_bytes = scale(scan->gap_blocks, PG_PAGE_BYTES, scan->runs),
         .density = density,
@@ -300,8 +294,7 @@ bool predict_bitmap_scan(const struct clues *clues, struct prediction *predictio
         .ascending = true,
         .next = next,
         .locate = locate,
-        .event = clues->event,
-        .source = watch,
+        .source = index,
     };
     return true;
 }

@@ -11,7 +11,6 @@
 
 #include "include/arithmetic.h"
 #include "policy/predict/postgres/tracked_index.h"
-#include "policy/predict/table.h"
 
 enum {
     STEPS_TO_LOCK_ON = 2,
@@ -27,19 +26,19 @@ enum {
     LONG_KEY_STOPS = 8,
 };
 
-static uint32_t tag_of(uint64_t family, uint32_t block)
+static uint32_t tag_of(uint64_t heap, uint32_t block)
 {
-    return block ^ (uint32_t)(family | UINT32_C(1) << 31);
+    return block ^ (uint32_t)(heap | UINT32_C(1) << 31);
 }
 
-void recent_blocks_add(struct recent_blocks *recent, uint64_t family, uint32_t block)
+void recent_blocks_add(struct recent_blocks *recent, uint64_t heap, uint32_t block)
 {
-    recent->tags[tag_of(family, block) % RECENT_BLOCKS] = tag_of(family, block);
+    recent->tags[tag_of(heap, block) % RECENT_BLOCKS] = tag_of(heap, block);
 }
 
-static bool is_recent(const struct recent_blocks *recent, uint64_t family, uint32_t block)
+static bool is_recent(const struct recent_blocks *recent, uint64_t heap, uint32_t block)
 {
-    return recent->tags[tag_of(family, block) % RECENT_BLOCKS] == tag_of(family, block);
+    return recent->tags[tag_of(heap, block) % RECENT_BLOCKS] == tag_of(heap, block);
 }
 
 static void add_stop(struct itinerary *way, uint32_t block, uint8_t marks)
@@ -143,7 +142,7 @@ static bool step_along(struct index_scan *scan, struct itinerary *way,
     if (found == UINT32_MAX)
         return false;
     for (uint32_t stop = way->next_stop; stop <= found; stop++) {
-        way->passed += stop == found || !is_recent(recent, scan->family, way->blocks[stop]);
+        way->passed += stop == found || !is_recent(recent, scan->heap, way->blocks[stop]);
         scan->left_first_key |= way->steps > 0 && stop > 0 && (way->marks[stop] & ROW_STARTS_KEY);
     }
     way->next_stop = found + 1;
@@ -164,10 +163,10 @@ static void place_at(struct itinerary *way, uint32_t block)
 }
 
 static bool follow_block(struct index_scan *scan, const struct btree_leaf *leaf,
-                         const struct recent_blocks *recent, uint64_t family, uint32_t block)
+                         const struct recent_blocks *recent, uint64_t heap, uint32_t block)
 {
     const uint64_t steps = scan->ways[index_scan_direction(scan)].steps;
-    if (family == scan->family && (scan->placed || steps > 0)) {
+    if (heap == scan->heap && (scan->placed || steps > 0)) {
         bool stepped[SCAN_DIRECTIONS];
         for (uint32_t way = 0; way < SCAN_DIRECTIONS; way++)
             stepped[way] = (steps < FIRM_STEPS || scan->ways[way].steps == steps) &&
@@ -181,7 +180,7 @@ static bool follow_block(struct index_scan *scan, const struct btree_leaf *leaf,
             return true;
         }
     }
-    if (scan->placed && steps > 0 && family != scan->family)
+    if (scan->placed && steps > 0 && heap != scan->heap)
         return false;
     if (find_block(leaf->blocks, 0, leaf->rows, block) == UINT32_MAX ||
         (scan->placed && steps >= FIRM_STEPS && scan->strays++ < STRAYS_FORGIVEN))
@@ -191,7 +190,7 @@ static bool follow_block(struct index_scan *scan, const struct btree_leaf *leaf,
         map_leaf(scan, leaf);
     place_at(&scan->ways[SCAN_FORWARD], block);
     place_at(&scan->ways[SCAN_BACKWARD], block);
-    scan->family = family;
+    scan->heap = heap;
     scan->placed = true;
     scan->left_first_key = false;
     scan->strays = 0;
@@ -200,14 +199,14 @@ static bool follow_block(struct index_scan *scan, const struct btree_leaf *leaf,
 }
 
 bool index_scan_follow(struct index_scan *scan, const struct btree_leaf *leaf,
-                       const struct recent_blocks *recent, uint64_t family, uint32_t block,
+                       const struct recent_blocks *recent, uint64_t heap, uint32_t block,
                        uint32_t count)
 {
-    if (!follow_block(scan, leaf, recent, family, block))
+    if (!follow_block(scan, leaf, recent, heap, block))
         return false;
     scan->read_from = scan->ways[index_scan_direction(scan)].next_stop - 1;
     for (uint32_t more = 1; more < count; more++)
-        follow_block(scan, leaf, recent, family, block + more);
+        follow_block(scan, leaf, recent, heap, block + more);
     return true;
 }
 
@@ -235,15 +234,10 @@ static uint32_t horizon(const struct index_scan *scan)
     return undecided || stop - way->next_stop + way->steps >= LONG_KEY_STOPS ? stop : way->stops;
 }
 
-bool index_scan_leaf_done(const struct index_scan *scan, uint64_t cursor)
-{
-    return stop_at(scan, cursor) >= scan->ways[index_scan_direction(scan)].stops;
-}
-
 static bool next(const struct prediction *self, uint64_t rank, struct extent *extent)
 {
-    const struct index_watch *watch = self->source;
-    const struct index_scan *scan = &watch->scan;
+    const struct tracked_index *index = self->source;
+    const struct index_scan *scan = &index->scan;
     const struct itinerary *way = &scan->ways[index_scan_direction(scan)];
     const uint32_t first = stop_at(scan, rank), end = horizon(scan);
     if (first >= end)
@@ -252,45 +246,46 @@ static bool next(const struct prediction *self, uint64_t rank, struct extent *ex
     while (last < end && way->blocks[last] == way->blocks[last - 1] + 1)
         last++;
     const bool needless =
-        last == first + 1 && is_recent(watch->recent, scan->family, way->blocks[first]);
+        last == first + 1 && is_recent(index->recent, scan->heap, way->blocks[first]);
     *extent = (struct extent){rank_of(scan, needless ? last : first), rank_of(scan, last)};
     return true;
 }
 
-static struct hint locate(const struct prediction *self, struct extent extent)
+static struct place locate(const struct prediction *self, struct extent extent)
 {
-    const struct index_watch *watch = self->source;
-    const struct index_scan *scan = &watch->scan;
+    const struct tracked_index *index = self->source;
+    const struct index_scan *scan = &index->scan;
     const uint32_t stop = stop_at(scan, extent.from) % BTREE_MAX_ROWS;
     const uint64_t block = scan->ways[index_scan_direction(scan)].blocks[stop];
-    return hint_in_table(watch->heap_fd, block * PG_PAGE_BYTES + extent.from % PG_PAGE_BYTES,
-                         extent.to - extent.from);
+    return place_in_relation(index->heap.fd, block * PG_PAGE_BYTES + extent.from % PG_PAGE_BYTES,
+                             extent.to - extent.from);
 }
 
-bool predict_index_scan(const struct clues *clues, struct prediction *prediction)
+bool index_scan_predict(const struct tracked_index *index, struct prediction *prediction)
 {
-    const struct index_watch *watch = clues->index;
-    if (!watch || watch->verdict != READ_IN_INDEX_ORDER)
-        return false;
-    const struct index_scan *scan = &watch->scan;
+    const struct index_scan *scan = &index->scan;
     const uint32_t direction = index_scan_direction(scan);
     const struct itinerary *way = &scan->ways[direction];
     const uint64_t density = least(scale(way->read, CERTAIN, way->passed), CERTAIN);
     /* Where the heap is in index order, offsets see much farther than one leaf does. */
     if (index_scan_steps(scan) < STEPS_TO_LOCK_ON || scan->in_heap_order || density < LEAST_DENSITY)
         return false;
+    const uint64_t sibling = direction == SCAN_FORWARD ? index->leaf.right : index->leaf.left;
     *prediction = (struct prediction){
         .pattern = PATTERN_INDEX_SCAN,
         .route = (scan->restarts * SCAN_DIRECTIONS + direction) * 2,
         .reader = {rank_of(scan, scan->read_from), rank_of(scan, way->next_stop)},
-        .proofs = way->steps - 1,
-        .proven_bytes = scale((way->steps - 1) * PG_PAGE_BYTES, CERTAIN, density),
+        .device = index->heap.device,
+        .evidence = {BASIS_OPEN_LIST, way->steps - 1,
+                     scale((way->steps - 1) * PG_PAGE_BYTES, CERTAIN, density)},
         .extent_bytes = PG_PAGE_BYTES,
         .density = density,
+        .sequel = place_in_relation(index->index_fd, sibling * PG_PAGE_BYTES,
+                                    sibling == BTREE_NO_SIBLING ? 0 : PG_PAGE_BYTES),
+        .sequel_rank = rank_of(scan, way->stops),
         .next = next,
         .locate = locate,
-        .event = clues->event,
-        .source = watch,
+        .source = index,
     };
     return true;
 }

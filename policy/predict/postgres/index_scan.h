@@ -1,6 +1,7 @@
 /* Follows heap reads that come in the order of one leaf's row pointers, forward or backward. */
 #pragma once
 
+#include "include/prediction.h"
 #include "policy/predict/postgres/btree_page.h"
 
 enum { SCAN_FORWARD, SCAN_BACKWARD, SCAN_DIRECTIONS };
@@ -28,7 +29,7 @@ struct index_scan {
     bool in_heap_order;
     bool left_first_key;
     uint32_t strays;
-    uint64_t family;
+    uint64_t heap;
     uint64_t stops_before; /* in earlier leaves */
     uint64_t restarts;
     uint32_t read_from; /* the stop at which the last read began */
@@ -40,14 +41,14 @@ void index_scan_next_leaf(struct index_scan *scan, const struct btree_leaf *leaf
 
 /* Takes a heap read of `count` blocks. Returns whether the scan accounts for it. */
 bool index_scan_follow(struct index_scan *scan, const struct btree_leaf *leaf,
-                       const struct recent_blocks *recent, uint64_t family, uint32_t block,
+                       const struct recent_blocks *recent, uint64_t heap, uint32_t block,
                        uint32_t count);
 
 /* The direction that agrees better with the reads. */
 uint32_t index_scan_direction(const struct index_scan *scan);
 uint64_t index_scan_steps(const struct index_scan *scan);
 
-/* Whether a cursor at this rank has dealt with the whole leaf. */
-bool index_scan_leaf_done(const struct index_scan *scan, uint64_t cursor);
+struct tracked_index;
+bool index_scan_predict(const struct tracked_index *index, struct prediction *prediction);
 
-void recent_blocks_add(struct recent_blocks *recent, uint64_t family, uint32_t block);
+void recent_blocks_add(struct recent_blocks *recent, uint64_t heap, uint32_t block);

@@ -4,12 +4,16 @@
 #include <setjmp.h>
 #include <stdarg.h>
 
-#include "tests/unit/simulation.h"
+#include "tests/sim/simulation.h"
 
 #include <cmocka.h>
 
+uint32_t between(uint64_t *seed, uint32_t low, uint32_t high);
+
 struct script every(int32_t step, uint32_t reads, uint32_t start);
 struct script bands(uint32_t period_tenths, uint32_t width, uint32_t count, bool descending);
+/* As HDF5 reads one column of a table with rows of 128 KiB: half of each row, off the pages. */
+struct script column(uint32_t rows);
 struct script scattered(uint32_t reads, uint64_t seed);
 
 /* Keeps each access with this chance. It takes over the script. */
@@ -25,6 +29,13 @@ struct comparison {
 };
 
 struct comparison compare(struct scenario scenario);
+
+/* Compares one reader. It takes over the script. */
+struct comparison compare_with(struct scenario scenario, struct script script);
+
+/* Each reader gets its own part of the file, and reads this share of a stride. */
+struct comparison compare_crowd(struct scenario scenario, uint32_t readers, int32_t step,
+                                uint32_t percent);
 
 /* Compares one reader at the default settings. It takes over the script. */
 struct comparison compare_on(const struct disk *disk, struct script script);

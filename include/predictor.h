@@ -1,0 +1,67 @@
+/*
+ * What a predictor is to the engine. It sorts reads into scans, and says what comes next in each
+ * and on what evidence. Whether to fetch that, and how far ahead, is not its business.
+ */
+#pragma once
+
+#include "include/platform.h"
+#include "include/prediction.h"
+#include "include/settings.h"
+
+enum { MAX_SCANS = 16, NO_SCAN = MAX_SCANS };
+
+/* What became of a scan's last prediction. */
+struct progress {
+    uint64_t cursor;   /* the route is dealt with up to this rank */
+    uint64_t fetching; /* not a bool, for which most bytes are no valid value */
+};
+
+struct question {
+    const struct read_event *read; /* NULL when tidying */
+    uint64_t now_ns;
+    uint64_t reader;
+    bool claimed; /* by an earlier row, so the read is only history to this one */
+    const struct progress *progress; /* of each of its scans */
+    const struct platform *platform;
+    uint32_t area; /* to borrow from */
+};
+
+/* It comes in as zeros, with NO_SCAN. */
+struct answer {
+    uint32_t scan;       /* to which the read belongs */
+    uint64_t generation; /* changes when that number passes to another scan */
+    bool off_route;      /* the read tells of the route, and is not on it */
+    bool predicted;
+    bool claims;    /* later rows would be misled by this read */
+    bool may_coast; /* of the next reads upward, the sum of the bytes is all that it needs */
+    bool overfull;  /* it pushed out a live scan of another thread */
+    struct prediction prediction;
+};
+
+enum state_kind {
+    STATE_TRUSTED,    /* private, and only ever changed by one call at a time */
+    STATE_DISTRUSTED, /* private, and safe with any contents */
+    STATE_RELAYED,    /* likewise safe, and shared by short-lived processes */
+};
+
+/* A row of policy/predict/table.c. State starts as zeros. Only `predict` is required. */
+struct predictor {
+    const char *name;
+    bool (*is_enabled)(const struct settings *settings);
+    enum state_kind state_kind;
+    size_t state_bytes;
+    uint32_t copies; /* of the state, among which files and threads are spread */
+    uint32_t scans;  /* in each copy */
+
+    void (*predict)(void *state, const struct question *question, struct answer *answer);
+
+    /* For one that looks at content: a test cheap enough for every read. It has no state until
+     * this has been true. */
+    bool (*recognises)(const uint8_t *data, uint64_t length);
+    /* Takes a recognised read while the thread is not cold, at as little cost as can be. */
+    void (*keep)(void *state, const struct question *question);
+    /* Gives back what it has borrowed for scans that are over. */
+    void (*tidy)(void *state, const struct question *question);
+    /* Makes trusted state sound again, after a call that was cut off. */
+    void (*reset)(void *state);
+};

@@ -1,0 +1,198 @@
+/*
+ * Each row of the table is asked in turn which of its scans the read belongs to and what comes
+ * next, and the governor acts on the answer. Once a row has claimed the read, later rows only
+ * note it. The governor's state for each scan is kept here, beside the predictor's.
+ */
+#include "policy/engine.h"
+
+#include <string.h>
+
+#include "include/check.h"
+#include "policy/govern/governor.h"
+#include "policy/lease.h"
+#include "policy/predict/table.h"
+
+/* One copy of a row's state. The predictor's own follows the last scan. */
+struct row_state {
+    struct lease lease;
+    struct caution caution;
+    struct progress progress[MAX_SCANS];
+    uint64_t generations[MAX_SCANS];
+    struct scan_state scans[];
+};
+
+static size_t bytes_of_copy(const struct predictor *row)
+{
+    enum { CACHE_LINE_BYTES = 64 };
+    const size_t bytes =
+        sizeof(struct row_state) + row->scans * sizeof(struct scan_state) + row->state_bytes;
+    return (bytes + CACHE_LINE_BYTES - 1) / CACHE_LINE_BYTES * CACHE_LINE_BYTES;
+}
+
+static void *own_state(const struct predictor *row, struct row_state *state)
+{
+    return &state->scans[row->scans];
+}
+
+static uint32_t area_of(const struct predictor *row)
+{
+    return (uint32_t)(row - predictors);
+}
+
+static bool is_enabled(const struct predictor *row, const struct settings *settings)
+{
+    return !row->is_enabled || row->is_enabled(settings);
+}
+
+static bool recognises(const struct predictor *row, const struct read_event *read)
+{
+    return row->recognises && read->vector_count > 0 &&
+           row->recognises(read->vectors[0].iov_base,
+                           least(read->vectors[0].iov_len, read->length));
+}
+
+static struct row_state *find_state(const struct engine *engine, const struct predictor *row,
+                                    uint64_t copy, bool create)
+{
+    const size_t bytes = bytes_of_copy(row);
+    uint8_t *const copies =
+        row->state_kind == STATE_RELAYED
+            ? engine->relay
+            : engine->platform->state(engine->platform, area_of(row), row->copies * bytes, create);
+    INVARIANT(row->state_kind != STATE_RELAYED || !copies ||
+              row->copies * bytes <= engine->relay_bytes);
+    return copies ? (struct row_state *)(copies + copy % row->copies * bytes) : NULL;
+}
+
+/* Inlined, because trusted state is held in the name of its user's stack frame. */
+static inline __attribute__((always_inline)) bool
+enter(const struct predictor *row, struct row_state *state, struct reader *reader, uint64_t now_ns)
+{
+    if (!state)
+        return false;
+    if (row->state_kind != STATE_TRUSTED) {
+        if (lease_take(&state->lease, reader->id) != LEASE_REFUSED)
+            return true;
+        lease_contest(&state->lease, now_ns);
+        return false;
+    }
+    const enum lease_grant grant = lease_take(&state->lease, (uintptr_t)__builtin_frame_address(0));
+    if (grant == LEASE_REFUSED)
+        return false;
+    reader->in_trusted_state = true;
+    if (grant == LEASE_INHERITED && row->reset)
+        row->reset(own_state(row, state));
+    return true;
+}
+
+static void leave(const struct predictor *row, struct row_state *state, struct reader *reader)
+{
+    if (row->state_kind == STATE_TRUSTED)
+        reader->in_trusted_state = false;
+    lease_return(&state->lease);
+}
+
+/* Returns whether the scan is being fetched for, so that the read is spoken for. */
+static bool govern(const struct governor *governor, struct row_state *state,
+                   const struct answer *answer)
+{
+    struct scan_state *scan = &state->scans[answer->scan];
+    if (state->generations[answer->scan] != answer->generation) {
+        governor_end_scan(scan, &state->caution);
+        state->generations[answer->scan] = answer->generation;
+    }
+    const struct prediction *prediction = answer->predicted ? &answer->prediction : NULL;
+    if (answer->off_route)
+        governor_extend(governor, scan, &state->caution, prediction);
+    else
+        governor_step(governor, scan, &state->caution, prediction);
+
+    const bool fetching = scan->tactic != TACTIC_NOTHING;
+    state->progress[answer->scan] = (struct progress){scan->cursor, fetching};
+    governor->outcome->may_coast |= answer->may_coast && !fetching && !ledger_ahead(&scan->ledger);
+    return governor->outcome->foreseen ||
+           (prediction && !answer->off_route && scan->ledger.count > 0);
+}
+
+/* Returns whether the row claims the read. */
+static bool consult(const struct engine *engine, const struct predictor *row,
+                    const struct governor *governor, bool claimed)
+{
+    const struct read_event *read = governor->read;
+    const bool relay = row->state_kind == STATE_RELAYED;
+    const bool predicting = relay ? read->relayed : read->cold;
+    const bool recognised = recognises(row, read);
+    if (!predicting && !(recognised && row->keep))
+        return false;
+    struct reader *reader = governor->reader;
+    struct row_state *state =
+        find_state(engine, row, read->file.id + (relay ? 0 : reader->copy_shift),
+                   recognised || !row->recognises);
+    if (!enter(row, state, reader, read->now_ns))
+        return false;
+
+    const struct question question = {
+        read, read->now_ns, reader->id, claimed, state->progress, engine->platform, area_of(row)};
+    struct answer answer;
+    memset(&answer, 0, offsetof(struct answer, prediction.notes));
+    answer.scan = NO_SCAN;
+    if (predicting)
+        row->predict(own_state(row, state), &question, &answer);
+    else
+        row->keep(own_state(row, state), &question);
+    INVARIANT(answer.scan == NO_SCAN || answer.scan < row->scans);
+    const bool fetching = answer.scan != NO_SCAN && !claimed && govern(governor, state, &answer);
+    reader->copy_shift += answer.overfull && !relay;
+    leave(row, state, reader);
+    return fetching || answer.claims;
+}
+
+void engine_read(const struct engine *engine, struct reader *reader, const struct read_event *read,
+                 bool observing, struct outcome *outcome)
+{
+    outcome->hint_count = 0;
+    outcome->may_coast = outcome->foreseen = outcome->in_a_scan = false;
+    outcome->tally = (struct tally){.restraint = RESTRAINT_NO_PATTERN};
+    const struct governor governor = {
+        .limits = &engine->settings->limits,
+        .platform = engine->platform,
+        .devices = engine->devices,
+        .rate_clock = engine->rate_clock,
+        .observing = observing,
+        .reader = reader,
+        .read = read,
+        .outcome = outcome,
+    };
+    governor_measure(&governor);
+    bool claimed = false;
+    for (const struct predictor *row = predictors; row < predictors + predictor_count; row++)
+        if (is_enabled(row, engine->settings))
+            claimed |= consult(engine, row, &governor, claimed);
+    governor_account(&governor);
+    INVARIANT(outcome->hint_count <= (observing ? 0 : MAX_HINTS_PER_READ));
+}
+
+bool engine_recognises(const struct settings *settings, const void *data, uint64_t length)
+{
+    for (const struct predictor *row = predictors; row < predictors + predictor_count; row++)
+        if (row->recognises && is_enabled(row, settings) && row->recognises(data, length))
+            return true;
+    return false;
+}
+
+void engine_tidy(const struct engine *engine, struct reader *reader, uint64_t now_ns)
+{
+    for (const struct predictor *row = predictors; row < predictors + predictor_count; row++)
+        for (uint32_t copy = 0; row->tidy && copy < row->copies; copy++) {
+            struct row_state *state = find_state(engine, row, copy, false);
+            if (!enter(row, state, reader, now_ns))
+                continue;
+            const struct question question = {.now_ns = now_ns,
+                                              .reader = reader->id,
+                                              .progress = state->progress,
+                                              .platform = engine->platform,
+                                              .area = area_of(row)};
+            row->tidy(own_state(row, state), &question);
+            leave(row, state, reader);
+        }
+}

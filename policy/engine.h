@@ -1,0 +1,29 @@
+/* The policy's only entry: a read in, hints out. */
+#pragma once
+
+#include "include/device.h"
+#include "include/hint.h"
+#include "include/platform.h"
+#include "include/read.h"
+#include "include/settings.h"
+
+/* What the policy works with in one process. */
+struct engine {
+    const struct settings *settings;
+    const struct platform *platform;
+    /* Shared with other processes, and so untrusted. */
+    struct device *devices; /* STATE_DEVICES of them */
+    _Atomic uint64_t *rate_clock;
+    void *relay; /* NULL if there is none */
+    size_t relay_bytes;
+};
+
+/* Asks the predictors, then the governor. If `observing`, it counts what hints would save. */
+void engine_read(const struct engine *engine, struct reader *reader, const struct read_event *read,
+                 bool observing, struct outcome *outcome);
+
+/* Whether some predictor wants a read that starts with this data, even one from the cache. */
+bool engine_recognises(const struct settings *settings, const void *data, uint64_t length);
+
+/* Has the predictors give back what they borrowed for scans that are over. */
+void engine_tidy(const struct engine *engine, struct reader *reader, uint64_t now_ns);

@@ -1,0 +1,7 @@
+/* Cuts the route ahead into requests, and makes as many as there is room for. */
+#pragma once
+
+#include "policy/govern/step.h"
+
+/* `trusted_bytes` is how far ahead of the reader they may reach. */
+void requests_fill(const struct step *step, uint64_t trusted_bytes);

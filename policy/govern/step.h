@@ -1,0 +1,45 @@
+/* What the governor's parts share: its surroundings, its memory of a scan, and one read's business.
+ */
+#pragma once
+
+#include "include/hint.h"
+#include "include/platform.h"
+#include "policy/govern/benefit.h"
+#include "policy/govern/window.h"
+
+/* It lasts for one read. */
+struct governor {
+    const struct limits *limits;
+    const struct platform *platform;
+    struct device *devices;
+    _Atomic uint64_t *rate_clock;
+    bool observing; /* count what hints would save, and give none */
+    struct reader *reader;
+    const struct read_event *read;
+    struct outcome *outcome;
+};
+
+/* It holds no pointer and no bool, and is safe with any contents. */
+struct scan_state {
+    uint64_t route;
+    uint64_t cursor; /* the route is dealt with up to this rank */
+    uint64_t reached_bytes;
+    uint64_t waited_ns;
+    uint64_t sequel_end; /* of the sequel that was hinted last; 0 for none */
+    uint32_t misses;     /* reads in a row that waited for a page that was not hinted */
+    uint32_t tactic;
+    uint32_t held_by_caution;
+    struct benefit benefit;
+    struct window window;
+    struct ledger ledger;
+};
+
+struct step {
+    const struct governor *governor;
+    const struct prediction *prediction;
+    struct scan_state *scan;
+    struct device *device; /* of the route */
+    struct device_estimate estimate;
+    struct plan plan;
+    uint64_t crowd;
+};

@@ -1,0 +1,16 @@
+/* How far ahead the evidence lets a route be followed. */
+#pragma once
+
+#include "include/prediction.h"
+
+/* Proofs that a predictor must bring before it gets hints. It grows when scans end early. */
+struct caution {
+    uint64_t steps; /* CAUTION_STEPS to a proof */
+};
+
+/* In bytes of extents. */
+uint64_t trust_distance(const struct evidence *evidence, const struct caution *caution);
+
+/* Takes the end of a route: the hinted bytes that the reader came to, and those that it did not. */
+void trust_learn(struct caution *caution, uint64_t reached_bytes, uint64_t unread_bytes,
+                 bool held_back);

@@ -1,0 +1,78 @@
+/* Every number of the governor, with its unit and its reason. governor.h states the model. */
+#pragma once
+
+#include "include/arithmetic.h"
+#include "include/hint.h"
+
+/* What any device is taken to lie between, until its bandwidth has been measured. */
+#define SLOWEST_LINK_BYTES_PER_SECOND (100 * MIB)  /* a spindle, or the smallest cloud volume */
+#define FASTEST_LINK_BYTES_PER_SECOND (1024 * MIB) /* about what one thread can hint and copy */
+
+/* Times below this tell more of the scheduler than of the device. A queue this short is harmless.
+ */
+#define SCHEDULER_NOISE_NS MILLISECOND
+/* No latency is believed beyond this, whatever the shared state says. */
+#define LONGEST_LATENCY_NS SECOND
+/* A limit that is too low stops the very reading that would correct it, so none lasts longer. */
+#define LONGEST_LIFETIME_NS (20 * SECOND)
+/* Unhinted waiting to see before risking a loss: on a fast device, a long look costs little. */
+#define WATCH_NS (2 * SCHEDULER_NOISE_NS)
+/* A record of progress is halved beyond this, so that it describes the present. */
+#define RECORD_BYTES (32 * MIB)
+/* With no more than this in flight, a request has had no queue to speak of. */
+#define LONE_REQUEST_BYTES (16 * KIB)
+/* Readers this close in one file share their pages: they are workers on one scan. */
+#define SAME_SCAN_BYTES (4 * MIB)
+/* FOREREAD_RATE may be spent this far ahead: long enough for a window, too short to be noticed. */
+#define RATE_BURST_NS (20 * MILLISECOND)
+
+enum {
+    /* Device. */
+    STALL_LATENCIES = 8,      /* a longer wait is a stall, or shows that the latency is wrong */
+    ROUND_TRIP_LATENCIES = 4, /* by then a request has arrived, with any queue that we allow */
+    LIFETIME_LATENCIES = 512, /* for each round that showed a limit: a new trial then costs 2% */
+
+    /* Tactic and benefit. */
+    LINK_OPTIMISM_TIMES = 8,     /* gaps are tried if they take up to this multiple of the bytes */
+    CLEAR_GAIN_PERCENT = 75,     /* of the present cost, to start something that may lose */
+    SLIGHT_GAIN_PERCENT = 88,    /* to go on with it, or to prefer gaps to exact blocks */
+    FRUGAL_DENSITY_PERCENT = 75, /* from here up, exact hints ask for little but what is read */
+    DENSE_GAP_EXTENTS = 6,       /* the kernel's readahead survives gaps of up to about this */
+    LONG_SCAN_LATENCIES = 64,    /* of waiting: a failed trial then adds under a tenth */
+    WAITS_TO_JUDGE = 2,          /* one may be chance; a mere trend needs twice as many */
+    ROUNDS_TO_JUDGE = 8,         /* of hinting: by then the window is open */
+    REST_WAITS = 16,             /* time enough for the kernel's readahead to reach its full size */
+    MOST_REST_DOUBLINGS = 8,     /* so that a scan that has changed is tried again in the end */
+
+    /* Window. */
+    QUEUE_PERCENT = 25,    /* of the latency: what we may add to other processes' reads */
+    WINDOW_GAIN_TIMES = 2, /* while the device is not full */
+    GROWTH_PERCENT = 125,  /* a smaller rise from round to round may be noise */
+    RATE_FADE_ROUNDS = 8,  /* one stall must not drain the queue */
+    ROUND_REQUESTS = 4,    /* at least, for a mean worth having */
+    ROUNDS_PER_PROBE = 32, /* a probe doubles the queue, so this adds 3% to it */
+    ROUNDS_PER_TRIM = 3,   /* a new size of request takes two to show its effect */
+    EVICTED_PERCENT = 25,  /* of a round: more than chance would take */
+
+    /* Trust. */
+    MOST_CAUTION_PROOFS = 32, /* a scan this long is followed whatever came before */
+    CHANCE_PROOFS = 4,        /* any reads show this many of some habit, so they count only once */
+    CAUTION_STEPS = 16,       /* to a proof: holding a scan back lowers caution by one of these */
+    MISSES_TO_REPLAN = 6,     /* a few strays are usual; this many mean that the route has moved */
+
+    /* Work in one hook. */
+    MOST_EXTENTS_PER_READ = 512,   /* some tens of microseconds */
+    FRUITLESS_SEARCH_EXTENTS = 32, /* what a search that found nothing counts for */
+};
+
+/* Bytes ahead for each byte proven, and so the most that a sudden end can waste. */
+enum {
+    TRUST_OPEN_LIST_TIMES = 1,     /* a LIMIT is as likely to fall in the next stretch as not */
+    TRUST_HABIT_TIMES = 4,         /* loops run long, and caution learns of those that do not */
+    TRUST_GATHERED_LIST_TIMES = 4, /* the reader has already paid for the whole list */
+};
+
+static inline uint64_t percent_of(uint64_t value, uint64_t percent)
+{
+    return scale(value, percent, 100);
+}

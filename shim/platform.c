@@ -1,0 +1,90 @@
+#include "shim/platform.h"
+
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "shim/fd/identity.h"
+
+/* Mapped on first use, and never unmapped. */
+struct region {
+    void *_Atomic start;
+    _Atomic size_t bytes;
+};
+
+static struct region states[PLATFORM_AREAS], loans[PLATFORM_AREAS];
+_Atomic uint32_t platform_loans;
+
+static void *map(struct region *region, size_t bytes, bool create)
+{
+    void *start = atomic_load_explicit(&region->start, memory_order_acquire);
+    if (LIKELY(start || !create))
+        return start;
+    void *const mapped =
+        (void *)syscall(SYS_mmap, NULL, bytes, (long)(PROT_READ | PROT_WRITE),
+                        (long)(MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE), -1L, 0L);
+    if (mapped == MAP_FAILED)
+        return NULL;
+    /* A huge page would make all of it resident. Row data has no place in a core dump. */
+    syscall(SYS_madvise, mapped, bytes, (long)MADV_NOHUGEPAGE);
+    syscall(SYS_madvise, mapped, bytes, (long)MADV_DONTDUMP);
+    POKE(region->bytes, bytes);
+    if (atomic_compare_exchange_strong(&region->start, &start, mapped))
+        return mapped;
+    syscall(SYS_munmap, mapped, bytes);
+    return start;
+}
+
+static void wipe(struct region *region)
+{
+    void *const start = atomic_load_explicit(&region->start, memory_order_acquire);
+    const size_t bytes = PEEK(region->bytes);
+    /* The kernel refuses for locked memory. */
+    if (start && syscall(SYS_madvise, start, bytes, (long)MADV_DONTNEED) != 0)
+        memset(start, 0, bytes);
+}
+
+static void *state(const struct platform *self, uint32_t area, size_t bytes, bool create)
+{
+    (void)self;
+    return map(&states[area], bytes, create);
+}
+
+static void *borrow(const struct platform *self, uint32_t area, size_t bytes)
+{
+    (void)self;
+    void *const start = map(&loans[area], bytes, true);
+    if (start)
+        atomic_fetch_or(&platform_loans, UINT32_C(1) << area);
+    return start;
+}
+
+static void give_back(const struct platform *self, uint32_t area)
+{
+    (void)self;
+    wipe(&loans[area]);
+    atomic_fetch_and(&platform_loans, ~(UINT32_C(1) << area));
+}
+
+static bool find_part(const struct platform *self, int32_t fd, uint32_t part, uint64_t now_ns,
+                      struct open_file *found)
+{
+    (void)self;
+    found->fd = identity_find_part(fd, part, now_ns);
+    if (found->fd < 0)
+        return false;
+    found->device = PEEK(fd_slot(found->fd)->device);
+    found->bytes = PEEK(fd_slot(found->fd)->bytes);
+    return true;
+}
+
+const struct platform shim_platform = {state, borrow, give_back, find_part};
+
+void platform_wipe(void)
+{
+    for (uint32_t area = 0; area < PLATFORM_AREAS; area++) {
+        wipe(&states[area]);
+        give_back(&shim_platform, area);
+    }
+}

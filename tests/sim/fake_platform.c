@@ -1,0 +1,60 @@
+#include "tests/sim/fake_platform.h"
+
+#include <stdlib.h>
+
+#include "include/arithmetic.h"
+
+static void *state(const struct platform *self, uint32_t area, size_t bytes, bool create)
+{
+    struct fake_platform *fake = (struct fake_platform *)self;
+    if (!fake->states[area] && create) {
+        fake->states[area] = calloc(1, bytes);
+        fake->state_bytes[area] = bytes;
+    }
+    return fake->states[area];
+}
+
+static void *borrow(const struct platform *self, uint32_t area, size_t bytes)
+{
+    struct fake_platform *fake = (struct fake_platform *)self;
+    if (!fake->loans[area])
+        fake->loans[area] = calloc(1, bytes);
+    return fake->loans[area];
+}
+
+static void give_back(const struct platform *self, uint32_t area)
+{
+    struct fake_platform *fake = (struct fake_platform *)self;
+    free(fake->loans[area]);
+    fake->loans[area] = NULL;
+}
+
+uint64_t fake_device_of(const struct fake_platform *fake, int32_t fd)
+{
+    return fake->two_devices && fd >= INDEX_FD;
+}
+
+static bool find_part(const struct platform *self, int32_t fd, uint32_t part, uint64_t now_ns,
+                      struct open_file *found)
+{
+    (void)now_ns;
+    const struct fake_platform *fake = (const struct fake_platform *)self;
+    const bool in_series = fake->split && fd < INDEX_FD;
+    *found =
+        (struct open_file){in_series ? DATA_FD + (int32_t)(part % 2) : fd, fake_device_of(fake, fd),
+                           fd == INDEX_FD ? fake->index_bytes
+                           : in_series    ? 1024 * MIB
+                                          : 2048 * MIB};
+    return part == 0 || (part == 1 && in_series && !fake->second_part_closed);
+}
+
+const struct platform fake_platform_functions = {state, borrow, give_back, find_part};
+
+void fake_platform_free(struct fake_platform *fake)
+{
+    for (uint32_t area = 0; area < PLATFORM_AREAS; area++) {
+        free(fake->states[area]);
+        fake->states[area] = NULL;
+        give_back(&fake->platform, area);
+    }
+}

@@ -1,0 +1,71 @@
+/* Readers on a modelled disk and page cache, driving the real engine in simulated time. */
+#pragma once
+
+#include <stddef.h>
+
+#include "policy/engine.h"
+#include "policy/govern/mechanism.h"
+#include "tests/sim/disk.h"
+
+enum { SIM_BLOCK = 8192, SIM_FILE_BLOCKS = 1 << 18 };
+
+/* These have no readahead, so that a test sees the engine's work alone. */
+extern const struct disk cloud_disk, capped_disk, array_disk, fast_disk;
+
+/* One read: of the data, of an index page if `leaf` is set, or of another file. */
+struct access {
+    uint32_t block;
+    const uint8_t *leaf;
+    uint32_t skew;   /* bytes past the start of the block */
+    uint32_t length; /* 0 for one block */
+    bool other_file;
+};
+
+struct script {
+    struct access *accesses;
+    size_t count;
+};
+
+enum helper {
+    HELPER_ENGINE,
+    HELPER_NONE,
+    HELPER_EXACT_ORACLE, /* hints each block of the script */
+    HELPER_RANGE_ORACLE, /* hints all from its first block to its last */
+};
+
+struct scenario {
+    const struct disk *disk;
+    const struct disk *second_disk; /* if set, the index and the other file lie on it */
+    const struct disk *later_disk;  /* if set, the first disk becomes this one after a time */
+    uint64_t change_after_ns;
+    const struct script *scripts; /* one process each */
+    size_t readers;
+    uint64_t work_ns;             /* after each read */
+    struct limits limits;         /* zeros stand for the defaults */
+    uint64_t cache_blocks;        /* how many hinted blocks survive until read; 0 for all */
+    uint64_t believed_latency_ns; /* of the device, at the start; 0 for nothing */
+    bool second_part_closed;
+    enum helper helper;
+    bool observing;
+    uint32_t mechanisms_off; /* a bit for each */
+};
+
+struct result {
+    uint64_t ns;
+    uint64_t device_bytes;
+    uint64_t hinted_bytes;
+    uint64_t hints;
+    uint64_t most_ahead_bytes; /* hinted and not yet read */
+    uint64_t mean_request_ns;  /* what a neighbour's read would have taken */
+    uint64_t counts[COUNTER_KINDS];
+    uint64_t reads_by_restraint[RESTRAINT_KINDS];
+    uint64_t coasted_reads;
+    uint64_t largest_crowd;
+    enum pattern pattern; /* of the last read */
+};
+
+struct result simulate(const struct scenario *scenario);
+
+void script_append(struct script *script, struct access access);
+void script_add(struct script *script, uint32_t block, const uint8_t *leaf);
+void script_free(struct script *script);
