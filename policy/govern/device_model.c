@@ -107,12 +107,18 @@ void device_learn_from_read(struct device *device, const struct read_event *read
         add_latency_sample(device, read->duration_ns);
 }
 
-void device_learn_from_age(struct device *device, uint64_t age_ns, bool lone)
+void device_learn_from_lone_hint(struct device *device, uint64_t age_ns)
 {
-    if ((lone || age_ns < percent_of(latency_of(device), CLEAR_GAIN_PERCENT) ||
+    if (mechanism_is_on(MECHANISM_LATENCY_CORRECTION))
+        add_latency_sample(device, age_ns);
+}
+
+void device_bound_latency(struct device *device, uint64_t mean_age_ns)
+{
+    if ((mean_age_ns < percent_of(latency_of(device), CLEAR_GAIN_PERCENT) ||
          !PEEK(device->latency_ns)) &&
         mechanism_is_on(MECHANISM_LATENCY_CORRECTION))
-        add_latency_sample(device, age_ns);
+        add_latency_sample(device, mean_age_ns);
 }
 
 void device_learn_limit(struct device *device, enum limit_kind kind, uint64_t per_second, bool full,

@@ -6,6 +6,11 @@
 #include "policy/govern/requests.h"
 #include "policy/govern/tuning.h"
 
+static bool is_only_fetcher(const struct step *step)
+{
+    return !step->governor->read->host_hints && !step->scan->benefit.readahead_bytes;
+}
+
 static struct window_view view_of(const struct step *step)
 {
     return (struct window_view){step->device,
@@ -13,6 +18,7 @@ static struct window_view view_of(const struct step *step)
                                 step->governor->reader->waited_ns,
                                 step->governor->read->waited,
                                 step->plan.tactic == TACTIC_THROUGH,
+                                is_only_fetcher(step),
                                 step->governor->read->now_ns};
 }
 
@@ -49,11 +55,9 @@ static void learn_from_wait(const struct step *step, const struct arrival *arriv
         scan->window.round.evictions++;
         step->governor->outcome->tally.counts[COUNT_EVICTED_BYTES] += arrival->used_bytes;
     } else if (arrival->sum.requests == 1 && read->duration_ns > age_ns / STALL_LATENCIES &&
-               !read->host_hints && !scan->benefit.readahead_bytes) {
-        /* Where the host or the kernel fetches too, a request may be older than its hint. */
-        device_learn_from_age(step->device, age_ns,
-                              step->crowd == 1 &&
-                                  scan->ledger.reached.queue_bytes <= LONE_REQUEST_BYTES);
+               is_only_fetcher(step) && step->crowd == 1 &&
+               scan->ledger.reached.queue_bytes <= LONE_REQUEST_BYTES) {
+        device_learn_from_lone_hint(step->device, age_ns);
     }
 }
 

@@ -151,23 +151,22 @@ static void learn_tolerance(struct window *window, const struct window_view *vie
         window->tolerated_age_ns = most(window->tolerated_age_ns, round->age_ns);
 }
 
-/* Others must wait for each of our requests, so these are halved for as long as that costs nothing.
- */
+/* Others wait for each of our requests, so these shrink for as long as that costs nothing. */
 static void trim_requests(struct window *window, const struct window_view *view,
                           const struct summary *round, bool alone)
 {
-    window->request_bytes = usual_size_from(window->request_bytes / 2 + 1);
-    if (window->rounds < window->trim_at_round || !mechanism_is_on(MECHANISM_TRIM))
+    const bool odd = window->request_bytes != usual_size_from(window->request_bytes);
+    if ((window->rounds < window->trim_at_round && !odd) || !mechanism_is_on(MECHANISM_TRIM))
         return;
-    const uint64_t before = window->untrimmed_bytes_per_second;
+    const uint64_t before = odd ? 0 : window->untrimmed_bytes_per_second;
+    const uint64_t harmless =
+        scale(window->bytes_per_second, allowed_queue_ns(view->latency_ns), SECOND);
     window->untrimmed_bytes_per_second = 0;
     if (alone && round->bytes_per_second < percent_of(before, SLIGHT_GAIN_PERCENT)) {
         window->request_bytes = usual_size_from(2 * window->request_bytes);
         window->trim_at_round = window->rounds + ROUNDS_PER_TRIM * ROUNDS_PER_PROBE;
-    } else if (window->request_bytes >
-               most(scale(window->bytes_per_second, allowed_queue_ns(view->latency_ns), SECOND),
-                    USUAL_READAHEAD_BYTES)) {
-        window->request_bytes /= 2;
+    } else if (odd || window->request_bytes > most(harmless, USUAL_READAHEAD_BYTES)) {
+        window->request_bytes = usual_size_from(window->request_bytes) / 2;
         window->untrimmed_bytes_per_second = round->bytes_per_second;
         window->trim_at_round = window->rounds + ROUNDS_PER_TRIM;
     }
@@ -185,6 +184,14 @@ static void fit_to_device(struct window *window, const struct window_view *view,
         round->age_ns >
         view->latency_ns + most(allowed_queue_ns(view->latency_ns) / 2, transfer_ns);
     window->opening &= !queued;
+    /* The round after a widening still consists of requests that were made before it. */
+    const bool stale =
+        window->widened && round->queue_bytes < percent_of(window->last_queue_bytes, GROWTH_PERCENT);
+    window->widened = false;
+    if (stale && queued)
+        return;
+    if (view->only_fetcher)
+        device_bound_latency(view->device, round->age_ns);
     window->full = queued && !grew(window, round);
     if (queued)
         learn_tolerance(window, view, round, alone);
@@ -204,6 +211,7 @@ static void fit_to_device(struct window *window, const struct window_view *view,
         window, view, window->bytes_per_second,
         view->reading_through && window->full ? window->request_bytes : round->request_bytes,
         window->full && !probing ? 1 : WINDOW_GAIN_TIMES);
+    window->widened = !window->full && bytes > percent_of(window->bytes, GROWTH_PERCENT);
     window->bytes = window->full ? bytes : most(window->bytes, bytes);
     if (!window->full)
         enlarge_requests(window);

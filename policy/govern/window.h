@@ -25,6 +25,7 @@ struct window {
     uint32_t rounds;
     uint32_t trim_at_round;
     uint32_t opening; /* no round has yet met a queue */
+    uint32_t widened; /* at the end of the last round */
     uint32_t full;    /* the device was, in the last round */
     struct round round;
 };
@@ -36,6 +37,7 @@ struct window_view {
     uint64_t waited_ns; /* by the reader, for hinted pages */
     bool waited;        /* in this read */
     bool reading_through;
+    bool only_fetcher; /* where the host or the kernel fetches too, a request may predate its hint */
     uint64_t now_ns;
 };
 
