@@ -1,5 +1,4 @@
-/* What the FOREREAD_ variables say, once parsed. The table of names is in shim/settings/settings.c.
- */
+/* What the FOREREAD_ variables say, once parsed. shim/settings/settings.c has their table. */
 #pragma once
 
 #include <stdbool.h>

@@ -7,34 +7,22 @@ load hosts/scenario
 RING_CALLS=io_uring_setup,io_uring_enter,io_uring_register
 # What read_on_and_leave and the end of a forking host need.
 BARE_CALLS=read,pread64,write,exit_group
+# What the shim calls as it takes up a file.
+SHIM_CALLS=(fadvise64 getrusage fstat fstatfs fcntl lseek readlinkat)
 FORKING_CALLS=$BARE_CALLS,clone,set_robust_list,wait4,close,openat,getdents64,newfstatat,brk
 
 # watched [STRACE-OPTION...] -- [NAME=VALUE...] SCENARIO: unlike `traced`, it sets no seccomp
 # filter, which would keep the ring from being tried.
 watched() {
-    local options=() attempt
+    local options=()
     while [[ $1 != -- ]]; do
         options+=("$1")
         shift
     done
     require strace || return
-    for ((attempt = 0; attempt < ATTEMPTS; attempt++)); do
-        strace -f -qq -y -o "$TRACE" -e trace="/fadvise,$RING_CALLS" "${options[@]}" \
-            env LD_PRELOAD="$PRELOAD" "${@:2:$#-2}" "$HOST" "${!#}" "$DATA" \
-            >/dev/null 2>"$BATS_TEST_TMPDIR/watched.err" || return
-        ! all_prefetched watched || return 0
-    done
-    return 1
-}
-
-# with_rings COUNT SCENARIO: as `watched`. A reader may find its probe cached by another's read,
-# and so seem prefetched though the governor gave it no hint and no ring.
-with_rings() {
-    local try
-    for ((try = 0; try < ATTEMPTS; try++)); do
-        watched -- FOREREAD_BACKEND=io_uring "$2" || return
-        (($(calls_of io_uring_setup) < $1)) || return 0
-    done
+    strace -f -qq -y -o "$TRACE" -e trace="/fadvise,$RING_CALLS" "${options[@]}" \
+        env LD_PRELOAD="$PRELOAD" "${@:2:$#-2}" "$HOST" "${!#}" "$DATA" \
+        >/dev/null 2>"$BATS_TEST_TMPDIR/watched.err" && all_prefetched watched
 }
 
 calls_of() {
@@ -82,7 +70,7 @@ calls_of() {
 
 @test "each child of a fork makes a ring of its own" {
     require_ring
-    with_rings 4 forks
+    watched -- FOREREAD_BACKEND=io_uring forks
     expect "processes with a ring" \
         "$(awk '/io_uring_setup/ { print $1 }' "$TRACE" | sort -u | wc -l)" -eq 4
     expect "hints by fadvise" "$(count_hints)" -eq 0
@@ -90,7 +78,7 @@ calls_of() {
 
 @test "sixteen threads have rings, the rest use fadvise, and a dead thread's place is reused" {
     require_ring
-    with_rings 17 many_threads
+    watched -- FOREREAD_BACKEND=io_uring many_threads
     expect "rings" "$(calls_of io_uring_setup)" -eq 17
     expect "threads that used fadvise" \
         "$(awk '/WILLNEED/ { print $1 }' "$TRACE" | sort -u | wc -l)" -eq 4
@@ -149,16 +137,28 @@ calls_of() {
 }
 
 @test "seccomp: a call of the shim's own that fails leaves errno alone" {
-    for call in fadvise64 getrusage fstat fstatfs fcntl lseek readlinkat; do
-        gains harsh_filter prctl allow deny $call
+    require strace
+    for call in "${SHIM_CALLS[@]}"; do
+        gains harsh_filter unseen allow deny "$call"
+        strace -qq -o "$TRACE" -e trace="$call" env LD_PRELOAD="$PRELOAD" \
+            "$HOST" harsh_filter "$DATA" unseen allow deny "$call"
+        expect "refused calls of $call" "$(grep -c EPERM "$TRACE")" -gt 0
     done
 }
 
 @test "seccomp: a filter kills or traps for one of the shim's calls" {
-    for call in fadvise64 getrusage fstat fstatfs fcntl lseek readlinkat; do
-        gains harsh_filter prctl allow kill $call
+    ulimit -c 0
+    for call in "${SHIM_CALLS[@]}"; do
+        gains harsh_filter prctl allow kill "$call"
+        # A filter that the shim cannot know of shows that it would have made the call.
+        run -159 shimmed "$HOST" harsh_filter "$DATA" unseen allow kill "$call"
     done
     gains harsh_filter prctl allow trap fadvise64
+}
+
+@test "seccomp: the child of a vfork confines itself, and not its parent" {
+    gains confined_vfork_child prctl kill allow $BARE_CALLS
+    gains confined_vfork_child libseccomp kill allow $BARE_CALLS
 }
 
 @test "seccomp: the shim makes no call but those that it judges a filter by" {

@@ -93,6 +93,40 @@ screen_has() {
     "$FOREREAD" stats --state "$STATE" | grep 'no_pattern .* nothing foretold them'
 }
 
+@test "input that no hook saw does not make a slow cached read the device's latency" {
+    require_slow_disk
+    local unseen_then_cached='require "syscall.ph"; open my $file, "<", shift or die;
+        my $data = "x" x 1048576; syscall(&SYS_pread64, fileno $file, $data, length $data, 0) > 0 or die;
+        select undef, undef, undef, 0.5; print sysread $file, $data, 8192'
+    evict "$DATA"
+    run -0 strace -qq -o /dev/null -P "$DATA" -e trace=read -e inject=read:delay_exit=100000 \
+        env LD_PRELOAD="$PRELOAD" FOREREAD_STATE="$STATE" perl -e "$unseen_then_cached" "$DATA"
+    expect "bytes read" "$output" -eq $BLOCK
+    figure '.totals.reads > 0 and .totals.hints == 0
+        and all(.devices[]; .estimated_latency_seconds < 0.1)'
+}
+
+@test "reads that go round 10,000 small files are all counted, with few system calls" {
+    local files=10000 turns=2 reads
+    local round='my @files = map { open my $file, "<:unix", "small/$_" or die; $file } 1 .. $ARGV[0];
+        for my $turn (1 .. $ARGV[1]) { for (@files) {
+            sysseek $_, 4096 * ($turn - 1), 0; $sum += sysread $_, my $block, 4096 } } print $sum // 0'
+    mkdir small
+    perl -e 'for (1 .. shift) { open my $file, ">", "small/$_" or die; print $file "x" x 8192 }' $files
+    ulimit -n $((files + 100))
+    shimmed FOREREAD_STATE="$STATE" perl -e "$round" $files 0
+    reads=$(figure .totals.reads)
+    rm "$STATE"
+    evict small
+    TRACE_CALLS=fstat,fcntl,readlinkat,getrusage,/fadvise run -0 traced FOREREAD_STATE="$STATE" \
+        perl -e "$round" $files $turns
+    expect "bytes read" "$output" -eq $((files * turns * 4096))
+    expect reads $(($(figure .totals.reads) - reads)) -eq $((files * turns))
+    expect hints "$(count_hints)" -eq 0
+    # Perl itself makes a call or two as it opens a file.
+    expect "calls" "$(grep -cv 'F_[GS]ETFD' "$TRACE")" -le $((files * turns / 8))
+}
+
 @test "with a state file, a loop of one dd for each block is prefetched as one stream" {
     require_slow_disk
     local loop='for n in $(seq 9 3 600); do dd if="$0" bs=8k skip=$n count=1 status=none; done'

@@ -277,6 +277,21 @@ bytes_ahead() {
     expect_prefetched "$DATA" "$PLAN" 80 115
 }
 
+@test "FOREREAD_RATE bounds the bytes hinted in a second" {
+    require_slow_disk
+    local rate=$((256 << 10)) began=$EPOCHREALTIME allowed
+    stride 20 400 >"$PLAN"
+    evict "$DATA"
+    traced FOREREAD_RATE=$rate "$READER" "$DATA" "$PLAN" >"$SCRATCH/digest"
+    # The budget may be spent 20 ms ahead, and the last hint may overdraw it.
+    allowed=$(perl -e "print int $rate * ($EPOCHREALTIME - $began + 0.02) + $BLOCK")
+    expect "bytes hinted" "$(hinted_bytes "$DATA")" -le "$allowed"
+    expect "bytes hinted" "$(hinted_bytes "$DATA")" -ge $((rate / 2))
+    read_cold "$DATA"
+    cmp "$SCRATCH/digest" "$SCRATCH/plain.out"
+    expect_prefetched "$DATA" "$PLAN" 85 135
+}
+
 @test "FOREREAD_INCLUDE and FOREREAD_EXCLUDE choose the files" {
     stride 20 100 >"$PLAN"
     for settings in 'FOREREAD_INCLUDE=/elsewhere/*' 'FOREREAD_EXCLUDE=/elsewhere/*:*/data' \

@@ -54,16 +54,23 @@ private_kib() {
 }
 
 @test "blocks past 1 GiB are hinted in their own segment" {
-    [[ -n ${TEST_LARGE:-} ]] || skip "writes 1.6 GB: set TEST_LARGE=1"
+    local file rows="INSERT INTO huge SELECT n, (random() * 1e6)::int, md5(n::text)
+        FROM generate_series(1, 80000) n"
     pg_start
-    sql "CREATE UNLOGGED TABLE huge WITH (fillfactor = 10) AS
-             SELECT n, (random() * 1e6)::int AS key, repeat('x', 700) AS filler
-             FROM generate_series(1, 200000) n" "CREATE INDEX huge_key ON huge (key)"
+    sql "CREATE TABLE huge (n int, key int, word text) WITH (fillfactor = 10)" \
+        "CREATE INDEX huge_key ON huge (key)" "SELECT setseed(0.5)" "$rows"
+    file=$(pg_file huge)
+    pg_stop
+    # Pages of zeros are valid and empty. With no map of free space, new rows go after them.
+    truncate -s 1G "$file"
+    rm -f "${file}_fsm"
+    pg_start
+    sql "SELECT setseed(0.25)" "$rows"
     pg_stop
     for scan in "indexscan:Index Scan" "bitmapscan:Bitmap Heap Scan"; do
         prepare "${scan%:*}" "${scan#*:}" \
             "SELECT $BLOCK, n FROM huge WHERE key BETWEEN 500000 AND 515000" huge huge_key
-        perform
+        perform FOREREAD_OVERREAD=1
         expect_heap_prefetched huge 80 140 1 0
         expect_heap_prefetched huge 80 140 1 1
     done

@@ -173,6 +173,26 @@ is_refused() {
     figure '.totals.processes == 2'
 }
 
+@test "a file that the first release wrote opens with its counters and its mode" {
+    local stored=$ROOT/tests/fixtures/state-v1 before
+    # The JSON is what that release printed. Some of it depends on the machine.
+    local leaves='del(.state, .processes[].live, .devices[].name)
+        | tostream | select(length == 2) | tojson'
+    (umask 077 && gunzip <"$stored.gz" >"$STATE")
+    jq --raw-output "$leaves" "$stored.json" >before
+    figure "$leaves" >now
+    expect "stored figures" "$(wc -l <before)" -gt 100
+    run -1 grep -vxFf now before
+    before=$(figure '.totals.reads')
+
+    scan FOREREAD_STATE="$STATE"
+    expect "hints in the stored mode" "$(count_hints)" -eq 0
+    figure ".mode == \"observe\" and .totals.reads >= $before + $(wc -l <"$PLAN")"
+    "$FOREREAD" on --state "$STATE"
+    scan FOREREAD_STATE="$STATE"
+    expect_prefetched "$DATA" "$PLAN" 80 800
+}
+
 @test "1,000 live processes have slots, those of the killed are reused, and totals stay" {
     scan FOREREAD_STATE="$STATE"
     local hinted

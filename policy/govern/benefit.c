@@ -60,7 +60,7 @@ void benefit_add_plain_read(struct benefit *benefit, const struct read_event *re
         benefit->waits_to_rest = excess(benefit->waits_to_rest, 1);
     }
     /* While the kernel's readahead is growing, what it has done so far says nothing of it. */
-    if (read->fetched_bytes > percent_of(benefit->readahead_bytes, GROWTH_PERCENT) &&
+    if (clearly_exceeds(read->fetched_bytes, benefit->readahead_bytes) &&
         read->fetched_bytes > 2 * (page_ceiling(read->length) + PAGE_BYTES)) {
         benefit->readahead_bytes = read->fetched_bytes;
         if (mechanism_is_on(MECHANISM_AWAIT_READAHEAD))

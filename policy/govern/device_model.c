@@ -95,13 +95,15 @@ void device_learn_from_read(struct device *device, const struct read_event *read
     /* Learning from a queue of our own making would let that queue grow without end. */
     if (!first && had_hints_queued(device, read))
         return;
-    /* With readahead or the host's own hints about, the page may already have been on its way. */
     const uint64_t pages = page_ceiling(read->offset + read->length) - page_floor(read->offset);
-    const bool lone_and_small =
-        read->fetched_bytes <= pages && pages < USUAL_READAHEAD_BYTES && !read->host_hints;
-    if (first || lone_and_small)
+    if (read->fetched_bytes <= pages && pages < USUAL_READAHEAD_BYTES && !read->host_hints) {
         add_latency_sample(device, read->duration_ns);
-    else if (read->duration_ns / STALL_LATENCIES > latency_of(device) &&
+        return;
+    }
+    /* The page may have been on its way, so the latency can be longer than this wait. */
+    if (first)
+        POKE(device->latency_ns, read->duration_ns);
+    else if (clearly_exceeds(read->duration_ns, latency_of(device)) &&
              read->fetched_bytes <= USUAL_READAHEAD_BYTES &&
              mechanism_is_on(MECHANISM_LATENCY_CORRECTION))
         add_latency_sample(device, read->duration_ns);
@@ -113,12 +115,14 @@ void device_learn_from_lone_hint(struct device *device, uint64_t age_ns)
         add_latency_sample(device, age_ns);
 }
 
-void device_bound_latency(struct device *device, uint64_t mean_age_ns)
+void device_bound_latency(struct device *device, uint64_t least_ns, uint64_t most_ns)
 {
-    if ((mean_age_ns < percent_of(latency_of(device), CLEAR_GAIN_PERCENT) ||
-         !PEEK(device->latency_ns)) &&
-        mechanism_is_on(MECHANISM_LATENCY_CORRECTION))
-        add_latency_sample(device, mean_age_ns);
+    if (!mechanism_is_on(MECHANISM_LATENCY_CORRECTION))
+        return;
+    if (clearly_exceeds(least_ns, latency_of(device)))
+        add_latency_sample(device, least_ns);
+    else if (most_ns < percent_of(latency_of(device), CLEAR_GAIN_PERCENT))
+        add_latency_sample(device, most_ns);
 }
 
 void device_learn_limit(struct device *device, enum limit_kind kind, uint64_t per_second, bool full,

@@ -21,8 +21,8 @@ void device_learn_from_read(struct device *device, const struct read_event *read
 /* Takes the age of a hint that had no queue in front of it, and that the reader waited for. */
 void device_learn_from_lone_hint(struct device *device, uint64_t age_ns);
 
-/* Takes a mean, because picking out single short ages would drag an uneven latency down. */
-void device_bound_latency(struct device *device, uint64_t mean_age_ns);
+/* Takes bounds from a whole round: picking out single ages would drag an uneven latency along. */
+void device_bound_latency(struct device *device, uint64_t least_ns, uint64_t most_ns);
 
 /* Takes a throughput. Unless the device was `full`, it can only raise a limit. */
 void device_learn_limit(struct device *device, enum limit_kind kind, uint64_t per_second, bool full,

@@ -11,15 +11,15 @@ static bool is_only_fetcher(const struct step *step)
     return !step->governor->read->host_hints && !step->scan->benefit.readahead_bytes;
 }
 
-static struct window_view view_of(const struct step *step)
+static struct view view_of(const struct step *step)
 {
-    return (struct window_view){step->device,
-                                step->estimate.latency_ns,
-                                step->governor->reader->waited_ns,
-                                step->governor->read->waited,
-                                step->plan.tactic == TACTIC_THROUGH,
-                                is_only_fetcher(step),
-                                step->governor->read->now_ns};
+    return (struct view){step->device,
+                         step->estimate.latency_ns,
+                         step->governor->reader->waited_ns,
+                         step->governor->read->waited,
+                         step->plan.tactic == TACTIC_THROUGH,
+                         is_only_fetcher(step),
+                         step->governor->read->now_ns};
 }
 
 static struct step begin_step(const struct governor *governor, struct scan_state *scan,
@@ -94,7 +94,7 @@ static void settle(const struct step *step)
         return;
     if (arrival.foreseen && read->waited)
         learn_from_wait(step, &arrival);
-    const struct window_view view = view_of(step);
+    const struct view view = view_of(step);
     if (window_advance(&scan->window, &view, &arrival.sum, scan->ledger.reached.issued_ns) &&
         scan->window.rounds % ROUNDS_TO_JUDGE == 0)
         benefit_review(&scan->benefit);
@@ -128,7 +128,7 @@ static void start_tactic(const struct step *step)
     if (!plan->measured && plan->tactic == TACTIC_THROUGH)
         bytes_per_second =
             most(bytes_per_second, SLOWEST_LINK_BYTES_PER_SECOND / WINDOW_GAIN_TIMES / step->crowd);
-    const struct window_view view = view_of(step);
+    const struct view view = view_of(step);
     window_open(&scan->window, &view, bytes_per_second, plan->measured);
     scan->benefit.hinted = (struct record_of_progress){0};
     scan->tactic = plan->tactic;

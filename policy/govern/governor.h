@@ -16,10 +16,11 @@
  * What is then asked for ahead of the reader (requests.c) is the least of:
  *
  *     the window    throughput x (L + the queue allowed), doubled until the device is full
- * (window.c) the trust     a small multiple of what the prediction has been right about (trust.c)
+ *     the trust     a small multiple of what the prediction has been right about
  *     the limits    FOREREAD_WINDOW, FOREREAD_DEPTH and FOREREAD_RATE
  *
- * tuning.h has every number, and mechanism.h every refinement.
+ * window.c and trust.c give the first two. tuning.h has every number, and mechanism.h every
+ * refinement.
  */
 #pragma once
 

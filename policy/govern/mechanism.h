@@ -16,6 +16,7 @@ enum mechanism {
     MECHANISM_TOLERANCE,          /* an age at which depth still bought speed is no queue */
     MECHANISM_TRIM,               /* on a full device, requests shrink while that costs nothing */
     MECHANISM_PROBE,              /* a full device is tried deeper now and then */
+    MECHANISM_BATCH,              /* a reader that sets the pace makes its requests in runs */
     MECHANISM_MEMORY_CEILING,     /* evictions halve the window */
     MECHANISM_CAUTION,            /* scans that ended early raise the proof needed */
     MECHANISM_REPLAN,             /* waits behind the cursor send it back to the reader */

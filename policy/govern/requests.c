@@ -2,6 +2,7 @@
 
 #include "include/check.h"
 #include "include/relaxed.h"
+#include "policy/govern/mechanism.h"
 #include "policy/govern/tuning.h"
 
 struct filling {
@@ -136,6 +137,14 @@ static void request_sequel(struct filling *filling)
         step->scan->sequel_end = place.offset + place.length;
 }
 
+/* Waking a device costs more than a request does, so with time to spare they go in runs. */
+static bool awaits_batch(const struct scan_state *scan, uint64_t window, uint64_t depth)
+{
+    return scan->window.slack && mechanism_is_on(MECHANISM_BATCH) &&
+           (scan->ledger.bytes > percent_of(window, REFILL_PERCENT) ||
+            scan->ledger.count > percent_of(depth, REFILL_PERCENT));
+}
+
 void requests_fill(const struct step *step, uint64_t trusted_bytes)
 {
     const struct prediction *prediction = step->prediction;
@@ -158,14 +167,18 @@ void requests_fill(const struct step *step, uint64_t trusted_bytes)
     const uint64_t most_ahead =
         page_ceiling(least(least(trusted_bytes, ceiling), page_floor(limits->window)));
     const uint64_t largest = page_floor(
-        least(least(most(scan->window.request_bytes, page_ceiling(read->length)), MAX_HINT_BYTES),
+        least(least(most(scan->window.request.bytes, page_ceiling(read->length)), MAX_HINT_BYTES),
               clamp(most_ahead / 2, 2 * usual, most_ahead)));
     /* Wait for room for a whole request, or the route would be fetched in crumbs. */
     const uint64_t wanted = through ? largest : least(usual, largest);
     const uint64_t window = scan->window.bytes + (through ? host_lead : 0);
 
+    const uint64_t depth = least(limits->depth, LEDGER_CAPACITY);
+    if (awaits_batch(scan, window, depth))
+        return;
+
     struct filling filling = {.step = step};
-    while (ledger->count < least(limits->depth, LEDGER_CAPACITY)) {
+    while (ledger->count < depth) {
         const uint64_t room = page_floor(excess(most_ahead, ledger_ahead(ledger)));
         if (room < wanted || (ledger->count > 1 && ledger->bytes + wanted > window) ||
             !make_request(&filling, least(largest, room)))

@@ -1,5 +1,4 @@
-/* What the governor's parts share: its surroundings, its memory of a scan, and one read's business.
- */
+/* What the governor's parts share: its surroundings, its memory of a scan, and one read's work. */
 #pragma once
 
 #include "include/hint.h"

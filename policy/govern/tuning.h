@@ -8,8 +8,7 @@
 #define SLOWEST_LINK_BYTES_PER_SECOND (100 * MIB)  /* a spindle, or the smallest cloud volume */
 #define FASTEST_LINK_BYTES_PER_SECOND (1024 * MIB) /* about what one thread can hint and copy */
 
-/* Times below this tell more of the scheduler than of the device. A queue this short is harmless.
- */
+/* Shorter times tell more of the scheduler than of the device. A queue this short is harmless. */
 #define SCHEDULER_NOISE_NS MILLISECOND
 /* No latency is believed beyond this, whatever the shared state says. */
 #define LONGEST_LATENCY_NS SECOND
@@ -48,10 +47,12 @@ enum {
     QUEUE_PERCENT = 25,    /* of the latency: what we may add to other processes' reads */
     WINDOW_GAIN_TIMES = 2, /* while the device is not full */
     GROWTH_PERCENT = 125,  /* a smaller rise from round to round may be noise */
-    RATE_FADE_ROUNDS = 8,  /* one stall must not drain the queue */
+    FADE_ROUNDS = 8,       /* one stall must not drain the queue */
     ROUND_REQUESTS = 4,    /* at least, for a mean worth having */
+    ROUNDS_TO_EMPTY = 2,   /* without a queue, for a full device: one may be chance */
     ROUNDS_PER_PROBE = 32, /* a probe doubles the queue, so this adds 3% to it */
     ROUNDS_PER_TRIM = 3,   /* a new size of request takes two to show its effect */
+    REFILL_PERCENT = 75,   /* of a window that is twice what is needed, so half the reserve stays */
     EVICTED_PERCENT = 25,  /* of a round: more than chance would take */
 
     /* Trust. */
@@ -75,4 +76,9 @@ enum {
 static inline uint64_t percent_of(uint64_t value, uint64_t percent)
 {
     return scale(value, percent, 100);
+}
+
+static inline bool clearly_exceeds(uint64_t value, uint64_t other)
+{
+    return value >= percent_of(other, GROWTH_PERCENT);
 }

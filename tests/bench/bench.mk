@@ -3,7 +3,7 @@ DEMO_PACKAGES := build-essential pkg-config liburing-dev libfuse3-dev e2fsprogs 
     $(if $(wildcard /usr/lib/postgresql/*/bin/postgres),,postgresql)
 BENCH_PACKAGES := $(DEMO_PACKAGES) strace sqlite3 libarchive-tools xfsprogs btrfs-progs \
     python3-h5py python3-netcdf4 python3-matplotlib
-BENCH_TOOLS := $(addprefix $(BUILD)/tests/bench/,slowdisk replay records scans)
+BENCH_TOOLS := $(addprefix $(BUILD)/tests/bench/,slowdisk replay records rounds scans)
 
 .PHONY: demo bench bench-packages bench-tools bench-clean
 demo:

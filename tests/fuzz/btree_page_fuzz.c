@@ -5,7 +5,7 @@
 #include <assert.h>
 #include <stdlib.h>
 
-#include "tests/unit/btree_builder.h"
+#include "tests/sim/btree_builder.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -1,13 +1,16 @@
 /*
- * Drives the whole policy with arbitrary reads and leaves. Between reads it scribbles over the
- * stream set and the device record, as any process that shares them might.
+ * Drives the engine with arbitrary reads and leaves. Between reads it scribbles over the relay and
+ * the device records, as any process that shares them might.
  */
 #include <stddef.h>
 #include <stdlib.h>
 
+#include "include/arithmetic.h"
+#include "policy/engine.h"
+#include "policy/govern/step.h"
 #include "policy/predict/offsets/stream_set.h"
-#include "policy/predict/postgres/postgres.h"
-#include "tests/unit/btree_builder.h"
+#include "tests/sim/btree_builder.h"
+#include "tests/sim/fake_platform.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -19,15 +22,22 @@ struct order {
     uint64_t large;
 };
 
-static struct stream_set set;
-static struct device device;
-static struct postgres postgres;
-static struct many_rows many_rows;
+/* Bits of `kind` and of `repeats`. */
+enum { RESUMED = 0x08, RELAYED = 0x10, COASTED = 0x20, HOST_HINTS = 0x40, WAITED = 0x80 };
+enum { TURNS = 0x1f, WARM = 0x20, OBSERVING = 0x40, SECOND_PART = 0x80 };
+
+/* The first copy of the relay's state: a header, the governor's scans, and the streams. */
+enum { HEADER_BYTES = 512, SCANS_BYTES = SET_STREAMS * sizeof(struct scan_state) };
+
+static uint64_t relay[4 * (SCANS_BYTES + sizeof(struct stream_set)) / sizeof(uint64_t)];
+static struct device devices[STATE_DEVICES];
 static _Atomic uint64_t rate_clock;
+static struct settings settings;
+static struct fake_platform fake;
 static struct reader reader;
-static struct limits limits;
-static struct read_event event;
-static const struct governor governor = {&limits, &device, &rate_clock, &reader, false};
+static uint64_t now_ns;
+static const struct engine engine = {&settings,   &fake.platform, devices,
+                                     &rate_clock, relay,          sizeof relay};
 
 static void scribble(void *target, size_t bytes, const struct order *order)
 {
@@ -35,24 +45,45 @@ static void scribble(void *target, size_t bytes, const struct order *order)
            sizeof order->large);
 }
 
-static void read_at(uint64_t offset, uint64_t length, const struct order *order)
+static void check_hint(const struct hint *hint)
 {
-    event.offset = offset & INT64_MAX;
-    event.length = length;
-    event.coasted = order->kind & 0x20 ? least(event.offset, order->medium) : 0;
-    event.coasted_from = event.offset - event.coasted;
-    event.duration_ns = order->kind & 0x80 ? 3 * MILLISECOND : MICROSECOND;
-    event.waited = event.fetched = order->kind & 0x80;
-    event.host_hints = order->kind & 0x40;
-    event.host_lead = event.host_hints ? order->small : 0;
-    event.now_ns += event.duration_ns;
+    if (hint->length == 0 || hint->length > MAX_HINT_BYTES || hint->offset >= 2048 * MIB ||
+        hint->fd < DATA_FD || hint->fd >= FAKE_FDS ||
+        hint->device != fake_device_of(&fake, hint->fd))
+        abort();
+}
 
-    struct outcome outcome = {0};
-    postgres_heap_read(&postgres, &governor, &event, &outcome);
-    stream_set_read(&set, &governor, &event, &outcome);
+static void read_at(int32_t fd, uint64_t offset, struct iovec data, const struct order *order)
+{
+    struct read_event read = {
+        .file = {fd, fd == SECOND_PART_FD, fd == INDEX_FD, 0, fake_device_of(&fake, fd)},
+        .offset = offset & INT64_MAX,
+        .length = data.iov_len,
+        .vectors = &data,
+        .vector_count = data.iov_base != NULL,
+        .cold = !(order->repeats & WARM),
+        .relayed = order->kind & RELAYED,
+        .resumed = order->kind & RESUMED,
+        .waited = order->kind & WAITED,
+        .host_hints = order->kind & HOST_HINTS,
+    };
+    read.coasted = order->kind & COASTED ? least(read.offset, order->medium) : 0;
+    read.coasted_from = read.offset - read.coasted;
+    read.duration_ns = read.waited ? 3 * MILLISECOND : MICROSECOND;
+    read.fetched_bytes = read.waited ? page_ceiling(read.length) << order->small % 4 : 0;
+    read.host_lead = read.host_hints ? order->small : 0;
+    read.now_ns = now_ns += read.duration_ns;
+
+    struct outcome outcome;
+    engine_read(&engine, &reader, &read, order->repeats & OBSERVING, &outcome);
     for (uint32_t i = 0; i < outcome.hint_count; i++)
-        if (outcome.hints[i].length == 0 || outcome.hints[i].length > MIB)
-            abort();
+        check_hint(&outcome.hints[i]);
+}
+
+static void read_data(uint64_t offset, uint64_t length, const struct order *order)
+{
+    read_at(order->repeats & SECOND_PART ? SECOND_PART_FD : DATA_FD, offset,
+            (struct iovec){NULL, length}, order);
 }
 
 static void read_leaf(const struct order *order, uint32_t number)
@@ -63,56 +94,62 @@ static void read_leaf(const struct order *order, uint32_t number)
         build_item(page,
                    (struct built_item){item / 2, 1, order->medium % 4096 + item * order->small,
                                        (uint32_t)(1 + order->large % 30), false});
-    if (postgres_wants_room(&postgres))
-        postgres.many_rows = &many_rows;
-    const struct leaf_read read = {page, order->kind >> 5, (uint64_t)number * PG_PAGE_BYTES,
-                                   event.now_ns, false};
-    struct outcome outcome = {0};
-    struct index_watch *watch = postgres_leaf(&postgres, &read, &outcome);
-    if (watch)
-        postgres_resume(&postgres, watch, &governor, &event, &outcome);
+    read_at(INDEX_FD, (uint64_t)number * PG_PAGE_BYTES, (struct iovec){page, sizeof page}, order);
 }
 
 static void obey(const struct order *order, uint32_t turn)
 {
     switch (order->kind % 8) {
     case 0:
-        scribble(&set, offsetof(struct stream_set, courses), order);
+        scribble((uint8_t *)relay + SCANS_BYTES, HEADER_BYTES + sizeof(struct stream_set), order);
         break;
     case 1:
-        scribble(&set.courses[order->small % SET_STREAMS],
-                 offsetof(struct course, ledger.requests[4]), order);
+        scribble((uint8_t *)relay + order->small % SET_STREAMS * sizeof(struct scan_state),
+                 HEADER_BYTES + offsetof(struct scan_state, ledger.requests[4]), order);
         break;
     case 2:
-        scribble(&device, sizeof device, order);
+        scribble(devices, 2 * sizeof *devices, order);
         rate_clock = order->large;
-        limits.rate = order->small;
+        settings.limits.rate = order->small;
+        engine_tidy(&engine, &reader, now_ns += order->medium);
         break;
     case 3:
         read_leaf(order, turn + 2);
         break;
     case 4:
-        read_at(order->large + (uint64_t)turn * order->medium, 1 + order->small, order);
+        read_data(order->large + (uint64_t)turn * order->medium, 1 + order->small, order);
         break;
     case 5:
-        read_at(order->large - (uint64_t)turn * order->medium, 1 + order->small, order);
+        read_data(order->large - (uint64_t)turn * order->medium, 1 + order->small, order);
         break;
     default:
-        read_at((order->medium % 4096 + (uint64_t)turn * order->small) * PG_PAGE_BYTES,
-                (1 + order->large % 3) * PG_PAGE_BYTES, order);
+        read_data((order->medium % 4096 + (uint64_t)turn * order->small) * PG_PAGE_BYTES,
+                  (1 + order->large % 3) * PG_PAGE_BYTES, order);
     }
+}
+
+static void start_afresh(void)
+{
+    memset(relay, 0, sizeof relay);
+    memset(devices, 0, sizeof devices);
+    fake_platform_free(&fake);
+    fake = (struct fake_platform){.platform = fake_platform_functions,
+                                  .split = true,
+                                  .index_bytes = MIB,
+                                  .two_devices = true};
+    settings.postgres = true;
+    settings.limits = (struct limits){DEFAULT_DEPTH, DEFAULT_WINDOW, DEFAULT_OVERREAD, 0};
+    reader = (struct reader){.id = 1};
+    rate_clock = 0;
+    now_ns = SECOND;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    memset(&set, 0, sizeof set);
-    memset(&device, 0, sizeof device);
-    postgres_reset(&postgres);
-    limits = (struct limits){DEFAULT_DEPTH, DEFAULT_WINDOW, DEFAULT_OVERREAD, 0};
-    event = (struct read_event){.file_bytes = INT64_MAX, .now_ns = SECOND};
+    start_afresh();
     for (struct order order; size >= sizeof order; data += sizeof order, size -= sizeof order) {
         memcpy(&order, data, sizeof order);
-        for (uint32_t turn = 0; turn <= order.repeats % 32U; turn++)
+        for (uint32_t turn = 0; turn <= (order.repeats & TURNS); turn++)
             obey(&order, turn);
     }
     return 0;

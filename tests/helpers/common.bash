@@ -139,11 +139,8 @@ expect() {
 
 # expect_prefetched PATH RANGES LEAST MOST: RANGES is a file of "OFFSET LENGTH" that the host needed.
 # At least LEAST percent of those pages were hinted, and all hints come to at most MOST percent.
-# Under strace a hint can cost more than a read from a fast disk, and the shim then rightly rests. So
-# anywhere but on the modelled disk, a sixteenth of LEAST will do.
 expect_prefetched() {
     local needed hinted useful least=$3
-    [[ $1 == "${MODELLED:-none}"/* ]] || least=$((least / 16))
     hints "$1" >"$TRACE.hints" || return
     needed=$(pages_of <"$2" | tee "$TRACE.needed" | wc -l)
     hinted=$(pages_of <"$TRACE.hints" | tee "$TRACE.hinted" | wc -l)

@@ -25,7 +25,7 @@ static struct sock_fprog compile(scmp_filter_ctx filter)
     return (struct sock_fprog){(uint16_t)((size_t)bytes / sizeof *program), program};
 }
 
-/* The words are: prctl|libseccomp DEFAULT-ACTION ACTION CALL,CALL... */
+/* The words are: prctl|libseccomp|unseen DEFAULT-ACTION ACTION CALL,CALL... */
 static void confine(char **words)
 {
     CHECK(words[0] && words[1] && words[2] && words[3]);
@@ -38,20 +38,34 @@ static void confine(char **words)
         return;
     }
     const struct sock_fprog program = compile(filter);
+    if (strcmp(words[0], "unseen") == 0) {
+        CHECK(syscall(SYS_prctl, (long)PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) == 0);
+        CHECK(syscall(SYS_seccomp, (long)SECCOMP_SET_MODE_FILTER, 0L, &program) == 0);
+        return;
+    }
     CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) == 0);
     CHECK(prctl(PR_SET_SECCOMP, (long)SECCOMP_MODE_FILTER, &program, 0L, 0L) == 0);
 }
 
-/* Goes on with the scan, begins another, and leaves with no call but read, write and exit. */
-static _Noreturn void read_on_and_leave(int fd, off_t at, bool can_seek)
+/* An fd that the shim has yet to take up, at a position that it does not know. */
+static int open_unseen(void)
+{
+    const int fd = open_data();
+    CHECK(syscall(SYS_lseek, fd, (off_t)DATA_BYTES / 2, SEEK_SET) > 0);
+    return fd;
+}
+
+/* Goes on with the scan, begins others, and leaves with no call but read, write and exit. */
+static _Noreturn void read_on_and_leave(int fd, off_t at, int unseen_fd, bool can_seek)
 {
     static uint64_t block[BLOCK / sizeof(uint64_t)];
     if (can_seek) {
         read_strided(by_pread, fd, at, 2 * SCAN_READS);
-        read_strided(by_pread, fd, DATA_BYTES - REGION_BYTES, SCAN_READS);
+        read_strided(by_pread, unseen_fd, DATA_BYTES - REGION_BYTES, SCAN_READS);
     }
+    errno = UNTOUCHED_ERRNO;
     for (int i = 0; i < SCAN_READS; i++)
-        CHECK(read(fd, block, BLOCK) == BLOCK);
+        CHECK(read(unseen_fd, block, BLOCK) == BLOCK && errno == UNTOUCHED_ERRNO);
     CHECK(write(STDOUT_FILENO, "done\n", 5) == 5);
     syscall(can_seek ? SYS_exit_group : SYS_exit, 0);
     __builtin_unreachable();
@@ -76,10 +90,10 @@ SCENARIO(mild_filter)
 
 SCENARIO(harsh_filter)
 {
-    const int fd = open_data();
+    const int fd = open_data(), unseen_fd = open_unseen();
     const off_t at = begin_scan(fd);
     confine(scenario_arguments);
-    read_on_and_leave(fd, at, true);
+    read_on_and_leave(fd, at, unseen_fd, true);
 }
 
 static void leave_at_once(int fd)
@@ -96,6 +110,21 @@ SCENARIO(filter_then_fork)
     CHECK(in_child(leave_at_once, fd) == 0);
 }
 
+SCENARIO(confined_vfork_child)
+{
+    const int fd = open_data(), unseen_fd = open_unseen();
+    const off_t at = begin_scan(fd);
+    // NOLINTBEGIN(*vfork,*Vfork)
+    const pid_t child = vfork();
+    if (child == 0) {
+        confine(scenario_arguments);
+        read_on_and_leave(fd, at, unseen_fd, true);
+    }
+    // NOLINTEND(*vfork,*Vfork)
+    CHECK(wait_for(child) == 0);
+    scan("parent", fd);
+}
+
 SCENARIO(inherited_filter)
 {
     confine(scenario_arguments);
@@ -104,17 +133,17 @@ SCENARIO(inherited_filter)
 
 SCENARIO(strict_mode)
 {
-    const int fd = open_data();
+    const int fd = open_data(), unseen_fd = open_unseen();
     const off_t at = begin_scan(fd);
     CHECK(prctl(PR_SET_SECCOMP, (long)SECCOMP_MODE_STRICT, 0L, 0L, 0L) == 0);
-    read_on_and_leave(fd, at, false);
+    read_on_and_leave(fd, at, unseen_fd, false);
 }
 
 SCENARIO(no_cycle_counter)
 {
-    const int fd = open_data();
+    const int fd = open_data(), unseen_fd = open_unseen();
     const off_t at = begin_scan(fd);
     /* Not every processor has the switch. */
     CHECK(prctl(PR_SET_TSC, (long)PR_TSC_SIGSEGV, 0L, 0L, 0L) == 0 || errno == EINVAL);
-    read_on_and_leave(fd, at, true);
+    read_on_and_leave(fd, at, unseen_fd, true);
 }

@@ -112,7 +112,7 @@ bool is_requested(int fd, off_t offset, void *block)
     return sectors_requested() == before;
 }
 
-/* One hit is enough: on a fast disk the governor is free to rest. */
+/* Each probe takes a read from the shim, so there is none after the first hit. */
 bool read_and_probe(reader *read_block, int fd, off_t offset, void *block)
 {
     bool prefetched = false;

@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 #include <sys/uio.h>
 
-#include "tests/unit/btree_builder.h"
+#include "tests/sim/btree_builder.h"
 
 enum { FIRST_LEAF = 16, LEAVES = 2, ROWS_PER_LEAF = 120, HEAP_BLOCKS = DATA_BYTES / BLOCK };
 

@@ -1,14 +1,17 @@
 # Runs the scenarios of tests/hosts/. Load it after helpers/common.
 
+load helpers/slow_disk
+
 HOST=$BUILD/tests/hosts/host
 
 setup_file() {
-    make_scratch || return
-    export DATA=$SCRATCH/data
+    make_scratch && mount_slow_disk 512 capped || return
+    export DATA=$SLOW/data
     "$HOST" make_data "$DATA"
 }
 
 teardown_file() {
+    unmount_slow_disk
     remove_scratch
 }
 
@@ -73,10 +76,6 @@ behaves() {
     done
 }
 
-# Whether to hint is the governor's choice, made from timings. So a run in which it sat out a scan
-# is repeated. A run that misbehaves never is.
-ATTEMPTS=4
-
 all_prefetched() {
     local run
     for run; do
@@ -86,13 +85,8 @@ all_prefetched() {
 
 # gains SCENARIO [ARGUMENT...]: as `behaves`, and each of its scans is prefetched only with the shim.
 gains() {
-    local attempt
-    for ((attempt = 0; attempt < ATTEMPTS; attempt++)); do
-        behaves "$@" && expect_not_said plain '^prefetched' &&
-            expect_not_said fadvise '^ring worker' || return
-        ! all_prefetched "${SHIMMED_RUNS[@]}" || return 0
-    done
-    return 1
+    behaves "$@" && expect_not_said plain '^prefetched' &&
+        expect_not_said fadvise '^ring worker' && all_prefetched "${SHIMMED_RUNS[@]}"
 }
 
 # holds SCENARIO [ARGUMENT...]: as `gains`, and the io_uring run did use a ring.

@@ -63,11 +63,7 @@ SCENARIO(jumps_out_of_hooks)
             pause();
     }
     /* The shim is now wary of short scans, and believes in hints for pages that were evicted. */
-    uint64_t block[BLOCK / sizeof(uint64_t)];
-    bool prefetched = false;
-    for (int scans = 0; scans < 8 && !prefetched; scans++)
-        prefetched = read_and_probe(by_pread, data_fd, cold_start(data_fd) + BLOCK, block);
-    report_prefetch("on the same fd", prefetched);
+    scan_from("on the same fd", by_pread, data_fd, cold_start(data_fd) + BLOCK);
 }
 
 static void do_nothing(int signal)

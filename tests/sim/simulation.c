@@ -1,6 +1,7 @@
 #include "tests/sim/simulation.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "shim/fd/coast.h"
 #include "tests/sim/fake_platform.h"
@@ -159,6 +160,7 @@ static struct read_event describe(const struct process *process, struct access a
         .offset = offset_of(access) - (fd == SECOND_PART_FD ? PART_BYTES : 0),
         .length = length_of(access),
         .cold = true,
+        .resumed = process->done > 0 && process->script->accesses[process->done - 1].unseen,
         .now_ns = process->now_ns,
         .duration_ns = duration_ns,
         .hint_ns = process->hint_ns,
@@ -186,6 +188,7 @@ static void consult_engine(struct world *world, struct process *process, struct 
     struct outcome outcome;
     engine_read(&engine, &process->reader, &read, world->scenario->observing, &outcome);
     coast_restart(coast, &read, outcome.may_coast);
+    process->now_ns += outcome.hint_count ? world->scenario->wake_ns : 0;
     for (const struct hint *each = outcome.hints; each < outcome.hints + outcome.hint_count;
          each++) {
         if (each->device != fake_device_of(&process->fake, each->fd))
@@ -266,11 +269,16 @@ struct result simulate(const struct scenario *scenario)
     for (size_t i = 0; i < scenario->readers; i++)
         start_process(&processes[i], scenario, i);
 
-    for (struct process *process; (process = next_to_move(processes, scenario->readers));)
-        (process->read_began_ns ? end_read : begin_read)(world, process,
-                                                         process->script->accesses[process->done]);
+    for (struct process *process; (process = next_to_move(processes, scenario->readers));) {
+        const struct access access = process->script->accesses[process->done];
+        if (access.unseen)
+            process->done++;
+        else
+            (process->read_began_ns ? end_read : begin_read)(world, process, access);
+    }
 
     struct result result = world->result;
+    memcpy(result.devices, world->devices, sizeof result.devices);
     result.device_bytes = world->queues[0].bytes + world->queues[1].bytes;
     result.mean_request_ns = quotient(world->queues[0].request_ns, world->queues[0].requests);
     for (size_t i = 0; i < scenario->readers; i++) {

@@ -19,6 +19,7 @@ struct access {
     uint32_t skew;   /* bytes past the start of the block */
     uint32_t length; /* 0 for one block */
     bool other_file;
+    bool unseen; /* it is cached, and the engine is not told of it */
 };
 
 struct script {
@@ -41,6 +42,7 @@ struct scenario {
     const struct script *scripts; /* one process each */
     size_t readers;
     uint64_t work_ns;             /* after each read */
+    uint64_t wake_ns;             /* what the first hint of a run costs more than the others */
     struct limits limits;         /* zeros stand for the defaults */
     uint64_t cache_blocks;        /* how many hinted blocks survive until read; 0 for all */
     uint64_t believed_latency_ns; /* of the device, at the start; 0 for nothing */
@@ -61,7 +63,8 @@ struct result {
     uint64_t reads_by_restraint[RESTRAINT_KINDS];
     uint64_t coasted_reads;
     uint64_t largest_crowd;
-    enum pattern pattern; /* of the last read */
+    struct device devices[2]; /* what was learnt of each disk */
+    enum pattern pattern;     /* of the last read */
 };
 
 struct result simulate(const struct scenario *scenario);

@@ -8,7 +8,7 @@
 
 #include <cmocka.h>
 
-#include "tests/unit/btree_builder.h"
+#include "tests/sim/btree_builder.h"
 
 enum { NEW_KEY = ROW_STARTS_ITEM | ROW_STARTS_KEY, GUARD_BYTES = 1 << 16 };
 

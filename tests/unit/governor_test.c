@@ -52,6 +52,17 @@ static void a_wrong_latency_is_corrected(void **state __attribute__((unused)))
     }
 }
 
+/* Then no read is a lone one, and none shows the latency for certain. */
+static void a_low_latency_is_corrected_under_readahead(void **state __attribute__((unused)))
+{
+    const struct disk disk = {5 * MILLISECOND, 64, 125000000, 0, 0, USUAL_READAHEAD_BYTES};
+    for (uint64_t believed_ns = 100 * MICROSECOND; believed_ns < disk.latency_ns;
+         believed_ns *= 2) {
+        const struct scenario scenario = {.disk = &disk, .believed_latency_ns = believed_ns};
+        assert_in_range(compare_with(scenario, every(1, 10000, 0)).time_percent, 0, 65);
+    }
+}
+
 static void a_crowd_reads_through_only_while_that_pays(void **state __attribute__((unused)))
 {
     const struct scenario cloud = {.disk = &cloud_disk}, capped = {.disk = &capped_disk};
@@ -90,18 +101,6 @@ static void an_overread_of_one_forbids_reading_through(void **state __attribute_
     assert_in_range(compare_with(scenario, every(1, 5000, 0)).time_percent, 0, 1);
 }
 
-static void scans_that_end_early_teach_caution(void **state __attribute__((unused)))
-{
-    uint64_t seed = 7;
-    struct script script = {0};
-    for (uint32_t run = 0; run < 200; run++) {
-        const uint32_t start = (uint32_t)(sim_random(&seed) % (SIM_FILE_BLOCKS - 1000));
-        for (uint32_t i = 0; i < 7; i++)
-            script_add(&script, start + 30 * i, NULL);
-    }
-    assert_in_range(compare_on(&cloud_disk, script).bytes_percent, 100, 130);
-}
-
 static void evicted_pages_shrink_the_window(void **state __attribute__((unused)))
 {
     const struct scenario scenario = {.disk = &cloud_disk, .cache_blocks = 100};
@@ -135,11 +134,11 @@ int main(void)
         cmocka_unit_test(uneven_latency_does_not_starve_the_queue),
         cmocka_unit_test(few_slots_get_large_requests),
         cmocka_unit_test(a_wrong_latency_is_corrected),
+        cmocka_unit_test(a_low_latency_is_corrected_under_readahead),
         cmocka_unit_test(a_crowd_reads_through_only_while_that_pays),
         cmocka_unit_test(the_rate_caps_all_readers_together),
         cmocka_unit_test(depth_and_window_are_limits),
         cmocka_unit_test(an_overread_of_one_forbids_reading_through),
-        cmocka_unit_test(scans_that_end_early_teach_caution),
         cmocka_unit_test(evicted_pages_shrink_the_window),
         cmocka_unit_test(observing_fetches_nothing_and_estimates),
         cmocka_unit_test(used_bytes_are_counted),

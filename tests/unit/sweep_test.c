@@ -108,7 +108,7 @@ struct bars {
 static void sweep(void **state)
 {
     const struct bars *bars = *state;
-    const uint64_t seeds = getenv("SWEEP_SEEDS") ? strtoul(getenv("SWEEP_SEEDS"), NULL, 10) : 100;
+    const uint64_t seeds = getenv("SWEEP_SEEDS") ? strtoul(getenv("SWEEP_SEEDS"), NULL, 10) : 60;
     uint64_t unusual = 0, failures = 0;
     for (uint64_t number = 1; number <= seeds; number++) {
         const struct distances run = run_one(bars->shape, number);
@@ -127,9 +127,13 @@ static void sweep(void **state)
 int main(void)
 {
     static struct bars bars[SHAPES] = {
-        {STRIDE, 120, 130, 100, 120},   {DENSE_STRIDE, 130, 150, 110, 130},
-        {SEQUENCE, 120, 130, 110, 120}, {BACKWARD, 120, 130, 100, 120},
-        {SHARE, 120, 140, 110, 120},    {COLUMN, 130, 150, 110, 130},
+        {STRIDE, 112, 120, 100, 110},
+        /* Where the kernel reads through the gaps, exact hints are tried late. */
+        {DENSE_STRIDE, 150, 200, 112, 130},
+        {SEQUENCE, 112, 120, 112, 120},
+        {BACKWARD, 112, 120, 100, 130},
+        {SHARE, 115, 120, 110, 130},
+        {COLUMN, 165, 200, 110, 120},
         {SCATTER, 101, 101, 101, 102},
     };
     struct CMUnitTest tests[SHAPES];

@@ -3,10 +3,11 @@
 import random
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 
 from cases.case import NO_HARM, NO_HARM_LOCAL, Bar, Case, Result, scaled
 from harness import cache, patterns, readers
-from harness.commands import Shim
+from harness.commands import Shim, tool
 from harness.disks import LOCAL, Place
 from harness.patterns import every, thinned
 from harness.sampling import Effort, Sample, interleave
@@ -85,6 +86,27 @@ def cached(shape: str, span: int, bench: Workspace, title: str) -> Result:
                      len(results["shim"].samples))
 
 
+def small_files(count: int, turns: int, bench: Workspace, title: str) -> Result:
+    """Cold reads that go round many files, with a state file. Nothing foretells them."""
+    count, size = scaled(bench, count), 2 * turns * readers.BLOCK
+
+    def fill(folder: Path) -> None:
+        for number in range(count):
+            (folder / str(number)).write_bytes(random.Random(number).randbytes(size))
+
+    place = bench.place(bench.dataset(f"small-{count}-{size}", count * size, fill), LOCAL)
+
+    def read(shim: Shim | None) -> Sample:
+        sharing = shim and shim.having(FOREREAD_STATE=str(bench.new_folder() / "state"))
+        cache.evict(*place.folder.iterdir())
+        return readers.counted(place, partial(
+            readers.self_timed, [tool("rounds"), place.folder, count, turns], sharing))
+
+    return Result.against_plain(
+        interleave(title, readers.pair(bench, read), bench.effort(place, Effort(9))),
+        Bar(1.05, 1.05))
+
+
 def cases() -> Iterator[Case]:
     whole = FILE_BLOCKS
     table: list[tuple[Callable[..., Result], str, str, int, Bar]] = [
@@ -111,5 +133,7 @@ def cases() -> Iterator[Case]:
     ]
     for kind, disk, shape, span, bar in table:
         yield Case(f"file/{disk}/{shape}", partial(kind, disk, shape, span, bar))
+    yield Case("file/local/4000-small-files", partial(small_files, 4000, 4))
+    yield Case("file/local/10000-small-files", partial(small_files, 10000, 2))
     yield Case("file/cached/every-third", partial(cached, "every-third", 1500))
     yield Case("file/cached/scattered", partial(cached, "scattered", whole))

@@ -1,0 +1,65 @@
+#!/usr/bin/env bats
+# The shape that docs/architecture.md describes.
+
+load helpers/common
+
+setup() {
+    cd "$ROOT" || return
+}
+
+# includes FOLDER...: "FILE HEADER" for each of the project's own headers that a file includes.
+includes() {
+    grep -rH --include='*.[ch]' '^#include "' "$@" | sed -E 's/:#include "/ /; s/".*//'
+}
+
+# may_use FOLDER [PREFIX...]: it includes only itself, include/ and what starts with these.
+may_use() {
+    local allowed strangers
+    allowed=$(IFS='|' && echo "$*")
+    expect "includes in $1" "$(includes "$1" | wc -l)" -gt 0 || return
+    strangers=$(includes "$1" | grep -Ev " (include/|$allowed)" || true)
+    [[ -z $strangers ]] || fail "$strangers"
+}
+
+@test "each folder uses only those that it may" {
+    may_use include/
+    may_use policy/
+    may_use policy/govern/
+    for family in policy/predict/*/; do
+        may_use "$family"
+    done
+    may_use shim/ policy/engine.h
+    for folder in fd backend sandbox settings; do
+        may_use shim/$folder/
+    done
+    may_use shim/state/ shim/settings/
+    may_use cli/ shim/settings/ shim/state/ shim/backend/uring.h shim/sandbox/sandbox.h
+}
+
+@test "no units of the library include each other in a circle" {
+    # The predictors of one family share a record, which holds the state of each.
+    includes include policy shim | grep -v 'tracked_index.h$' | sed -E 's/\.[ch]( |$)/\1/g' |
+        tsort >/dev/null
+}
+
+@test "the policy calls nothing but memory functions, and has no mutable global" {
+    require nm ld
+    mapfile -t objects < <(find policy -name '*.c' | sed -E "s|(.*)\.c|$BUILD/\1.o|")
+    ld -r -o "$BATS_TEST_TMPDIR/policy.o" "${objects[@]}"
+    run -1 grep -vE ' (_*mem\w+|__u?(div|mod)ti3|__stack_chk_\w+|_GLOBAL_OFFSET_TABLE_|__aarch64_\w+)$' \
+        <(nm --undefined-only "$BATS_TEST_TMPDIR/policy.o")
+    # The table holds addresses, so it is written once, at load.
+    run -1 grep -E ' [bBdDcC] ' <(nm "$BATS_TEST_TMPDIR/policy.o" | grep -v ' predictors$')
+}
+
+@test "outside its folder, the library names PostgreSQL only in the table and the setting" {
+    run -0 grep -rliE 'postgres|\bpg_|b-?tree' include policy shim --exclude-dir=postgres
+    diff <(sort <<<"$output") - <<END
+include/settings.h
+include/state.h
+policy/predict/table.c
+shim/settings/settings.c
+shim/settings/settings.h
+shim/state/slot.c
+END
+}

@@ -1,0 +1,150 @@
+/* For each mechanism of the governor, a run that meets its bar with it and misses it without. */
+#include "tests/sim/patterns.h"
+
+/* Few slots, a fast link, and readahead that suits them. */
+static const struct disk spindles = {10 * MILLISECOND, 2, 500000000, 0, 0, 4 * MIB};
+
+static uint64_t percent_of_latency(struct result run, const struct disk *disk)
+{
+    return scale(run.mean_request_ns, 100, disk->latency_ns);
+}
+
+static uint64_t queue_after_a_wrong_latency(struct scenario scenario)
+{
+    scenario.disk = &cloud_disk;
+    scenario.believed_latency_ns = 200 * MILLISECOND;
+    return percent_of_latency(compare_with(scenario, every(20, 10000, 0)).shim, &cloud_disk);
+}
+
+/* At first the link is too slow for gaps to be worth reading. */
+static uint64_t time_after_a_faster_link(struct scenario scenario)
+{
+    static const struct disk throttled = {MILLISECOND, 32, 30000000, 0, 0, 0};
+    static const struct disk released = {MILLISECOND, 32, 1000000000, 0, 0, 0};
+    scenario.disk = &throttled;
+    scenario.later_disk = &released;
+    scenario.change_after_ns = 300 * MILLISECOND;
+    return compare_with(scenario, thinned(every(1, 200000, 0), 10, 1)).time_percent;
+}
+
+static uint64_t time_of_a_crowd(struct scenario scenario)
+{
+    scenario.disk = &capped_disk;
+    return compare_crowd(scenario, 8, 1, 10).time_percent;
+}
+
+static uint64_t time_where_the_kernel_keeps_up(struct scenario scenario)
+{
+    scenario.disk = &spindles;
+    return compare_with(scenario, every(2, 1120, 0)).time_percent;
+}
+
+static uint64_t time_where_hints_are_dear(struct scenario scenario)
+{
+    static const struct disk disk = {500 * MICROSECOND, 32, 800000000, 0, 0, 128 * KIB};
+    scenario.disk = &disk;
+    scenario.wake_ns = 4 * MILLISECOND;
+    return compare_with(scenario, every(1, 100000, 0)).time_percent;
+}
+
+static uint64_t time_over_the_oracle_on_an_uneven_disk(struct scenario scenario)
+{
+    static const struct disk uneven = {4 * MILLISECOND, 128, 500000000, 0, 90, 0};
+    scenario.disk = &uneven;
+    const uint64_t ns = compare_with(scenario, every(20, 12000, 0)).shim.ns;
+    scenario.helper = HELPER_EXACT_ORACLE;
+    return scale(ns, 100, compare_with(scenario, every(20, 12000, 0)).shim.ns);
+}
+
+static uint64_t queue_on_a_narrow_link(struct scenario scenario)
+{
+    scenario.disk = &capped_disk;
+    return percent_of_latency(compare_with(scenario, every(1, 40000, 0)).shim, &capped_disk);
+}
+
+static uint64_t time_after_a_longer_latency(struct scenario scenario)
+{
+    static const struct disk farther = {6 * MILLISECOND, 64, 500000000, 0, 0, 0};
+    scenario.disk = &cloud_disk;
+    scenario.later_disk = &farther;
+    scenario.change_after_ns = 100 * MILLISECOND;
+    return compare_with(scenario, every(20, 12000, 0)).time_percent;
+}
+
+static uint64_t time_where_the_device_must_be_woken(struct scenario scenario)
+{
+    scenario.disk = &fast_disk;
+    scenario.wake_ns = 10 * MICROSECOND;
+    return compare_with(scenario, every(20, 10000, 0)).time_percent;
+}
+
+static uint64_t bytes_in_a_small_cache(struct scenario scenario)
+{
+    scenario.disk = &cloud_disk;
+    scenario.cache_blocks = 100;
+    return compare_with(scenario, every(1, 30000, 0)).bytes_percent;
+}
+
+static uint64_t bytes_of_short_runs(struct scenario scenario)
+{
+    uint64_t seed = 7;
+    struct script script = {0};
+    for (uint32_t run = 0; run < 200; run++) {
+        const uint32_t start = between(&seed, 0, SIM_FILE_BLOCKS - 1000);
+        for (uint32_t i = 0; i < 7; i++)
+            script_add(&script, start + 30 * i, NULL);
+    }
+    scenario.disk = &cloud_disk;
+    return compare_with(scenario, script).bytes_percent;
+}
+
+/* Their first reads look like one long stride, which is followed until it proves wrong. */
+static uint64_t time_of_evenly_spaced_scans(struct scenario scenario)
+{
+    struct script streams[12];
+    for (uint32_t i = 0; i < 12; i++)
+        streams[i] = every(20, 400, i * 10000);
+    scenario.disk = &cloud_disk;
+    return compare_with(scenario, interleaved(streams, 12)).time_percent;
+}
+
+static const struct pin {
+    const char *name;
+    uint64_t (*percent)(struct scenario scenario);
+    uint64_t bar;
+} pins[MECHANISM_KINDS] = {
+#define PIN(mechanism, percent, bar) [MECHANISM_##mechanism] = {#mechanism, percent, bar}
+    PIN(LATENCY_CORRECTION, queue_after_a_wrong_latency, 200),
+    PIN(LIMITS_LAPSE, time_after_a_faster_link, 20),
+    PIN(CROWD, time_of_a_crowd, 108),
+    PIN(AWAIT_READAHEAD, time_where_the_kernel_keeps_up, 105),
+    PIN(FOLLOW_KERNEL, time_where_the_kernel_keeps_up, 105),
+    PIN(GIVE_UP, time_where_hints_are_dear, 125),
+    PIN(TOLERANCE, time_over_the_oracle_on_an_uneven_disk, 120),
+    PIN(TRIM, queue_on_a_narrow_link, 400),
+    PIN(PROBE, time_after_a_longer_latency, 5),
+    PIN(BATCH, time_where_the_device_must_be_woken, 10),
+    PIN(MEMORY_CEILING, bytes_in_a_small_cache, 115),
+    PIN(CAUTION, bytes_of_short_runs, 130),
+    PIN(REPLAN, time_of_evenly_spaced_scans, 5),
+};
+
+static void is_needed(void **state)
+{
+    const struct pin *pin = *state;
+    assert_non_null(pin->percent);
+    const uint64_t with = pin->percent((struct scenario){0});
+    const uint64_t without = pin->percent((struct scenario){.mechanisms_off = 1U << (pin - pins)});
+    print_message("# %s: %lu%% with it, %lu%% without\n", pin->name, with, without);
+    assert_in_range(with, 0, pin->bar);
+    assert_in_range(without, pin->bar + 1, UINT64_MAX);
+}
+
+int main(void)
+{
+    struct CMUnitTest tests[MECHANISM_KINDS];
+    for (enum mechanism mechanism = 0; mechanism < MECHANISM_KINDS; mechanism++)
+        tests[mechanism] = (struct CMUnitTest){pins[mechanism].name ? pins[mechanism].name : "?",
+                                               is_needed, NULL, NULL, (void *)&pins[mechanism]};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
