@@ -34,10 +34,12 @@ nothing_left() {
     expect status "$status" -le 1
     grep -E '^[0-9.]+,.*,program/local/tac$' "$SCRATCH/out/bench.csv"
     mkdir "$SCRATCH/docs"
-    printf 'before\n<!-- programs -->\nstale\n<!-- end -->\nafter\n' >"$SCRATCH/docs/performance.md"
+    printf 'before\n<!-- %s -->\nstale\n<!-- end -->\nafter\n' programs losses \
+        >"$SCRATCH/docs/performance.md"
     "$ROOT/tests/bench/report" --results "$SCRATCH/out" --docs "$SCRATCH/docs"
     grep -E '^\| .tac. \|.* [*]*[0-9]+\.[0-9]{3}' "$SCRATCH/docs/performance.md"
-    [[ $(grep -cx 'before\|stale\|after' "$SCRATCH/docs/performance.md") == 2 ]]
+    [[ $(grep -cx 'before\|stale\|after' "$SCRATCH/docs/performance.md") == 4 ]]
+    cmp "$SCRATCH/out/bench.csv" "$SCRATCH/docs/charts/bench.csv"
     nothing_left
 }
 

@@ -175,8 +175,8 @@ is_refused() {
 
 @test "a file that the first release wrote opens with its counters and its mode" {
     local stored=$ROOT/tests/fixtures/state-v1 before
-    # The JSON is what that release printed. Some of it depends on the machine.
-    local leaves='del(.state, .processes[].live, .devices[].name)
+    # The JSON is what that release printed. Some of it depends on the machine or the clock.
+    local leaves='del(.state, .processes[].live, .devices[].name, .devices[].estimated_scans)
         | tostream | select(length == 2) | tojson'
     (umask 077 && gunzip <"$stored.gz" >"$STATE")
     jq --raw-output "$leaves" "$stored.json" >before

@@ -2,13 +2,7 @@
 #pragma once
 
 #include "include/settings.h"
-
-/* The length is never 0, which would mean the whole file. */
-struct advice {
-    int32_t fd;
-    uint32_t length;
-    uint64_t offset;
-};
+#include "shim/backend/advice.h"
 
 /*
  * Passes the advice on, by fadvise where the wanted back end cannot. It is no cancellation point,

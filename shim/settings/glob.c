@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "shim/settings/value.h"
-
 static bool contains(struct span text, const char *part)
 {
     return memmem(text.start, text.length, part, strlen(part)) != NULL;

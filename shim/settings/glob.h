@@ -1,7 +1,8 @@
 /* Colon lists of path globs. fnmatch(3) will not do: it may allocate. */
 #pragma once
 
-#include "shim/settings/settings.h"
+#include "include/settings.h"
+#include "shim/settings/value.h"
 
 /* Copies a list without its stray blanks, quotes and slashes. Fails if a glob could never match. */
 bool globs_parse(struct span value, char list[SETTING_TEXT_BYTES]);

@@ -1,15 +1,8 @@
 /* The one table of settings, and its parser. */
 #pragma once
 
-#include <stddef.h>
-
 #include "include/settings.h"
-
-/* A stretch of a text, which need not end in a terminator. */
-struct span {
-    const char *start;
-    size_t length;
-};
+#include "shim/settings/value.h"
 
 struct setting {
     const char *variable;

@@ -1,7 +1,15 @@
 /* Values as people type them. Nothing here depends on the host's locale. */
 #pragma once
 
-#include "shim/settings/settings.h"
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* A stretch of a text, which need not end in a terminator. */
+struct span {
+    const char *start;
+    size_t length;
+};
 
 /* Drops the blanks and quotes at both ends. */
 struct span value_trim(struct span value);

@@ -30,8 +30,10 @@ SCENARIO(forks)
     const off_t at = read_strided(by_pread, fd, cold_start(fd), SCAN_READS);
     const pid_t child = fork();
     read_strided(by_pread, fd, at, SCAN_READS);
-    if (child == 0)
+    if (child == 0) {
+        scan("child that was forked in a scan", fd);
         _exit(0);
+    }
     CHECK(wait_for(child) == 0);
 
     uint64_t word;

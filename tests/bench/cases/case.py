@@ -25,8 +25,8 @@ class Result:
     """`value` is the median and `low` and `high` are the quartiles, all in `unit`."""
 
     value: float
-    low: float
-    high: float
+    low: float | None
+    high: float | None
     unit: str
     most: float | None = None
     least: float | None = None

@@ -33,16 +33,16 @@ class Effort:
 
 @dataclass(frozen=True)
 class Spread:
-    """A median between its quartiles."""
+    """A median between its quartiles. Too few values have none."""
 
-    low: float
+    low: float | None
     median: float
-    high: float
+    high: float | None
 
     @staticmethod
     def of(values: Sequence[float]) -> "Spread":
-        if len(values) == 1:
-            return Spread(values[0], values[0], values[0])
+        if len(values) < 4:
+            return Spread(None, statistics.median(values), None)
         return Spread(*statistics.quantiles(values, method="inclusive"))
 
 

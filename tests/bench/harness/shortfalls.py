@@ -38,12 +38,10 @@ def test_name(dataset: str, cache: str) -> str:
     return f"{dataset}, {cache}"
 
 
-def cause(ours: Point, theirs: Point, ratio: float, within_noise: bool, cache: str) -> str:
+def cause(ours: Point, theirs: Point, ratio: float, cache: str) -> str:
     behind = f"{theirs.ms * (ratio - 1):.3g} ms behind"
-    if within_noise:
-        return f"perhaps noise: {behind}, and the quartiles reach the bar"
     if cache != COLD:
-        return f"CPU time: {behind}, with no wait for the disk"
+        return f"{behind}, with no wait for the disk"
     if (pages := theirs.device_bytes // BLOCK) < SHORT_SCAN_PAGES:
         return f"short scan: {behind} over {pages} pages, of which the first few show the pattern"
     if ours.device_bytes > theirs.device_bytes * OVERREAD:
@@ -61,9 +59,7 @@ def checks(points: Sequence[Point]) -> Iterator[Check]:
         for our_depth, their_depth, bar in pairs:
             ours = found[test, matches, at_depth(our_depth, shim=True)]
             theirs = found[test, matches, at_depth(their_depth)]
-            ratio, low = ours.ms / theirs.ms, ours.low_ms / theirs.high_ms
-            if our_depth == their_depth and ours.cost and ours.low_cost:
-                ratio, low = ours.cost, ours.low_cost
-            why = cause(ours, theirs, ratio, low <= bar, cache) if ratio > bar else ""
+            ratio = ours.cost if our_depth == their_depth and ours.cost else ours.ms / theirs.ms
+            why = cause(ours, theirs, ratio, cache) if ratio > bar else ""
             yield Check(dataset, cache, int(matches), ours.note, ours.series, theirs.series, ratio,
                         bar, why)

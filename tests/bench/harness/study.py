@@ -39,13 +39,12 @@ class Point:
     x: float
     series: str
     ms: float
-    low_ms: float
-    high_ms: float
+    low_ms: float | None
+    high_ms: float | None
     device_bytes: int
     runs: int
     note: str = ""
     cost: float | None = None
-    low_cost: float | None = None
 
 
 def points(test: str, x: float, results: Mapping[str, Runs], note: str = "") -> list[Point]:
@@ -62,8 +61,7 @@ def points(test: str, x: float, results: Mapping[str, Runs], note: str = "") -> 
         setting = name.removesuffix(f" + {SHIM}")
         if setting == name or setting not in named:
             return alone
-        cost = runs.over(named[setting])
-        return replace(alone, cost=cost.median, low_cost=cost.low)
+        return replace(alone, cost=runs.over(named[setting]).median)
 
     return [point(name, runs) for name, runs in named.items()]
 

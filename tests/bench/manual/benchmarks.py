@@ -1,11 +1,9 @@
 """The parts that come from tests/bench/run."""
 
 from collections.abc import Sequence
-from functools import partial
 
 from cases.case import Result
 from harness import charts, disks, records
-from harness.charts import number
 from manual.page import Part, Sources, paragraphs, table
 
 SLOWER = 1.03  # less than this is within the noise of most cases
@@ -17,6 +15,19 @@ PROGRAM_NAMES = {
     "records-read": "record headers, read", "records-stdio": "record headers, stdio",
     "dd": "dd bs=8k", "dd-loop": "a loop of dd", "analyze": "PostgreSQL, ANALYZE",
     "toast": "PostgreSQL, TOASTed values"}
+
+HEADLINES = {
+    "file/cloud/every-third": "Every third block", "file/cloud/stride-50": "Every 50th block",
+    "file/cloud/backward": "Backward", "file/cloud/random-tenth": "A random tenth",
+    "postgres/cloud/index-scan": "Index scan", "postgres/local/index-scan": "Index scan",
+    "postgres/cloud/bitmap-thin": "Thin bitmap scan",
+    "postgres/cloud/bitmap-dense": "Dense bitmap scan",
+    "postgres/cloud/index-in-shared-buffers": "Index in shared buffers",
+    "postgres18/cloud/worker/index-scan": "Index scan, 18",
+    "postgres18/cloud/worker/bitmap-thin": "Thin bitmap scan, 18",
+    "load/capped/crowd-of-8": "Eight readers", "file/cached/scattered": "Cached `pread`",
+    "pgbench/os-cache/select-only": "Cached pgbench", "footprint/start-up": "Starting a process",
+    "footprint/memory": "Memory"}
 
 
 def results(sources: Sources, *prefixes: str) -> list[Result]:
@@ -32,32 +43,24 @@ def marked(text: str, result: Result) -> str:
     return text if result.held else f"**{text}**"
 
 
-def listing(found: Sequence[Result]) -> str:
-    """A row for each case. Columns that no case fills are left out."""
-    columns = {
-        "Case": [f"`{result.case}`" for result in found],
-        "Result": [marked(f"{figure(result.value)} {result.unit}".replace(" x ", "× "), result)
-                   for result in found],
-        "Quartiles (runs)": [f"{figure(result.low)}–{figure(result.high)} ({result.runs})"
-                             for result in found],
-        "Bar": [result.bar.replace("<=", "≤").replace(">=", "≥") for result in found],
-        "With shim, ms": [number(result.shim_ms) if result.shim_ms else "" for result in found],
-        "Reference, ms": [number(result.reference_ms) if result.reference_ms else ""
-                          for result in found],
-        "Bytes (bar)": [f"{result.bytes_ratio:.2f}×"
-                        + (f" ({result.most_bytes:g})" if result.most_bytes else "")
-                        if result.bytes_ratio else "" for result in found]}
-    filled = {name: cells for name, cells in columns.items() if any(cells)}
-    return table(list(filled), zip(*filled.values()))
+def outcome(result: Result) -> str:
+    return marked(f"{figure(result.value)} {result.unit}".replace(" x ", "× "), result)
 
 
-def group(prefixes: Sequence[str], sources: Sources) -> str:
-    return listing(results(sources, *prefixes))
+def bytes_read(result: Result) -> str:
+    return f"{result.bytes_ratio:.1f}×" if result.bytes_ratio else ""
+
+
+def headlines(sources: Sources) -> str:
+    found = {result.case: result for result in results(sources)}
+    return table(["Work", "Case", "With the shim", "Bytes"],
+                 ([work, f"`{case}`", outcome(found[case]), bytes_read(found[case])]
+                  for case, work in HEADLINES.items() if case in found))
 
 
 def machine(sources: Sources) -> str:
     facts = records.read(sources.results / "machine.csv", records.Fact)
-    return table(["Part", "As measured"], [(fact.name, fact.value) for fact in facts])
+    return "; ".join(fact.value for fact in facts) + "." if facts else ""
 
 
 def models(_sources: Sources) -> str:
@@ -86,15 +89,8 @@ def programs(sources: Sources) -> str:
         return ""
 
     def cell(disk: str, name: str) -> str:
-        if not (result := found.get(f"program/{disk}/{name}")):
-            return ""
-        return (marked(f"{result.value:.3f}", result)
-                + f" ±{(result.high - result.low) / 2:.3f}" * (result.runs > 1)
-                + f" ({result.bytes_ratio:.1f}×)" * bool(result.bytes_ratio))
-
-    def on_cloud(name: str) -> list[str]:
-        result = found.get(f"program/cloud/{name}")
-        return [number(result.plain_ms or 0), f"{result.most:.3g}"] if result else ["", ""]
+        result = found.get(f"program/{disk}/{name}")
+        return marked(f"{result.value:.3f}", result) if result else ""
 
     places = [*disks.MODELS, disks.LOCAL]
     charted = results(sources, "program/cloud/") + [
@@ -102,21 +98,24 @@ def programs(sources: Sources) -> str:
         if result.case.endswith(("/index-scan", "/seq-scan"))]
     return paragraphs(
         draw_programs(sources, charted) if charted else "",
-        table(["Program", "No shim on cloud, ms", "Bar on cloud", *places],
-              ([f"`{name}`", *on_cloud(name), *(cell(disk, name) for disk in places)]
-               for name in PROGRAM_NAMES)))
+        table(["Program", *places], ([f"`{name}`", *(cell(disk, name) for disk in places)]
+                                     for name in PROGRAM_NAMES)))
 
 
 def losses(sources: Sources) -> str:
     found = results(sources)
+    if not found:
+        return ""
     lost = [result for result in found
             if not result.held or (result.unit in TIME_RATIOS and result.value > SLOWER)]
-    summary = f"{sum(result.held for result in found)} of {len(found)} benchmarks meet their bars."
-    return paragraphs(summary, listing(lost)) if found else ""
+    return paragraphs(
+        f"{sum(result.held for result in found)} of {len(found)} benchmarks meet their bars. "
+        f"{sources.link('bench.csv', 'bench.csv')} has them all.",
+        table(["Case", "Result", "Bar", "Runs"],
+              ([f"`{result.case}`", outcome(result),
+                result.bar.replace("<= ", "≤").replace(">= ", "≥"), result.runs]
+               for result in lost)))
 
 
-PARTS: dict[str, Part] = {
-    "machine": machine, "models": models, "programs": programs, "losses": losses,
-    **{name: partial(group, prefixes) for name, prefixes in {
-        "files": ["file/"], "postgres": ["postgres/"], "postgres18": ["postgres18/"],
-        "pgbench": ["pgbench/"], "load": ["load/", "fs/"], "footprint": ["footprint/"]}.items()}}
+PARTS: dict[str, Part] = {"machine": machine, "models": models, "headlines": headlines,
+                          "programs": programs, "losses": losses}

@@ -11,11 +11,14 @@ class Sources:
     results: Path
     charts: Path
 
-    def image(self, name: str, text: str) -> str:
-        """Copies a chart from the results to the manual, and returns the link to it."""
+    def link(self, name: str, text: str) -> str:
+        """Copies a chart or a table from the results to the manual, and returns the link to it."""
         self.charts.mkdir(exist_ok=True)
         shutil.copyfile(self.results / name, self.charts / name)
-        return f"![{text}]({self.charts.name}/{name})"
+        return f"[{text}]({self.charts.name}/{name})"
+
+    def image(self, name: str, text: str) -> str:
+        return "!" + self.link(name, text)
 
 
 Part = Callable[[Sources], str]  # gives no text if it has no results
