@@ -101,7 +101,7 @@ screen_has() {
     evict "$DATA"
     run -0 strace -qq -o /dev/null -P "$DATA" -e trace=read -e inject=read:delay_exit=100000 \
         env LD_PRELOAD="$PRELOAD" FOREREAD_STATE="$STATE" perl -e "$unseen_then_cached" "$DATA"
-    expect "bytes read" "$output" -eq $BLOCK
+    expect "bytes read" "$output" -eq "$BLOCK"
     figure '.totals.reads > 0 and .totals.hints == 0
         and all(.devices[]; .estimated_latency_seconds < 0.1)'
 }

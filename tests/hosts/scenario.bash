@@ -5,7 +5,7 @@ load helpers/slow_disk
 HOST=$BUILD/tests/hosts/host
 
 setup_file() {
-    make_scratch && mount_slow_disk 512 capped || return
+    make_scratch && mount_slow_disk 512 ssd || return
     export DATA=$SLOW/data
     "$HOST" make_data "$DATA"
 }

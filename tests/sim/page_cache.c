@@ -125,7 +125,7 @@ struct call_result cache_read(struct cached_file *file, struct readahead *state,
         struct page *page = &file->pages[number];
         if (!is_cached(file, number))
             fetched += on_miss(file, state, number, end - number, largest, now_ns);
-        if (page->marked)
+        if (page->marked && largest > 0)
             fetched += on_mark(file, state, number, end - number, largest, now_ns);
         ready_ns = most(ready_ns, page->ready_ns);
         file->unread_hinted_pages -= page->hint_number != 0;

@@ -108,7 +108,8 @@ struct bars {
 static void sweep(void **state)
 {
     const struct bars *bars = *state;
-    const uint64_t seeds = getenv("SWEEP_SEEDS") ? strtoul(getenv("SWEEP_SEEDS"), NULL, 10) : 60;
+    const char *const wanted = getenv("SWEEP_SEEDS");
+    const uint64_t seeds = wanted ? strtoul(wanted, NULL, 10) : 60;
     uint64_t unusual = 0, failures = 0;
     for (uint64_t number = 1; number <= seeds; number++) {
         const struct distances run = run_one(bars->shape, number);

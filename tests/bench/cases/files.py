@@ -1,4 +1,7 @@
-"""The core patterns, read by a small C program, against a reader that knows the future."""
+"""The core patterns, read by a small C program, against a reader that knows the future.
+
+`scattered`, `thin-ascending` and `short-runs` cannot be foretold: they show that it does no harm.
+"""
 
 import random
 from collections.abc import Callable, Iterator

@@ -1,4 +1,7 @@
-"""What the shim costs a process in memory and start-up time, and how that grows."""
+"""What the shim costs a process in memory and start-up time, and how that grows.
+
+A `ten-times` case is the time of one read, after over before a tenfold rise.
+"""
 
 import os
 import time

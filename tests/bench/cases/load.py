@@ -1,4 +1,7 @@
-"""The shim in company: crowds, tight memory, a rate cap and other file systems."""
+"""The shim in company: crowds, tight memory, a rate cap and other file systems.
+
+On the local disk, another file system lies on a loop device over a file, with direct I/O.
+"""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,7 @@
-"""pgbench's throughput, where the shim has nothing to offer and must cost nothing."""
+"""pgbench's throughput, where the shim has nothing to offer and must cost nothing.
+
+fsync is off. A run is short, so the shim's cost of starting in a new backend is part of it.
+"""
 
 import re
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,9 @@
-"""Unmodified programs, cold, on every disk, against the same program with no shim."""
+"""Unmodified programs, cold, on every disk, against the same program with no shim.
+
+h5py reads one column of a dataset and netCDF4 one of 24 interleaved variables; importing them is
+not timed. `records` reads the first 64 bytes of each record. The loop of dd reads every third
+block, with a process for each, and these share a state file.
+"""
 
 import importlib.util
 import io
