@@ -36,7 +36,7 @@ _foreread() {
     case $prev in
     --mode) _foreread_offer 'on observe off' ;;
     --backend) _foreread_offer 'fadvise io_uring' ;;
-    --postgres) _foreread_offer 'on off' ;;
+    --postgres) _foreread_offer 'on pages off' ;;
     --state | --include | --exclude) _filedir ;;
     --pid) _pids ;;
     --depth | --window | --overread | --rate | --interval) ;;

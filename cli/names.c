@@ -13,6 +13,8 @@ const struct counter_name counter_names[COUNTER_KINDS] = {
     [COUNT_SAVABLE_NS] = {"estimated_savable_seconds",
                           "Estimate of the waiting in observe mode that hints would have saved",
                           true},
+    [COUNT_LISTED_BYTES] = {"listed_bytes", "Bytes hinted from PostgreSQL's own lists of rows",
+                            false},
 };
 
 const char *mode_name(uint32_t mode)
@@ -25,6 +27,11 @@ const char *mode_name(uint32_t mode)
 const char *backend_name(uint32_t backend)
 {
     return backend == BACKEND_IO_URING ? "io_uring" : "fadvise";
+}
+
+const char *postgres_setting_name(enum postgres_setting setting)
+{
+    return setting == POSTGRES_ON ? "on" : setting == POSTGRES_PAGES ? "pages" : "off";
 }
 
 const char *pattern_name(uint32_t pattern)

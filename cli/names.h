@@ -21,5 +21,6 @@ extern const struct counter_name counter_names[COUNTER_KINDS];
 /* These take numbers from a state file, which may be anything. */
 const char *mode_name(uint32_t mode);
 const char *backend_name(uint32_t backend);
+const char *postgres_setting_name(enum postgres_setting setting);
 const char *pattern_name(uint32_t pattern);
 struct restraint_name restraint_name(uint32_t restraint);

@@ -46,6 +46,9 @@ void table_totals(FILE *out, const struct totals *totals)
     fprintf(out, "Bytes     %s hinted, %s used, %s wasted or not yet used\n",
             brief_bytes(counts[COUNT_HINTED_BYTES]).text,
             brief_bytes(counts[COUNT_USED_BYTES]).text, brief_bytes(wasted_bytes(counts)).text);
+    if (counts[COUNT_LISTED_BYTES] > 0)
+        fprintf(out, "Listed    %s of the hints came from PostgreSQL's own lists of rows\n",
+                brief_bytes(counts[COUNT_LISTED_BYTES]).text);
     if (counts[COUNT_EVICTED_BYTES] > 0)
         fprintf(out, "Evicted   %s before use (estimate)\n",
                 brief_bytes(counts[COUNT_EVICTED_BYTES]).text);

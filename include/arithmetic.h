@@ -61,3 +61,12 @@ static inline uint64_t page_ceiling(uint64_t offset)
 {
     return page_floor(offset + PAGE_BYTES - 1);
 }
+
+/* FNV-1a. */
+static inline uint64_t hash_text(const char *text, uint64_t length)
+{
+    uint64_t hash = UINT64_C(0xcbf29ce484222325);
+    for (uint64_t i = 0; i < length; i++)
+        hash = (hash ^ (uint8_t)text[i]) * UINT64_C(0x100000001b3);
+    return hash;
+}

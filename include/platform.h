@@ -26,4 +26,13 @@ struct platform {
     /* Finds that part of the series to which `fd` belongs, among the host's open files. */
     bool (*find_part)(const struct platform *self, int32_t fd, uint32_t part, uint64_t now_ns,
                       struct open_file *found);
+
+    /* Whether the host's executable has this name. */
+    bool (*runs_program)(const struct platform *self, const char *name);
+
+    /* Copies of the host's memory, which fail where a load would fault. A handle is not negative,
+     * and must be closed before the policy returns. */
+    int32_t (*open_memory)(const struct platform *self);
+    bool (*copy_page)(const struct platform *self, int32_t handle, uint64_t address, void *to);
+    void (*close_memory)(const struct platform *self, int32_t handle);
 };

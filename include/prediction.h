@@ -42,9 +42,18 @@ struct evidence {
     uint64_t proven_bytes; /* the extents that those proofs stand for */
 };
 
+/* How much farther than this one earlier scans of its kind have gone. All 0 if there were none. */
+struct precedent {
+    uint64_t shortest_bytes;
+    uint64_t longest_bytes;
+    bool ends_there; /* some were left unfinished, and none went beyond the longest */
+};
+
 struct prediction {
     enum pattern pattern;
     struct evidence evidence;
+    struct precedent precedent;
+    bool from_host_memory;
     uint64_t route;       /* ranks can be compared only while this stays the same */
     uint64_t device;      /* that the route lies on */
     struct extent reader; /* the latest read on the route */

@@ -20,7 +20,8 @@ struct question {
     const struct read_event *read; /* NULL when tidying */
     uint64_t now_ns;
     uint64_t reader;
-    bool claimed; /* by an earlier row, so the read is only history to this one */
+    bool claimed;    /* by an earlier row, so the read is only history to this one */
+    bool knows_host; /* as its row has said */
     const struct progress *progress; /* of each of its scans */
     const struct platform *platform;
     uint32_t area; /* to borrow from */
@@ -58,6 +59,8 @@ struct predictor {
     /* For one that looks at content: a test cheap enough for every read. It has no state until
      * this has been true. */
     bool (*recognises)(const uint8_t *data, uint64_t length);
+    /* Whether the host is a program in which it wants cold reads whatever their content. */
+    bool (*knows_host)(const struct settings *settings, const struct platform *platform);
     /* Takes a recognised read while the thread is not cold, at as little cost as can be. */
     void (*keep)(void *state, const struct question *question);
     /* Gives back what it has borrowed for scans that are over. */

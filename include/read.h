@@ -30,6 +30,7 @@ struct read_event {
     int32_t vector_count;
     uint32_t file_reads; /* through this fd so far, seen by the policy or not */
     uint32_t thread_reads;
+    uint64_t stack; /* an address in the hook's frame; the host's frames lie above it */
 
     bool cold;    /* the thread's reads have lately gone to a device */
     bool relayed; /* it may continue the scan of another short-lived process */

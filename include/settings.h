@@ -7,6 +7,7 @@
 /* The numbers are stored in state files. */
 enum mode { MODE_ON = 1, MODE_OBSERVE = 2, MODE_OFF = 3 };
 enum backend { BACKEND_FADVISE = 0, BACKEND_IO_URING = 1 };
+enum postgres_setting { POSTGRES_OFF, POSTGRES_PAGES, POSTGRES_ON };
 
 enum {
     DEFAULT_DEPTH = 128,
@@ -26,7 +27,7 @@ struct limits {
 struct settings {
     enum mode mode;
     enum backend backend;
-    bool postgres;
+    enum postgres_setting postgres;
     struct limits limits;
     char include[SETTING_TEXT_BYTES];
     char exclude[SETTING_TEXT_BYTES];

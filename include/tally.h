@@ -13,7 +13,8 @@ enum counter {
     COUNT_USED_BYTES,
     COUNT_EVICTED_BYTES, /* estimate: hinted, yet gone when the reader came */
     COUNT_HINT_NS,
-    COUNT_SAVABLE_NS, /* estimate, in observe mode: waiting that hints would have saved */
+    COUNT_SAVABLE_NS,   /* estimate, in observe mode: waiting that hints would have saved */
+    COUNT_LISTED_BYTES, /* hinted from a list in the host's memory */
     COUNTER_KINDS
 };
 

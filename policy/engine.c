@@ -125,14 +125,16 @@ static bool consult(const struct engine *engine, const struct predictor *row,
     if (!predicting && !(recognised && row->keep))
         return false;
     struct reader *reader = governor->reader;
+    const bool knows_host =
+        predicting && row->knows_host && row->knows_host(engine->settings, engine->platform);
     struct row_state *state =
         find_state(engine, row, read->file.id + (relay ? 0 : reader->copy_shift),
-                   recognised || !row->recognises);
+                   recognised || knows_host || !row->recognises);
     if (!enter(row, state, reader, read->now_ns))
         return false;
 
-    const struct question question = {
-        read, read->now_ns, reader->id, claimed, state->progress, engine->platform, area_of(row)};
+    const struct question question = {read,       read->now_ns,    reader->id,       claimed,
+                                      knows_host, state->progress, engine->platform, area_of(row)};
     struct answer answer;
     memset(&answer, 0, offsetof(struct answer, prediction.notes));
     answer.scan = NO_SCAN;

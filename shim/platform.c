@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "shim/fd/identity.h"
+#include "shim/host.h"
 
 /* Mapped on first use, and never unmapped. */
 struct region {
@@ -79,7 +80,9 @@ static bool find_part(const struct platform *self, int32_t fd, uint32_t part, ui
     return true;
 }
 
-const struct platform shim_platform = {state, borrow, give_back, find_part};
+const struct platform shim_platform = {
+    state,          borrow,           give_back, find_part, host_runs_program, host_open_memory,
+    host_copy_page, host_close_memory};
 
 void platform_wipe(void)
 {

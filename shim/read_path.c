@@ -129,6 +129,7 @@ static bool follow(struct fd_entry *entry, struct read_call *call)
         .vector_count = call->vector_count,
         .file_reads = PEEK(entry->reads),
         .thread_reads = detector.reads,
+        .stack = (uintptr_t)call,
         .now_ns = clock_now_ns(),
         .hint_ns = hint_ns,
     };

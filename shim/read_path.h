@@ -16,7 +16,7 @@ enum { READS_PER_ROUTINE = 64 };
 void read_path_start(void);
 void read_path_forked(void);
 
-/* All that is not inline. Both leave errno as it was. */
+/* All that is not inline. Both leave errno as it was. `call` must lie in the hook's frame. */
 void read_path_attend(struct fd_entry *entry, struct read_call *call);
 void read_path_tidy(void);
 

@@ -12,26 +12,29 @@ struct patient {
     struct settings settings;
 };
 
-/* doctor_settings.c. The first two fill in the settings; false means that one is bad. */
+/* settings.c. The first two fill in the settings; false means that one is bad. */
 bool check_environment(struct patient *patient, char *const *environment);
 void check_recorded_settings(struct patient *patient, const struct state_settings *recorded,
                              char *const *environment);
 void check_preload(const struct patient *patient, char *const *environment);
 void show_settings(const struct patient *patient);
 
-/* doctor_state.c */
+/* state.c */
 void check_state_path(const struct patient *patient, const char *path);
 void check_state_file(int fd, const char *path, enum mode configured);
 
-/* doctor_process.c */
+/* process.c */
 void check_process(struct patient *patient);
 
-/* doctor_program.c */
+/* postgres.c. It says nothing of other programs. */
+void check_postgres(const struct patient *patient);
+
+/* program.c */
 void check_library(void);
 /* Returns false, and says nothing, if the file is no program. */
 bool check_program(const char *path, const char *name);
 
-/* doctor_kernel.c */
+/* kernel.c */
 void check_io_uring(const struct patient *patient);
 /* `viewer` is the process whose mounts lead to the path. Only one `asked` about is a problem. */
 void check_storage(const char *path, const char *name, pid_t viewer, bool asked);

@@ -168,6 +168,8 @@ void check_process(struct patient *patient)
         check_with_anonymous_state(patient, &maps, environment);
     else
         explain_stillness(patient, environment);
+    if (maps.state_file.start || maps.anonymous_count > 0)
+        check_postgres(patient);
     check_descriptors(patient->pid);
     if (maps.library.start && process_field(patient->pid, "status", "Seccomp:", 10) > 0)
         found_note(

@@ -73,7 +73,9 @@ void check_recorded_settings(struct patient *patient, const struct state_setting
     struct settings *settings = &patient->settings;
     settings->mode = (enum mode)recorded->mode;
     settings->backend = (enum backend)recorded->backend;
-    settings->postgres = recorded->postgres;
+    settings->postgres = recorded->postgres_lists ? POSTGRES_ON
+                         : recorded->postgres     ? POSTGRES_PAGES
+                                                  : POSTGRES_OFF;
     settings->limits = recorded->limits;
     take_globs(settings, SETTING_INCLUDE, recorded->include, environment);
     take_globs(settings, SETTING_EXCLUDE, recorded->exclude, environment);
@@ -128,7 +130,7 @@ void show_settings(const struct patient *patient)
     found_ok("settings: mode=%s backend=%s postgres=%s depth=%" PRIu64
              " window=%s overread=%" PRIu64 " rate=%s",
              mode_name(settings->mode), backend_name(settings->backend),
-             settings->postgres ? "on" : "off", limits->depth,
+             postgres_setting_name(settings->postgres), limits->depth,
              brief_exact_bytes(limits->window).text, limits->overread,
              limits->rate ? brief_exact_bytes(limits->rate).text : "none");
     if (settings->include[0])

@@ -61,15 +61,28 @@ static void learn_from_wait(const struct step *step, const struct arrival *arriv
     }
 }
 
+static void replan(struct scan_state *scan)
+{
+    scan->cursor = scan->closed_parts = scan->misses = 0;
+    ledger_clear(&scan->ledger);
+}
+
 /* When the reader keeps waiting behind the cursor, the predictor may know better by now. */
 static void count_miss(struct scan_state *scan, bool foreseen, bool waited)
 {
     scan->misses = foreseen ? 0 : scan->misses + waited;
     if (scan->misses >= (scan->ledger.count > 0 ? MISSES_TO_REPLAN : 1) &&
-        mechanism_is_on(MECHANISM_REPLAN)) {
-        scan->cursor = scan->misses = 0;
-        ledger_clear(&scan->ledger);
-    }
+        mechanism_is_on(MECHANISM_REPLAN))
+        replan(scan);
+}
+
+static bool has_opened_a_part(const struct step *step)
+{
+    const struct platform *platform = step->governor->platform;
+    const struct read_event *read = step->governor->read;
+    struct open_file file;
+    return (step->scan->closed_parts >> read->file.part % 64 & 1) &&
+           platform->find_part(platform, read->file.fd, read->file.part, read->now_ns, &file);
 }
 
 /* Moves the reader along the route, and learns from what it came to. */
@@ -99,6 +112,8 @@ static void settle(const struct step *step)
         scan->window.rounds % ROUNDS_TO_JUDGE == 0)
         benefit_review(&scan->benefit);
     count_miss(scan, arrival.foreseen, read->waited);
+    if (has_opened_a_part(step))
+        replan(scan);
 }
 
 static void record_progress(const struct step *step)
@@ -152,7 +167,7 @@ static void act(const struct step *step, const struct caution *caution)
     struct scan_state *scan = step->scan;
     struct tally *tally = &step->governor->outcome->tally;
     const uint64_t trusted_bytes =
-        scale(trust_distance(&step->prediction->evidence, caution), step->plan.spread, CERTAIN);
+        scale(trust_distance(step->prediction, caution), step->plan.spread, CERTAIN);
     tally->pattern = step->prediction->pattern;
     tally->restraint = rule(step, trusted_bytes);
     if (tally->restraint != RESTRAINT_NONE) {
@@ -171,10 +186,9 @@ static void act(const struct step *step, const struct caution *caution)
 static void leave_route(struct scan_state *scan, struct caution *caution)
 {
     trust_learn(caution, scan->reached_bytes, ledger_ahead(&scan->ledger), scan->held_by_caution);
-    scan->route = scan->cursor = scan->reached_bytes = scan->sequel_end = 0;
-    scan->misses = scan->held_by_caution = 0;
+    scan->route = scan->reached_bytes = scan->sequel_end = scan->held_by_caution = 0;
     scan->tactic = TACTIC_NOTHING;
-    ledger_clear(&scan->ledger);
+    replan(scan);
 }
 
 void governor_end_scan(struct scan_state *scan, struct caution *caution)

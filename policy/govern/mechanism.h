@@ -19,6 +19,7 @@ enum mechanism {
     MECHANISM_BATCH,              /* a reader that sets the pace makes its requests in runs */
     MECHANISM_MEMORY_CEILING,     /* evictions halve the window */
     MECHANISM_CAUTION,            /* scans that ended early raise the proof needed */
+    MECHANISM_PRECEDENT,          /* a scan is trusted as far as those like it went */
     MECHANISM_REPLAN,             /* waits behind the cursor send it back to the reader */
     MECHANISM_KINDS
 };

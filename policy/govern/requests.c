@@ -113,11 +113,14 @@ static bool make_request(struct filling *filling, uint64_t most_bytes)
         if (step->prediction->in_file_order && step->prediction->ascending)
             return false;
         step->scan->cursor = request.from + place.length;
+        step->scan->closed_parts |= (uint64_t)!is_open << place.part % 64;
         filling->extents_seen += FRUITLESS_SEARCH_EXTENTS;
         return true;
     }
     if (!emit(step->governor, hint))
         return false;
+    if (step->prediction->from_host_memory && !step->governor->observing)
+        step->governor->outcome->tally.counts[COUNT_LISTED_BYTES] += hint.length;
     step->scan->cursor = request.to = request.from + hint.length;
     ledger_add(&step->scan->ledger, request, step->governor->read->now_ns);
     return true;

@@ -10,7 +10,7 @@ static uint64_t steps_of(const struct caution *caution)
                : 0;
 }
 
-uint64_t trust_distance(const struct evidence *evidence, const struct caution *caution)
+static uint64_t proven_distance(const struct evidence *evidence, const struct caution *caution)
 {
     static const uint64_t times[BASIS_KINDS] = {
         [BASIS_OPEN_LIST] = TRUST_OPEN_LIST_TIMES,
@@ -22,6 +22,16 @@ uint64_t trust_distance(const struct evidence *evidence, const struct caution *c
     return scale(evidence->proven_bytes,
                  by_chance + scale(proofs - by_chance, times[evidence->basis], 1),
                  evidence->proofs);
+}
+
+uint64_t trust_distance(const struct prediction *prediction, const struct caution *caution)
+{
+    const uint64_t proven = proven_distance(&prediction->evidence, caution);
+    const struct precedent *precedent = &prediction->precedent;
+    if (!mechanism_is_on(MECHANISM_PRECEDENT))
+        return proven;
+    return least(most(proven, precedent->shortest_bytes),
+                 precedent->ends_there ? precedent->longest_bytes : UINT64_MAX);
 }
 
 void trust_learn(struct caution *caution, uint64_t reached_bytes, uint64_t unread_bytes,

@@ -9,7 +9,7 @@ struct caution {
 };
 
 /* In bytes of extents. */
-uint64_t trust_distance(const struct evidence *evidence, const struct caution *caution);
+uint64_t trust_distance(const struct prediction *prediction, const struct caution *caution);
 
 /* Takes the end of a route: the hinted bytes that the reader came to, and those that it did not. */
 void trust_learn(struct caution *caution, uint64_t reached_bytes, uint64_t unread_bytes,

@@ -5,7 +5,7 @@
 
 static bool postgres_is_on(const struct settings *settings)
 {
-    return settings->postgres;
+    return settings->postgres != POSTGRES_OFF;
 }
 
 /* The more exact come first. */
@@ -16,9 +16,10 @@ const struct predictor predictors[] = {
         .state_kind = STATE_TRUSTED,
         .state_bytes = sizeof(struct postgres),
         .copies = 1,
-        .scans = TRACKED_INDEXES,
+        .scans = POSTGRES_SCANS,
         .predict = postgres_predict,
         .recognises = postgres_recognises,
+        .knows_host = postgres_knows_host,
         .keep = postgres_keep,
         .tidy = postgres_tidy,
         .reset = postgres_reset,

@@ -66,10 +66,8 @@ static void name_series(struct fd_entry *entry, const char *path, size_t length)
         part += unit * (uint32_t)(path[--stem] - '0');
     const bool numbered = stem > 0 && stem < length && path[stem - 1] == '.';
 
-    uint64_t hash = length ? UINT64_C(0xcbf29ce484222325) : PEEK(entry->inode);
-    for (size_t i = 0; i < (numbered ? stem - 1 : length); i++)
-        hash = (hash ^ (uint8_t)path[i]) * UINT64_C(0x100000001b3); /* FNV-1a */
-    POKE(entry->series, hash);
+    POKE(entry->series,
+         length ? hash_text(path, numbered ? stem - 1 : length) : PEEK(entry->inode));
     POKE(entry->part, numbered ? part : 0);
 }
 

@@ -24,7 +24,7 @@ static const uint32_t own_calls[] = {
     SYS_close,         SYS_getppid,   SYS_newfstatat, SYS_openat,     SYS_read,
     SYS_clock_gettime, SYS_fadvise64, SYS_fcntl,      SYS_fstat,      SYS_fstatfs,
     SYS_getpid,        SYS_getrusage, SYS_gettid,     SYS_kill,       SYS_lseek,
-    SYS_madvise,       SYS_mmap,      SYS_munmap,     SYS_readlinkat,
+    SYS_madvise,       SYS_mmap,      SYS_munmap,     SYS_readlinkat, SYS_pread64,
 };
 
 struct path {

@@ -28,7 +28,14 @@ static bool parse_backend(struct settings *settings, struct span value)
 
 static bool parse_postgres(struct settings *settings, struct span value)
 {
-    return value_to_switch(value, &settings->postgres);
+    bool on;
+    if (value_is(value, "pages page"))
+        settings->postgres = POSTGRES_PAGES;
+    else if (value_to_switch(value, &on))
+        settings->postgres = on ? POSTGRES_ON : POSTGRES_OFF;
+    else
+        return false;
+    return true;
 }
 
 static bool parse_depth(struct settings *settings, struct span value)
@@ -87,9 +94,9 @@ const struct setting settings_table[SETTING_COUNT] = {
     [SETTING_BACKEND] = {"FOREREAD_BACKEND", "backend", "NAME",
                          "how hints reach the kernel: fadvise or io_uring", "fadvise or io_uring",
                          "fadvise", parse_backend},
-    [SETTING_POSTGRES] = {"FOREREAD_POSTGRES", "postgres", "on|off",
-                          "look for PostgreSQL index pages in read buffers", "on or off", "on",
-                          parse_postgres},
+    [SETTING_POSTGRES] = {"FOREREAD_POSTGRES", "postgres", "on|pages|off",
+                          "follow PostgreSQL's scans, or only its index pages", "on, pages or off",
+                          "on", parse_postgres},
     [SETTING_DEPTH] = {"FOREREAD_DEPTH", "depth", "N", "most requests ahead of one stream",
                        "a whole number from 1 to 1000", "128", parse_depth},
     [SETTING_WINDOW] = {"FOREREAD_WINDOW", "window", "SIZE", "most bytes ahead of one stream",
@@ -115,7 +122,7 @@ void settings_set_defaults(struct settings *settings)
 {
     settings->mode = MODE_ON;
     settings->backend = BACKEND_FADVISE;
-    settings->postgres = true;
+    settings->postgres = POSTGRES_ON;
     settings->limits = (struct limits){
         .depth = DEFAULT_DEPTH, .window = DEFAULT_WINDOW, .overread = DEFAULT_OVERREAD};
     settings->include[0] = settings->exclude[0] = settings->state[0] = '\0';

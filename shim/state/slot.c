@@ -47,7 +47,8 @@ void state_record_settings(struct state_settings *record, const struct settings 
     record->limits = settings->limits;
     record->mode = settings->mode;
     record->backend = settings->backend;
-    record->postgres = settings->postgres;
+    record->postgres = settings->postgres != POSTGRES_OFF;
+    record->postgres_lists = settings->postgres == POSTGRES_ON;
     store_text(record->include, sizeof record->include, settings->include,
                strlen(settings->include));
     store_text(record->exclude, sizeof record->exclude, settings->exclude,

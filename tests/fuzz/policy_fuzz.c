@@ -137,7 +137,7 @@ static void start_afresh(void)
                                   .split = true,
                                   .index_bytes = MIB,
                                   .two_devices = true};
-    settings.postgres = true;
+    settings.postgres = POSTGRES_ON;
     settings.limits = (struct limits){DEFAULT_DEPTH, DEFAULT_WINDOW, DEFAULT_OVERREAD, 0};
     reader = (struct reader){.id = 1};
     rate_clock = 0;

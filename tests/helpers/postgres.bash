@@ -59,6 +59,16 @@ pg_start() {
     done
 }
 
+# A wrapper for pg_start that loads the library only once the user has changed, for a state file.
+shimmed_as_server_user() {
+    local settings=()
+    while [[ $1 == FOREREAD_*=* ]]; do
+        settings+=("$1")
+        shift
+    done
+    "${SERVER_USER[@]}" env LD_PRELOAD="$PRELOAD" "${settings[@]}" "${@:${#SERVER_USER[@]}+1}"
+}
+
 # Stops the server if it runs, and fails unless it ends in order. The trace is then complete.
 pg_stop() {
     [[ -f ${PGDATA:-}/postmaster.pid && $PGDATA == "${PGHOST:-}/data" ]] || return 0

@@ -25,8 +25,7 @@ static struct sock_fprog compile(scmp_filter_ctx filter)
     return (struct sock_fprog){(uint16_t)((size_t)bytes / sizeof *program), program};
 }
 
-/* The words are: prctl|libseccomp|unseen DEFAULT-ACTION ACTION CALL,CALL... */
-static void confine(char **words)
+void confine(char **words)
 {
     CHECK(words[0] && words[1] && words[2] && words[3]);
     scmp_filter_ctx filter = seccomp_init(action_named(words[1]));

@@ -88,3 +88,6 @@ int wait_for(pid_t child);
 int in_child(void (*body)(int fd), int fd);
 pthread_t start_thread(void *(*body)(void *), void *argument);
 void *join_thread(pthread_t thread);
+
+/* The words are: prctl|libseccomp|unseen DEFAULT-ACTION ACTION CALL,CALL... */
+void confine(char **words);

@@ -48,7 +48,45 @@ static bool find_part(const struct platform *self, int32_t fd, uint32_t part, ui
     return part == 0 || (part == 1 && in_series && !fake->second_part_closed);
 }
 
-const struct platform fake_platform_functions = {state, borrow, give_back, find_part};
+static bool runs_program(const struct platform *self, const char *name)
+{
+    const struct fake_platform *fake = (const struct fake_platform *)self;
+    return fake->program && strcmp(fake->program, name) == 0;
+}
+
+static int32_t open_memory(const struct platform *self)
+{
+    struct fake_platform *fake = (struct fake_platform *)self;
+    if (fake->memory_is_open)
+        abort();
+    fake->memory_is_open = true;
+    if (fake->list)
+        fake->stack[FAKE_STACK_WORDS / 2] =
+            build_scan((struct image){fake->image, FAKE_IMAGE}, fake->list, fake->current);
+    return 0;
+}
+
+static bool copy_page(const struct platform *self, int32_t handle, uint64_t address, void *to)
+{
+    struct fake_platform *fake = (struct fake_platform *)self;
+    if (!fake->memory_is_open || handle != 0 || address % PAGE_BYTES != 0)
+        abort();
+    fake->copies++;
+    if (address != FAKE_STACK && address - FAKE_IMAGE >= IMAGE_BYTES)
+        return false;
+    memcpy(to, address == FAKE_STACK ? (void *)fake->stack : &fake->image[address - FAKE_IMAGE],
+           PAGE_BYTES);
+    return true;
+}
+
+static void close_memory(const struct platform *self, int32_t handle)
+{
+    (void)handle;
+    ((struct fake_platform *)self)->memory_is_open = false;
+}
+
+const struct platform fake_platform_functions = {
+    state, borrow, give_back, find_part, runs_program, open_memory, copy_page, close_memory};
 
 void fake_platform_free(struct fake_platform *fake)
 {

@@ -2,6 +2,12 @@
 #pragma once
 
 #include "include/platform.h"
+#include "tests/sim/backend_builder.h"
+
+/* The host's memory is one page of stack, and an image. */
+#define FAKE_STACK UINT64_C(0x7ffc00000000)
+#define FAKE_IMAGE UINT64_C(0x560000000000)
+enum { FAKE_STACK_WORDS = 512 };
 
 /* The data is one file of 2 GiB or, if `split`, two parts of a series. */
 enum { DATA_FD = 3, SECOND_PART_FD, INDEX_FD, OTHER_FD, FAKE_FDS };
@@ -11,7 +17,14 @@ struct fake_platform {
     bool split;
     uint64_t index_bytes;
     bool second_part_closed;
-    bool two_devices; /* the index and the other file then lie on the second */
+    bool two_devices;              /* the index and the other file then lie on the second */
+    const char *program;           /* NULL for no particular one */
+    const struct built_list *list; /* if set, it is laid out whenever memory is opened */
+    uint32_t current;
+    uint64_t stack[FAKE_STACK_WORDS];
+    uint8_t image[IMAGE_BYTES];
+    bool memory_is_open;
+    uint64_t copies;
     void *states[PLATFORM_AREAS];
     void *loans[PLATFORM_AREAS];
     size_t state_bytes[PLATFORM_AREAS];

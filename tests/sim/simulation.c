@@ -159,6 +159,7 @@ static struct read_event describe(const struct process *process, struct access a
                  fake_device_of(&process->fake, fd)},
         .offset = offset_of(access) - (fd == SECOND_PART_FD ? PART_BYTES : 0),
         .length = length_of(access),
+        .stack = FAKE_STACK + 1024 - 64 * (uint64_t)access.plan_depth,
         .cold = true,
         .resumed = process->done > 0 && process->script->accesses[process->done - 1].unseen,
         .now_ns = process->now_ns,
@@ -179,14 +180,22 @@ static void consult_engine(struct world *world, struct process *process, struct 
         return;
     }
     coast_describe(coast, &read);
-    const struct iovec data = {(void *)access.leaf, SIM_BLOCK};
+    static uint8_t heap_page[SIM_BLOCK];
+    build_heap_header(heap_page);
+    const struct iovec data = {access.leaf ? (void *)access.leaf : heap_page, SIM_BLOCK};
     read.vectors = &data;
-    read.vector_count = access.leaf != NULL;
+    read.vector_count = access.leaf || access.of_table;
+    process->fake.list = access.list;
+    process->fake.current = access.current;
+    process->fake.second_part_closed &=
+        world->scenario->second_part_closed || read.file.fd != SECOND_PART_FD;
 
     const struct engine engine = {
         &world->settings, &process->fake.platform, world->devices, &world->rate_clock, NULL, 0};
     struct outcome outcome;
     engine_read(&engine, &process->reader, &read, world->scenario->observing, &outcome);
+    if (process->fake.memory_is_open)
+        abort();
     coast_restart(coast, &read, outcome.may_coast);
     process->now_ns += outcome.hint_count ? world->scenario->wake_ns : 0;
     for (const struct hint *each = outcome.hints; each < outcome.hints + outcome.hint_count;
@@ -217,7 +226,7 @@ static void build_world(struct world *world, const struct scenario *scenario)
 {
     const struct limits *given = &scenario->limits;
     world->scenario = scenario;
-    world->settings.postgres = true;
+    world->settings.postgres = POSTGRES_ON;
     world->settings.limits = (struct limits){
         given->depth ? given->depth : DEFAULT_DEPTH, given->window ? given->window : DEFAULT_WINDOW,
         given->overread ? given->overread : DEFAULT_OVERREAD, given->rate};
@@ -240,12 +249,13 @@ static void start_process(struct process *process, const struct scenario *scenar
     process->reader.id = number + 1;
     process->fake.platform = fake_platform_functions;
     process->fake.two_devices = scenario->second_disk;
-    process->fake.second_part_closed = scenario->second_part_closed;
+    process->fake.second_part_closed = scenario->second_part_closed || scenario->program;
+    process->fake.program = scenario->program;
     for (size_t i = 0; i < process->script->count; i++)
         if (process->script->accesses[i].leaf)
             process->fake.index_bytes = most(process->fake.index_bytes,
                                              offset_of(process->script->accesses[i]) + SIM_BLOCK);
-    process->fake.split = process->fake.index_bytes > 0;
+    process->fake.split = process->fake.index_bytes > 0 || scenario->program;
 }
 
 /* The reader whose clock is the earliest moves next. NULL when all are done. */
@@ -283,6 +293,7 @@ struct result simulate(const struct scenario *scenario)
     result.mean_request_ns = quotient(world->queues[0].request_ns, world->queues[0].requests);
     for (size_t i = 0; i < scenario->readers; i++) {
         result.ns = most(result.ns, processes[i].now_ns - START_NS);
+        result.copies += processes[i].fake.copies;
         fake_platform_free(&processes[i].fake);
     }
     free(processes);

@@ -5,6 +5,7 @@
 
 #include "policy/engine.h"
 #include "policy/govern/mechanism.h"
+#include "tests/sim/backend_builder.h"
 #include "tests/sim/disk.h"
 
 enum { SIM_BLOCK = 8192, SIM_FILE_BLOCKS = 1 << 18 };
@@ -19,7 +20,11 @@ struct access {
     uint32_t skew;   /* bytes past the start of the block */
     uint32_t length; /* 0 for one block */
     bool other_file;
-    bool unseen; /* it is cached, and the engine is not told of it */
+    bool unseen;                   /* it is cached, and the engine is not told of it */
+    bool of_table;                 /* the page has a table's header */
+    const struct built_list *list; /* that the host has in its memory, if any */
+    uint32_t current;              /* its place in that */
+    uint32_t plan_depth;           /* in frames of the stack */
 };
 
 struct script {
@@ -46,7 +51,8 @@ struct scenario {
     struct limits limits;         /* zeros stand for the defaults */
     uint64_t cache_blocks;        /* how many hinted blocks survive until read; 0 for all */
     uint64_t believed_latency_ns; /* of the device, at the start; 0 for nothing */
-    bool second_part_closed;
+    bool second_part_closed; /* for good; a backend's is otherwise closed until it reads there */
+    const char *program;
     enum helper helper;
     bool observing;
     uint32_t mechanisms_off; /* a bit for each */
@@ -62,6 +68,7 @@ struct result {
     uint64_t counts[COUNTER_KINDS];
     uint64_t reads_by_restraint[RESTRAINT_KINDS];
     uint64_t coasted_reads;
+    uint64_t copies; /* of pages of the host's memory */
     uint64_t largest_crowd;
     struct device devices[2]; /* what was learnt of each disk */
     enum pattern pattern;     /* of the last read */

@@ -1,5 +1,5 @@
 /* For each mechanism of the governor, a run that meets its bar with it and misses it without. */
-#include "tests/sim/patterns.h"
+#include "tests/sim/backend.h"
 
 /* Few slots, a fast link, and readahead that suits them. */
 static const struct disk spindles = {10 * MILLISECOND, 2, 500000000, 0, 0, 4 * MIB};
@@ -108,6 +108,16 @@ static uint64_t time_of_evenly_spaced_scans(struct scenario scenario)
     return compare_with(scenario, interleaved(streams, 12)).time_percent;
 }
 
+static uint64_t time_of_short_scans(struct scenario scenario)
+{
+    struct script script = {0};
+    for (uint32_t query = 0; query < 25; query++)
+        add_listed_scan(&script, draw_list(BUILT_BTREE, 40, query), 40, 0);
+    scenario.disk = &cloud_disk;
+    scenario.program = "postgres";
+    return compare_with(scenario, script).time_percent;
+}
+
 static const struct pin {
     const char *name;
     uint64_t (*percent)(struct scenario scenario);
@@ -126,6 +136,7 @@ static const struct pin {
     PIN(BATCH, time_where_the_device_must_be_woken, 10),
     PIN(MEMORY_CEILING, bytes_in_a_small_cache, 115),
     PIN(CAUTION, bytes_of_short_runs, 130),
+    PIN(PRECEDENT, time_of_short_scans, 10),
     PIN(REPLAN, time_of_evenly_spaced_scans, 5),
 };
 

@@ -28,14 +28,20 @@ struct btree_leaf {
     uint8_t marks[BTREE_MAX_ROWS];
 };
 
-/* A test cheap enough for every read: the header promises a special area of a B-tree's size. */
-static inline bool btree_page_possible(const uint8_t *page)
+/* Whether the header promises a special area of this size. A heap page has none. */
+static inline bool page_has_special(const uint8_t *page, uint32_t bytes)
 {
     enum { SPECIAL_FIELD = 16, LAYOUT_VERSION = 4 };
     uint16_t special_and_version[2];
     memcpy(special_and_version, page + SPECIAL_FIELD, sizeof special_and_version);
-    return special_and_version[0] == PG_PAGE_BYTES - BTREE_SPECIAL_BYTES &&
+    return special_and_version[0] == PG_PAGE_BYTES - bytes &&
            special_and_version[1] == (PG_PAGE_BYTES | LAYOUT_VERSION);
+}
+
+/* A test cheap enough for every read. */
+static inline bool btree_page_possible(const uint8_t *page)
+{
+    return page_has_special(page, BTREE_SPECIAL_BYTES);
 }
 
 /* Whether the header and special area are those of a live leaf. It does not look at the items. */

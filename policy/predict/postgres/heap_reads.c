@@ -1,11 +1,9 @@
 #include "policy/predict/postgres/heap_reads.h"
 
 enum {
-    MOST_BLOCKS_PER_READ = 128,
     /* From here on, a scan in index order is not also tried as a bitmap scan. */
     CLEARLY_ORDERED_STEPS = 256,
     CLEAR_LEAD_STEPS = 32, /* likewise the other way round */
-    MOST_IDLE_READS = 256,
 };
 
 enum order { ORDER_NONE, ORDER_OF_INDEX, ORDER_OF_BLOCKS };
@@ -66,11 +64,8 @@ void heap_reads_follow(struct index_set *set, const struct question *question,
 {
     const struct read_event *read = question->read;
     const uint64_t heap = read->file.series;
-    const uint64_t in_segment = read->offset / PG_PAGE_BYTES;
-    const uint64_t count = read->length / PG_PAGE_BYTES;
-    const uint64_t block = (uint64_t)read->file.part * PG_SEGMENT_BLOCKS + in_segment;
-    if (set->tick == 0 || in_segment >= PG_SEGMENT_BLOCKS || count == 0 ||
-        count > MOST_BLOCKS_PER_READ || block + count > UINT32_MAX)
+    struct heap_blocks blocks;
+    if (set->tick == 0 || !heap_blocks_of(read, &blocks))
         return;
 
     /* Scans that have found their heap are asked first: the others would match by chance. */
@@ -86,12 +81,12 @@ void heap_reads_follow(struct index_set *set, const struct question *question,
         const bool own_heap = index->scan.heap == heap || index->bitmap.heap == heap;
         if (index->unrelated_reads >= MOST_UNRELATED_READS && !(own_heap && paired[i]))
             continue;
-        const enum order order = follow(index, heap, (uint32_t)block, (uint32_t)count);
+        const enum order order = follow(index, heap, blocks.first, blocks.count);
         if (order == ORDER_NONE)
             index->unrelated_reads += index->unrelated_reads < MOST_UNRELATED_READS;
         else if (offer(set, index, order, question, answer))
             break;
     }
-    for (uint32_t more = 0; more < count; more++)
-        recent_blocks_add(&set->recent, heap, (uint32_t)block + more);
+    for (uint32_t more = 0; more < blocks.count; more++)
+        recent_blocks_add(&set->recent, heap, blocks.first + more);
 }

@@ -21,7 +21,6 @@ enum {
     FAR_BLOCKS = 128,
     STRAYS_FORGIVEN = 2,
     STOPS_REMEMBERED = 128,
-    LEAST_DENSITY = CERTAIN / 5,
     /* With this many rows to a key, a scan for one key is as likely as a scan of a range. */
     LONG_KEY_STOPS = 8,
 };
@@ -64,15 +63,15 @@ static void map_backward(struct itinerary *way, const struct btree_leaf *leaf)
 }
 
 /* Some rows of even a clustered table lie in free space a little way back. */
-static bool is_in_heap_order(const struct itinerary *way)
+bool blocks_are_in_heap_order(const uint32_t *blocks, uint32_t count)
 {
     uint32_t adjacent = 1, far = 0;
-    for (uint32_t stop = 1; stop < way->stops; stop++) {
-        const uint64_t step = distance(way->blocks[stop], way->blocks[stop - 1]);
+    for (uint32_t i = 1; i < count; i++) {
+        const uint64_t step = distance(blocks[i], blocks[i - 1]);
         adjacent += step == 1;
         far += step > FAR_BLOCKS;
     }
-    return 2 * adjacent >= way->stops && 8 * far < way->stops;
+    return 2 * adjacent >= count && 8 * far < count;
 }
 
 static void map_leaf(struct index_scan *scan, const struct btree_leaf *leaf)
@@ -83,8 +82,16 @@ static void map_leaf(struct index_scan *scan, const struct btree_leaf *leaf)
         add_stop(forward, leaf->blocks[row], leaf->marks[row]);
     map_backward(&scan->ways[SCAN_BACKWARD], leaf);
 
-    scan->in_heap_order = is_in_heap_order(forward);
+    scan->in_heap_order = blocks_are_in_heap_order(forward->blocks, forward->stops);
     scan->mapped = true;
+}
+
+const struct itinerary *index_scan_itinerary(struct index_scan *scan, const struct btree_leaf *leaf,
+                                             bool backward)
+{
+    if (!scan->mapped)
+        map_leaf(scan, leaf);
+    return &scan->ways[backward ? SCAN_BACKWARD : SCAN_FORWARD];
 }
 
 uint32_t index_scan_direction(const struct index_scan *scan)

@@ -44,6 +44,12 @@ bool index_scan_follow(struct index_scan *scan, const struct btree_leaf *leaf,
                        const struct recent_blocks *recent, uint64_t heap, uint32_t block,
                        uint32_t count);
 
+/* That of the newest leaf. */
+const struct itinerary *index_scan_itinerary(struct index_scan *scan, const struct btree_leaf *leaf,
+                                             bool backward);
+
+bool blocks_are_in_heap_order(const uint32_t *blocks, uint32_t count);
+
 /* The direction that agrees better with the reads. */
 uint32_t index_scan_direction(const struct index_scan *scan);
 uint64_t index_scan_steps(const struct index_scan *scan);

@@ -125,6 +125,13 @@ void index_set_answer(const struct index_set *set, const struct tracked_index *i
     answer->generation = index->first_tick;
 }
 
+void index_set_drop_unclaimed_rows(struct index_set *set)
+{
+    for (uint32_t i = 0; i < TRACKED_INDEXES; i++)
+        if (set->indexes[i].tick && !tracked_index_is_paired(&set->indexes[i]))
+            forget_rows(set, &set->indexes[i]);
+}
+
 void index_set_missed_reads(struct index_set *set)
 {
     for (uint32_t i = 0; i < TRACKED_INDEXES; i++)

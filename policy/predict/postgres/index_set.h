@@ -32,6 +32,9 @@ void index_set_answer(const struct index_set *set, const struct tracked_index *i
 
 void index_set_forget(struct index_set *set, struct tracked_index *index);
 
+/* Says that the backend's own list has taken over from the rows that no scan has begun on. */
+void index_set_drop_unclaimed_rows(struct index_set *set);
+
 /* Says that some reads were not passed on. */
 void index_set_missed_reads(struct index_set *set);
 

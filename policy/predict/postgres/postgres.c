@@ -5,6 +5,11 @@
 
 enum { MOST_PAGES_PER_READ = 32 };
 
+bool postgres_knows_host(const struct settings *settings, const struct platform *platform)
+{
+    return settings->postgres == POSTGRES_ON && platform->runs_program(platform, "postgres");
+}
+
 bool postgres_recognises(const uint8_t *data, uint64_t length)
 {
     return length >= PG_PAGE_BYTES && btree_page_possible(data);
@@ -54,12 +59,16 @@ void postgres_predict(void *state, const struct question *question, struct answe
 
     struct tracked_index *index = take_leaves(set, question);
     const uint8_t *first_page = page_at(read, 0);
-    if (index) {
+    const bool listed = question->knows_host &&
+                        (index ? listed_set_follow_leaf(&postgres->lists, index, question, answer)
+                               : first_page && page_has_special(first_page, 0) &&
+                                     listed_set_follow(&postgres->lists, set, question, answer));
+    if (!listed && index) {
         /* If a scan has moved on to this leaf, its first rows are known before they are read. */
         index_set_answer(set, index, answer);
         answer->off_route = true;
         answer->predicted = index_scan_predict(index, &answer->prediction);
-    } else if (!first_page || !btree_page_possible(first_page)) {
+    } else if (!listed && (!first_page || !btree_page_possible(first_page))) {
         heap_reads_follow(set, question, answer);
     }
     index_set_tidy(set, question);
@@ -83,5 +92,7 @@ void postgres_tidy(void *state, const struct question *question)
 
 void postgres_reset(void *state)
 {
-    index_set_reset(&((struct postgres *)state)->indexes);
+    struct postgres *postgres = state;
+    index_set_reset(&postgres->indexes);
+    listed_set_reset(&postgres->lists);
 }

@@ -1,14 +1,19 @@
-/* Predicts PostgreSQL's heap reads from the B-tree leaves that the same process has read. */
+/* Predicts PostgreSQL's heap reads from the backend's own lists, or the leaves that it has read. */
 #pragma once
 
-#include "policy/predict/postgres/index_set.h"
 #include "policy/predict/postgres/kept_leaves.h"
+#include "policy/predict/postgres/listed_set.h"
+
+enum { POSTGRES_SCANS = TRACKED_INDEXES + LISTED_SCANS };
 
 struct postgres {
     struct kept_leaves kept;
     struct index_set indexes;
+    struct listed_set lists;
 };
 
+/* Whether it may look into the memory of this process. */
+bool postgres_knows_host(const struct settings *settings, const struct platform *platform);
 bool postgres_recognises(const uint8_t *data, uint64_t length);
 void postgres_predict(void *state, const struct question *question, struct answer *answer);
 void postgres_keep(void *state, const struct question *question);

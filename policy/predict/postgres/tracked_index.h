@@ -8,6 +8,12 @@
 /* After this many reads in a row that were none of its business, an index is passed over. */
 enum { MOST_UNRELATED_READS = 32 };
 
+enum {
+    LEAST_DENSITY = CERTAIN / 5, /* below this, most of a list is in shared buffers */
+    DENSE_GAP = 8,               /* in blocks for each that is read */
+    MOST_IDLE_READS = 256,       /* of a dense bitmap, with nothing fetched, before it is let go */
+};
+
 struct tracked_index {
     uint64_t tick; /* of its last leaf or heap read; 0 if it is free */
     uint64_t first_tick;
@@ -29,6 +35,22 @@ static inline bool tracked_index_is_paired(const struct tracked_index *index)
 {
     enum { PAIRED_STEPS = 3 };
     return most(index_scan_steps(&index->scan), index->bitmap.steps) >= PAIRED_STEPS;
+}
+
+struct heap_blocks {
+    uint32_t first;
+    uint32_t count;
+};
+
+/* False if the read cannot be of a table's blocks. */
+static inline bool heap_blocks_of(const struct read_event *read, struct heap_blocks *blocks)
+{
+    enum { MOST_BLOCKS_PER_READ = 128 };
+    const uint64_t in_segment = read->offset / PG_PAGE_BYTES, count = read->length / PG_PAGE_BYTES;
+    const uint64_t first = (uint64_t)read->file.part * PG_SEGMENT_BLOCKS + in_segment;
+    *blocks = (struct heap_blocks){(uint32_t)first, (uint32_t)count};
+    return in_segment < PG_SEGMENT_BLOCKS && count > 0 && count <= MOST_BLOCKS_PER_READ &&
+           first + count <= UINT32_MAX;
 }
 
 /* Bytes of a relation, as far as the end of the segment in which they start. */

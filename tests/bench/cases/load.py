@@ -26,7 +26,8 @@ def tight_memory(bench: Workspace, title: str) -> Result:
     blocks = files.blocks_of(bench, "random-tenth", 15000)
 
     def limited(shim: Shim | None) -> Sample:
-        with cgroup.memory_limit(16 * MIB) as within:
+        with cgroup.memory_limit(16 * MIB) as members:
+            within = ["sh", "-c", 'echo $$ > "$0" && exec "$@"', members]
             return readers.self_timed([*within, tool("replay"), place.folder / DATA, "pread", 1],
                                       shim and shim.having(FOREREAD_WINDOW="32M"), blocks)
 

@@ -140,7 +140,7 @@ def cases() -> Iterator[Case]:
          Bar(1.06, 1.5)),
         ("cloud", "index-in-os-cache", Scan(INDEX_SCAN, warm_up=index_in_os_cache), NO_HARM),
         ("cloud", "index-in-shared-buffers", Scan(INDEX_SCAN, warm_up=index_in_shared_buffers),
-         NO_HARM),
+         Bar(0.06, 1.2)),
         ("cloud", "parallel-index-scan", Scan(parallel(ranged("indexscan", 32))), NO_HARM),
         ("cloud", "parallel-bitmap-thin", Scan(parallel(THIN_BITMAP)), NO_HARM),
         ("cloud", "parallel-bitmap-dense", Scan(parallel(ranged("bitmapscan", 128))), NO_HARM),

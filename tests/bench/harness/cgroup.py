@@ -25,8 +25,8 @@ def parent_and_limit_file() -> tuple[Path, str]:
 
 
 @contextlib.contextmanager
-def memory_limit(size: int) -> Iterator[list[str]]:
-    """Yields the words to put before a command to run it within the limit."""
+def memory_limit(size: int) -> Iterator[Path]:
+    """Yields the file to which a process's number is written, to put it within the limit."""
     parent, limit_file = parent_and_limit_file()
     group = parent / f"foreread-bench-{os.getpid()}"
     try:
@@ -35,6 +35,6 @@ def memory_limit(size: int) -> Iterator[list[str]]:
         raise Unavailable(f"cannot make a memory cgroup: {error}") from error
     try:
         (group / limit_file).write_text(str(size))
-        yield ["sh", "-c", 'echo $$ > "$0" && exec "$@"', str(group / "cgroup.procs")]
+        yield group / "cgroup.procs"
     finally:
         group.rmdir()

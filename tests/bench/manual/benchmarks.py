@@ -102,6 +102,13 @@ def programs(sources: Sources) -> str:
                                      for name in PROGRAM_NAMES)))
 
 
+def server(sources: Sources) -> str:
+    found = results(sources, "server/")
+    return table(["Figure", "No shim, ms", "With it, ms", "Ratio"],
+                 ([result.case.split("/")[-1], f"{result.reference_ms:.1f}",
+                   f"{result.shim_ms:.1f}", outcome(result)] for result in found))
+
+
 def losses(sources: Sources) -> str:
     found = results(sources)
     if not found:
@@ -118,4 +125,4 @@ def losses(sources: Sources) -> str:
 
 
 PARTS: dict[str, Part] = {"machine": machine, "models": models, "headlines": headlines,
-                          "programs": programs, "losses": losses}
+                          "programs": programs, "server": server, "losses": losses}

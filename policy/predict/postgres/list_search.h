@@ -1,0 +1,33 @@
+/* Looks on the stack for the scan that has made a heap read, when that is worth its cost. */
+#pragma once
+
+#include "policy/predict/postgres/row_list.h"
+
+enum { STACK_WORDS = 768, KNOWN_SLOTS = 4, CALL_PATHS = 16 };
+
+/* One way by which the host comes to a read, known by the depth of its stack. */
+struct call_path {
+    uint64_t stack;
+    uint32_t failures; /* in a row */
+    uint32_t reads_to_pass;
+};
+
+struct list_search {
+    uint64_t debt_ns;
+    uint32_t slots[KNOWN_SLOTS]; /* of the stack, in which scans were found; the latest first */
+    struct call_path paths[CALL_PATHS];
+    uint64_t stack[STACK_WORDS];
+    struct host_memory memory;
+    struct row_scratch scratch;
+};
+
+/* Takes a read that waited, and that no list has foretold. */
+bool list_search_run(struct list_search *search, const struct platform *platform,
+                     const struct read_event *read, uint32_t block, struct block_list *list);
+
+/* Copies more of a bitmap's list, of which `block` is being read. */
+void list_search_extend(struct list_search *search, const struct platform *platform, uint32_t block,
+                        struct block_list *list);
+
+/* Takes a read that a list did foretell. */
+void list_search_paid_off(struct list_search *search);

@@ -1,0 +1,151 @@
+#include "policy/predict/postgres/listed_set.h"
+
+static uint32_t number_of(const struct listed_set *set, const struct listed_scan *scan)
+{
+    return TRACKED_INDEXES + (uint32_t)(scan - set->scans);
+}
+
+static bool is_on_path(const struct listed_scan *scan, const struct read_event *read)
+{
+    return scan->tick && scan->stack == read->stack && scan->heap.series == read->file.series;
+}
+
+/* Lookups of single rows come between any two reads, and must not push out a scan. */
+static struct listed_scan *scan_for(struct listed_set *set, const struct read_event *read)
+{
+    struct listed_scan *victim = &set->scans[0];
+    for (struct listed_scan *scan = set->scans; scan < set->scans + LISTED_SCANS; scan++) {
+        if (is_on_path(scan, read) && scan->list.index == set->found.index)
+            return scan;
+        if (scan->tick < victim->tick)
+            victim = scan;
+    }
+    if (set->found.complete && set->found.count == 1)
+        return NULL;
+    memset(victim, 0, offsetof(struct listed_scan, list.blocks));
+    victim->first_tick = ++set->tick;
+    victim->stack = read->stack;
+    return victim;
+}
+
+static bool ends_with_leaf(const struct block_list *list, const struct btree_leaf *leaf)
+{
+    if (!list->backward)
+        return leaf->rows > 0 && leaf->blocks[leaf->rows - 1] == list->last_row;
+    for (uint32_t row = 0; row < leaf->rows && (row == 0 || !(leaf->marks[row] & ROW_STARTS_ITEM));
+         row++)
+        if (leaf->blocks[row] == list->last_row)
+            return true;
+    return false;
+}
+
+/* If the process has read the list's leaf, the next is likely to be cold too. */
+static void find_next_leaf(struct listed_scan *scan, const struct tracked_index *index)
+{
+    const uint64_t sibling = scan->list.backward ? index->leaf.left : index->leaf.right;
+    if (index->tick && scan->list.kind == LIST_OF_LEAF_ROWS && sibling != BTREE_NO_SIBLING &&
+        ends_with_leaf(&scan->list, &index->leaf))
+        scan->next_leaf =
+            place_in_relation(index->index_fd, sibling * PG_PAGE_BYTES, PG_PAGE_BYTES);
+}
+
+static struct listed_scan *search(struct listed_set *set, struct index_set *indexes,
+                                  const struct question *question, uint32_t block)
+{
+    if (!question->read->waited ||
+        !list_search_run(&set->search, question->platform, question->read, block, &set->found))
+        return NULL;
+    struct listed_scan *scan = scan_for(set, question->read);
+    if (!scan)
+        return NULL;
+    listed_scan_take(scan, &set->found, false);
+    for (uint32_t i = 0; i < TRACKED_INDEXES; i++)
+        find_next_leaf(scan, &indexes->indexes[i]);
+    index_set_drop_unclaimed_rows(indexes);
+    return scan;
+}
+
+static struct listed_scan *foreteller(struct listed_set *set, const struct read_event *read,
+                                      uint32_t block)
+{
+    for (struct listed_scan *scan = set->scans; scan < set->scans + LISTED_SCANS; scan++)
+        if (is_on_path(scan, read) && listed_scan_foretells(scan, block))
+            return scan;
+    return NULL;
+}
+
+static bool give_answer(struct listed_set *set, struct listed_scan *scan, struct answer *answer)
+{
+    scan->tick = ++set->tick;
+    if (scan->left_to_offsets)
+        return false;
+    answer->scan = number_of(set, scan);
+    answer->generation = scan->first_tick;
+    answer->predicted = listed_scan_predict(scan, &answer->prediction);
+    /* No guess can be better than the list. */
+    answer->claims = true;
+    return true;
+}
+
+bool listed_set_follow(struct listed_set *set, struct index_set *indexes,
+                       const struct question *question, struct answer *answer)
+{
+    const struct read_event *read = question->read;
+    struct heap_blocks blocks;
+    if (!heap_blocks_of(read, &blocks))
+        return false;
+    struct listed_scan *scan = foreteller(set, read, blocks.first);
+    if (scan && !scan->left_to_offsets)
+        list_search_paid_off(&set->search);
+    if (!scan || (scan->guessed && !scan->left_to_offsets)) {
+        struct listed_scan *found = search(set, indexes, question, blocks.first);
+        scan = found ? found : scan;
+    }
+    if (!scan)
+        return false;
+
+    const struct progress *progress = &question->progress[number_of(set, scan)];
+    const bool begun = scan->read_to > 0;
+    scan->heap = read->file;
+    listed_scan_advance(scan, blocks.first, blocks.count, progress->fetching);
+    if (listed_scan_wants_more(scan, begun ? progress->cursor : 0)) {
+        list_search_extend(&set->search, question->platform, blocks.first, &scan->list);
+        listed_scan_measure_runs(scan);
+    }
+    return give_answer(set, scan, answer);
+}
+
+bool listed_set_follow_leaf(struct listed_set *set, struct tracked_index *index,
+                            const struct question *question, struct answer *answer)
+{
+    const struct read_event *read = question->read;
+    for (struct listed_scan *scan = set->scans; scan < set->scans + LISTED_SCANS; scan++) {
+        const struct place leaf = scan->next_leaf;
+        if (!scan->tick || leaf.length == 0 || leaf.offset != read->offset ||
+            leaf.fd != read->file.fd || !listed_scan_is_finished(scan))
+            continue;
+        /* Its first rows are known before they are read, so the queue need not drain. */
+        const struct itinerary *way =
+            index_scan_itinerary(&index->scan, &index->leaf, scan->list.backward);
+        struct block_list *list = &set->found;
+        row_list_begin(list, &set->search.scratch);
+        for (uint32_t stop = 0; stop < way->stops; stop++)
+            row_list_add(list, &set->search.scratch, way->blocks[stop]);
+        if (list->count == 0)
+            return false;
+        list->kind = scan->list.kind;
+        list->index = scan->list.index;
+        list->backward = scan->list.backward;
+        listed_scan_take(scan, list, true);
+        find_next_leaf(scan, index);
+        answer->off_route = true;
+        return give_answer(set, scan, answer);
+    }
+    return false;
+}
+
+void listed_set_reset(struct listed_set *set)
+{
+    for (uint32_t i = 0; i < LISTED_SCANS; i++)
+        set->scans[i].tick = 0;
+}

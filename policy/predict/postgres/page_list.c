@@ -1,0 +1,246 @@
+/*
+ * A bitmap has two sorted lists: of exact pages, and of lossy chunks with a bit for each of 256
+ * pages. An iterator leads to them and has a cursor in each. Up to version 17 it ends with the page
+ * that it gave out last, whose address is on the stack. From 18 the table's scan descriptor points
+ * to it, and it runs some way ahead of the reads. That of a parallel scan is in shared memory.
+ */
+#include "policy/predict/postgres/page_list.h"
+
+#include <stddef.h>
+
+#include "include/arithmetic.h"
+
+enum {
+    CHUNK_PAGES = 256,
+    MOST_LEAD_ENTRIES = 2048, /* of an iterator over the reads */
+    DESCRIPTOR_WORDS = 8,
+    STATUS_HASHED = 2,
+    ITERATING_PRIVATELY = 1,
+};
+
+#define NO_BLOCK UINT32_MAX
+
+struct entry {
+    uint32_t block;
+    uint8_t status;
+    uint8_t is_chunk;
+    uint64_t bits[5];
+};
+
+struct counts {
+    uint32_t entries;
+    uint32_t most_entries;
+    uint32_t pages;
+    uint32_t chunks;
+};
+
+struct cursors {
+    uint32_t page;
+    uint32_t chunk;
+    uint32_t bit;
+};
+
+struct private_bitmap {
+    uint64_t tag;
+    uint64_t context;
+    uint32_t status;
+    uint64_t table;
+    struct counts counts;
+    uint32_t iterating;
+    struct entry only_entry;
+    uint64_t pages;
+    uint64_t chunks;
+};
+
+struct private_iterator {
+    uint64_t bitmap;
+    struct cursors cursors;
+    uint32_t result;
+};
+
+struct shared_bitmap {
+    struct counts counts;
+    uint64_t handles[3];
+    uint64_t lock[2];
+    struct cursors cursors;
+};
+
+/* Each of its arrays starts with a count of its users. */
+struct shared_iterator {
+    uint64_t bitmap;
+    uint64_t entries;
+    uint64_t pages;
+    uint64_t chunks;
+    uint32_t result;
+};
+
+static bool read_entry(struct host_memory *memory, const struct bitmap_place *place, bool chunk,
+                       uint32_t number, struct entry *entry)
+{
+    const uint64_t array = chunk ? place->chunks : place->pages;
+    uint64_t address = 0;
+    uint32_t slot = 0;
+    if (number >= (chunk ? place->chunk_count : place->page_count) ||
+        !(place->entries
+              ? host_memory_read(memory, array + number * sizeof slot, &slot, sizeof slot)
+              : host_memory_read(memory, array + number * sizeof address, &address,
+                                 sizeof address)))
+        return false;
+    return host_memory_read(memory, address + place->entries + slot * sizeof *entry, entry,
+                            sizeof *entry) &&
+           entry->is_chunk == chunk && entry->block < NO_BLOCK - CHUNK_PAGES;
+}
+
+/* How many entries of a list start at or below the block, if that is near the cursor. */
+static uint32_t count_up_to(struct host_memory *memory, const struct bitmap_place *place,
+                            bool chunk, uint32_t cursor, uint32_t block)
+{
+    uint32_t low = (uint32_t)excess(cursor, MOST_LEAD_ENTRIES), high = cursor;
+    /* The last is nearly always the one. */
+    for (uint32_t probe = high - 1; low < high; probe = low + (high - low) / 2) {
+        struct entry entry;
+        if (read_entry(memory, place, chunk, probe, &entry) && entry.block <= block)
+            low = probe + 1;
+        else
+            high = probe;
+    }
+    return low;
+}
+
+/* The chunk's first page from `from` on. */
+static uint32_t first_in_chunk(const struct entry *chunk, uint32_t from)
+{
+    for (uint64_t bit = excess(from, chunk->block); bit < CHUNK_PAGES; bit++)
+        if (chunk->bits[bit / 64] >> bit % 64 & 1)
+            return chunk->block + (uint32_t)bit;
+    return NO_BLOCK;
+}
+
+/* Whether the iterator has lately given out the block. The place then lies just beyond it. */
+static bool stand_at(struct host_memory *memory, struct counts counts, struct cursors cursors,
+                     uint32_t block, struct bitmap_place *place)
+{
+    if ((uint64_t)counts.pages + counts.chunks != counts.entries || counts.entries > INT32_MAX ||
+        cursors.page > counts.pages || cursors.chunk > counts.chunks || cursors.bit > CHUNK_PAGES)
+        return false;
+    place->page_count = counts.pages;
+    place->chunk_count = counts.chunks;
+    place->next_page = count_up_to(memory, place, false, cursors.page, block);
+    const uint32_t chunks_begun = (uint32_t)least(cursors.chunk + 1, counts.chunks);
+    place->next_chunk = (uint32_t)excess(count_up_to(memory, place, true, chunks_begun, block), 1);
+    struct entry entry;
+    return (read_entry(memory, place, false, place->next_page - 1, &entry) &&
+            entry.block == block) ||
+           (read_entry(memory, place, true, place->next_chunk, &entry) &&
+            first_in_chunk(&entry, block) == block);
+}
+
+static bool enter_private(struct host_memory *memory, uint64_t address, uint32_t block,
+                          struct bitmap_place *place)
+{
+    struct private_iterator iterator;
+    struct private_bitmap bitmap;
+    if (!is_address(address, sizeof address) ||
+        !host_memory_read(memory, address, &iterator, sizeof iterator) ||
+        !host_memory_read(memory, iterator.bitmap, &bitmap, sizeof bitmap) ||
+        bitmap.status != STATUS_HASHED || bitmap.iterating != ITERATING_PRIVATELY)
+        return false;
+    *place = (struct bitmap_place){address, bitmap.pages, bitmap.chunks, .entries = 0};
+    return stand_at(memory, bitmap.counts, iterator.cursors, block, place);
+}
+
+static bool enter_shared(struct host_memory *memory, uint64_t address, uint32_t block,
+                         struct bitmap_place *place)
+{
+    struct shared_iterator iterator;
+    struct shared_bitmap bitmap;
+    if (!is_address(address, sizeof address) ||
+        !host_memory_read(memory, address, &iterator, offsetof(struct shared_iterator, result)) ||
+        !is_address(iterator.entries, sizeof address) ||
+        !host_memory_read(memory, iterator.bitmap, &bitmap, sizeof bitmap))
+        return false;
+    *place = (struct bitmap_place){address, iterator.pages + sizeof(uint32_t),
+                                   iterator.chunks + sizeof(uint32_t),
+                                   .entries = iterator.entries + sizeof(uint64_t)};
+    return stand_at(memory, bitmap.counts, bitmap.cursors, block, place);
+}
+
+static bool enter_by_result(struct host_memory *memory, uint64_t address, uint32_t block,
+                            struct bitmap_place *place)
+{
+    uint32_t result;
+    return host_memory_read(memory, address, &result, sizeof result) && result == block &&
+           (enter_private(memory, address - offsetof(struct private_iterator, result), block,
+                          place) ||
+            enter_shared(memory, address - offsetof(struct shared_iterator, result), block, place));
+}
+
+/* The table, a snapshot, no keys; then a flag for a shared iterator, and the iterator. */
+static bool enter_by_descriptor(struct host_memory *memory, uint64_t address, uint32_t block,
+                                struct bitmap_place *place)
+{
+    uint64_t words[DESCRIPTOR_WORDS];
+    if (!is_address(address, sizeof *words) ||
+        !host_memory_read(memory, address, words, sizeof words) ||
+        !is_address(words[0], sizeof *words) || !is_address(words[1], sizeof *words) ||
+        words[3] != 0)
+        return false;
+    for (uint32_t i = 5; i < DESCRIPTOR_WORDS; i++) {
+        const uint8_t shared = *(const uint8_t *)&words[i - 1];
+        if (shared <= 1 && (shared ? enter_shared : enter_private)(memory, words[i], block, place))
+            return true;
+    }
+    return false;
+}
+
+bool page_list_find(struct host_memory *memory, uint64_t address, uint32_t block,
+                    struct block_list *list)
+{
+    if (!enter_by_result(memory, address, block, &list->bitmap) &&
+        !enter_by_descriptor(memory, address, block, &list->bitmap))
+        return false;
+    list->kind = LIST_OF_PAGES;
+    list->index = list->current = 0;
+    list->backward = list->complete = false;
+    list->before = excess((uint64_t)list->bitmap.next_page + list->bitmap.next_chunk, 1);
+    list->blocks[0] = block;
+    list->count = 1;
+    return true;
+}
+
+static bool is_still_there(struct host_memory *memory, const struct bitmap_place *place,
+                           uint32_t block)
+{
+    struct bitmap_place now;
+    return (place->entries ? enter_shared : enter_private)(memory, place->iterator, block, &now) &&
+           now.pages == place->pages && now.chunks == place->chunks &&
+           now.page_count == place->page_count && now.chunk_count == place->chunk_count;
+}
+
+void page_list_extend(struct host_memory *memory, uint32_t block, uint32_t blocks,
+                      struct block_list *list)
+{
+    struct bitmap_place *place = &list->bitmap;
+    list->complete = !is_still_there(memory, place, block);
+    for (; blocks > 0 && !list->complete && list->count < LISTED_BLOCKS; blocks--) {
+        const uint32_t last = list->blocks[list->count - 1];
+        struct entry page = {.block = NO_BLOCK}, chunk = {.block = NO_BLOCK};
+        const bool has_chunk = place->next_chunk < place->chunk_count;
+        if ((place->next_page < place->page_count &&
+             !read_entry(memory, place, false, place->next_page, &page)) ||
+            (has_chunk && !read_entry(memory, place, true, place->next_chunk, &chunk))) {
+            list->complete = memory->copies < memory->most_copies;
+            return;
+        }
+        const uint32_t lossy = first_in_chunk(&chunk, last + 1);
+        if (has_chunk && lossy == NO_BLOCK) {
+            place->next_chunk++;
+            continue;
+        }
+        const uint32_t next = (uint32_t)least(page.block, lossy);
+        place->next_page += next == page.block;
+        list->complete = next == NO_BLOCK || next <= last;
+        if (!list->complete)
+            list->blocks[list->count++] = next;
+    }
+}

@@ -1,0 +1,208 @@
+/*
+ * A scan descriptor starts with the addresses of the table and the index. Further on it has some
+ * flags, the address of the access method's own state, and the row being fetched. That state holds
+ * the matching rows of one index page:
+ *
+ *     B-tree, hash   int first, last, current; items of 10 or 8 bytes
+ *     SP-GiST        int count, next; row pointers
+ *     GiST           1,024 items of 24 bytes; short count, next
+ *
+ * Where these lie differs between versions, so each place is tried. A shape is believed only if its
+ * current item is the descriptor's row and every other item is sound.
+ */
+#include "policy/predict/postgres/row_list.h"
+
+#include <string.h>
+
+#include "include/arithmetic.h"
+#include "policy/predict/postgres/btree_page.h"
+
+enum {
+    DESCRIPTOR_WORDS = 20,
+    FLAGS = 5,
+    STATE_HEAD_BYTES = 512,
+    GIST_HEAD_BYTES = 128,
+    GIST_ITEMS = 1024,
+    GIST_ITEM_BYTES = 24,
+    HASH_ITEM_BYTES = 8,
+    BTREE_ITEM_BYTES = 10,
+    MOST_INDEX_ITEMS = 408, /* on a page, without posting lists */
+    MOST_HEAP_LINES = 291,
+};
+
+struct row_pointer {
+    uint16_t block_high;
+    uint16_t block_low;
+    uint16_t line;
+};
+
+/* An array of items that each start with a row pointer. */
+struct items {
+    uint64_t address;
+    uint32_t bytes;
+    uint32_t first;
+    uint32_t last;
+    uint32_t current;
+};
+
+struct search {
+    struct host_memory *memory;
+    struct row_pointer row;
+    struct row_scratch *scratch;
+    struct block_list *list;
+};
+
+static uint32_t block_of(struct row_pointer row)
+{
+    return (uint32_t)row.block_high << 16 | row.block_low;
+}
+
+static bool is_sound(struct row_pointer row)
+{
+    return row.line >= 1 && row.line <= MOST_HEAP_LINES && block_of(row) != UINT32_MAX;
+}
+
+void row_list_begin(struct block_list *list, struct row_scratch *scratch)
+{
+    memset(scratch->seen, 0xff, sizeof scratch->seen);
+    list->before = list->current = list->count = 0;
+    list->complete = true;
+}
+
+void row_list_add(struct block_list *list, struct row_scratch *scratch, uint32_t block)
+{
+    list->last_row = block;
+    if (scratch->seen[block % SEEN_BLOCKS] == block || list->count == LISTED_BLOCKS)
+        return;
+    scratch->seen[block % SEEN_BLOCKS] = block;
+    list->blocks[list->count++] = block;
+}
+
+/* After its row pointer, a B-tree or hash item has its place on the page. Only these ascend. */
+static bool places_ascend(const uint8_t *items, uint32_t count, uint32_t bytes)
+{
+    uint16_t before = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        uint16_t place;
+        memcpy(&place, items + (size_t)i * bytes + sizeof(struct row_pointer), sizeof place);
+        if (place == 0 || place > BTREE_MAX_ROWS || place < before + (bytes == HASH_ITEM_BYTES))
+            return false;
+        before = place;
+    }
+    return true;
+}
+
+static bool take(const struct search *search, struct items items)
+{
+    struct row_pointer row;
+    uint8_t *const copy = search->scratch->items;
+    struct block_list *list = search->list;
+    if (items.first > items.current || items.current > items.last ||
+        ((uint64_t)items.last + 1) * items.bytes > MOST_ITEM_BYTES ||
+        !host_memory_read(search->memory, items.address + (uint64_t)items.current * items.bytes,
+                          &row, sizeof row) ||
+        memcmp(&row, &search->row, sizeof row) != 0)
+        return false;
+    const uint32_t count = items.last - items.first + 1;
+    if (!host_memory_read(search->memory, items.address + (uint64_t)items.first * items.bytes, copy,
+                          (size_t)count * items.bytes) ||
+        ((items.bytes == HASH_ITEM_BYTES || items.bytes == BTREE_ITEM_BYTES) &&
+         !places_ascend(copy, count, items.bytes)))
+        return false;
+
+    row_list_begin(list, search->scratch);
+    list->kind = items.bytes == BTREE_ITEM_BYTES ? LIST_OF_LEAF_ROWS : LIST_OF_ROWS;
+    /* A backward scan fills the array from its end. */
+    list->backward = items.first > 0;
+    for (uint32_t step = 0; step < count; step++) {
+        const uint32_t i = list->backward ? count - 1 - step : step;
+        memcpy(&row, copy + (size_t)i * items.bytes, sizeof row);
+        if (!is_sound(row))
+            return false;
+        row_list_add(list, search->scratch, block_of(row));
+        if (items.first + i == items.current)
+            list->current = list->count - 1;
+    }
+    return true;
+}
+
+/* Hash first: its items can pass for a B-tree's, and the reverse hardly ever happens. */
+static bool take_after_numbers(const struct search *search, uint64_t state)
+{
+    uint32_t head[STATE_HEAD_BYTES / sizeof(uint32_t)];
+    if (!host_memory_read(search->memory, state, head, sizeof head))
+        return false;
+    for (uint32_t i = 0; i + 3 <= sizeof head / sizeof *head; i++) {
+        const uint64_t at = state + i * sizeof *head;
+        const uint32_t *const n = &head[i];
+        if ((n[1] < MOST_INDEX_ITEMS &&
+             take(search, (struct items){at + 3 * sizeof *n, HASH_ITEM_BYTES, n[0], n[1], n[2]})) ||
+            (n[1] < BTREE_MAX_ROWS &&
+             take(search,
+                  (struct items){at + 3 * sizeof *n, BTREE_ITEM_BYTES, n[0], n[1], n[2]})) ||
+            (n[0] <= MOST_INDEX_ITEMS && n[1] > 0 &&
+             take(search, (struct items){at + 2 * sizeof *n, sizeof(struct row_pointer), 0,
+                                         n[0] - 1, n[1] - 1})))
+            return true;
+    }
+    return false;
+}
+
+static bool take_before_numbers(const struct search *search, uint64_t state)
+{
+    for (uint64_t at = state; at < state + GIST_HEAD_BYTES; at += sizeof at) {
+        uint16_t n[2];
+        if (!host_memory_read(search->memory, at + (uint64_t)GIST_ITEMS * GIST_ITEM_BYTES, n,
+                              sizeof n))
+            return false;
+        if (n[1] > 0 && take(search, (struct items){at, GIST_ITEM_BYTES, 0, n[0] - 1U, n[1] - 1U}))
+            return true;
+    }
+    return false;
+}
+
+static bool are_flags(const uint64_t *word)
+{
+    const uint8_t *const bytes = (const uint8_t *)word;
+    for (uint32_t i = 0; i < FLAGS; i++)
+        if (bytes[i] > 1)
+            return false;
+    return true;
+}
+
+/* `words[row]` is the row being fetched. The state's address is among those before it. */
+static bool take_state(const struct search *search, const uint64_t *words, uint32_t row)
+{
+    for (uint32_t i = row - 1; i > 2; i--) {
+        if (!is_address(words[i], sizeof *words) || !are_flags(&words[i - 1]) ||
+            !(take_after_numbers(search, words[i]) || take_before_numbers(search, words[i])))
+            continue;
+        const bool index_only = *(const uint8_t *)&words[i - 1];
+        if (index_only) {
+            row_list_begin(search->list, search->scratch);
+            row_list_add(search->list, search->scratch, block_of(search->row));
+        }
+        return true;
+    }
+    return false;
+}
+
+bool row_list_find(struct host_memory *memory, uint64_t address, uint32_t block,
+                   struct row_scratch *scratch, struct block_list *list)
+{
+    uint64_t words[DESCRIPTOR_WORDS];
+    if (!is_address(address, sizeof *words) ||
+        !host_memory_read(memory, address, words, sizeof words) ||
+        !is_address(words[0], sizeof *words) || !is_address(words[1], sizeof *words))
+        return false;
+    struct search search = {.memory = memory, .scratch = scratch, .list = list};
+    for (uint32_t i = 3; i < DESCRIPTOR_WORDS; i++) {
+        memcpy(&search.row, &words[i], sizeof search.row);
+        if (block_of(search.row) == block && is_sound(search.row) &&
+            take_state(&search, words, i)) {
+            list->index = words[1];
+            return true;
+        }
+    }
+    return false;
+}

@@ -1,0 +1,132 @@
+/*
+ * Runs the search for a backend's lists over arbitrary memory. Random bytes are seldom a scan, so
+ * the input can also lay out a sound one, and then damage it or point its words anywhere.
+ */
+#include <stdlib.h>
+
+#include "include/arithmetic.h"
+#include "policy/engine.h"
+#include "tests/sim/fake_platform.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+/* A search, and one extension of a bitmap's list. */
+enum { MOST_COPIES_PER_READ = 2 * 192, BLOCK_BYTES = 8192, SEGMENT_BLOCKS = 131072 };
+
+struct order {
+    uint8_t kind;
+    uint8_t small;
+    uint16_t medium;
+    uint32_t large;
+};
+
+static struct device devices[STATE_DEVICES];
+static _Atomic uint64_t rate_clock;
+static struct fake_platform fake;
+static struct reader reader;
+static uint64_t now_ns;
+static uint32_t blocks[MOST_BUILT_PAGES], current;
+static struct built_list list;
+static const struct image image = {fake.image, FAKE_IMAGE};
+static const struct settings settings = {
+    .postgres = POSTGRES_ON, .limits = {DEFAULT_DEPTH, DEFAULT_WINDOW, DEFAULT_OVERREAD, 0}};
+static const struct engine engine = {&settings, &fake.platform, devices, &rate_clock, NULL, 0};
+
+static void read_block(uint32_t block, const struct order *order)
+{
+    static uint8_t pages[3 * BLOCK_BYTES];
+    build_heap_header(pages);
+    const struct iovec data = {pages, (size_t)(order->large % 16 == 1 ? 3 : 1) * BLOCK_BYTES};
+    const bool waited = order->large % 8 != 2;
+    const struct read_event read = {
+        .file = {.fd = DATA_FD, .part = block / SEGMENT_BLOCKS},
+        .offset = (uint64_t)(block % SEGMENT_BLOCKS) * BLOCK_BYTES,
+        .length = data.iov_len,
+        .vectors = &data,
+        .vector_count = 1,
+        .stack = FAKE_STACK + (uint64_t)(order->large >> 28) * 16,
+        .cold = true,
+        .now_ns = now_ns += waited ? 10 * MILLISECOND : MICROSECOND,
+        .duration_ns = waited ? 10 * MILLISECOND : MICROSECOND,
+        .waited = waited,
+    };
+    struct outcome outcome;
+    fake.copies = 0;
+    engine_read(&engine, &reader, &read, false, &outcome);
+    if (fake.memory_is_open || fake.copies > MOST_COPIES_PER_READ)
+        abort();
+    for (uint32_t i = 0; i < outcome.hint_count; i++)
+        if (outcome.hints[i].length == 0 || outcome.hints[i].offset >= 1024 * MIB)
+            abort();
+}
+
+static void lay_out(const struct order *order)
+{
+    list = (struct built_list){order->small % BUILT_KINDS, 0, blocks};
+    list.count = 1 + order->medium % (list.kind < BUILT_BITMAP ? MOST_BUILT_ROWS : 2500);
+    for (uint32_t i = 0; i < list.count; i++)
+        blocks[i] = (order->large >> 12) + i + i * (order->large % 256) / 4;
+    current = order->small / 16 % list.count;
+    fake.stack[FAKE_STACK_WORDS / 2] = build_scan(image, &list, current);
+}
+
+/* Most of what matters lies near the start of one of a few parts of the image. */
+static uint64_t place_of(const struct order *order)
+{
+    static const uint32_t parts[] = {AT_DESCRIPTOR, AT_ITERATOR, AT_STATE,        AT_PAGES,
+                                     AT_CHUNKS,     AT_ENTRIES,  AT_STATE + 24576};
+    return parts[order->small % 7] + (order->small < 128 ? order->medium % 512 : order->medium);
+}
+
+static void obey(const struct order *order)
+{
+    switch (order->kind % 8) {
+    case 0:
+        lay_out(order);
+        break;
+    case 1:
+        put(image, place_of(order), order->large, 1 + order->kind / 8 % 4);
+        break;
+    case 2:
+        put_address(image, place_of(order) / 8 * 8, order->large % (2 * IMAGE_BYTES));
+        break;
+    case 3:
+        fake.stack[order->medium % FAKE_STACK_WORDS] =
+            FAKE_IMAGE + order->large % (2 * IMAGE_BYTES);
+        break;
+    case 4:
+        read_block(order->large, order);
+        break;
+    case 5:
+        if (list.count > 0)
+            build_scan(image, &list, current % list.count);
+        break;
+    default:
+        for (uint32_t turn = 0; turn <= order->small % 64 && list.count > 0; turn++) {
+            read_block(blocks[current % list.count], order);
+            current += order->medium % 4 ? 1 : order->medium % 256;
+        }
+    }
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    fake_platform_free(&fake);
+    memset(&fake, 0, sizeof fake);
+    memset(devices, 0, sizeof devices);
+    fake.platform = fake_platform_functions;
+    fake.split = true;
+    fake.program = "postgres";
+    reader = (struct reader){.id = 1};
+    now_ns = SECOND;
+    list.count = 0;
+
+    memcpy(fake.image, data, least(size, IMAGE_BYTES));
+    for (uint32_t i = 0; i < FAKE_STACK_WORDS / 8; i++)
+        fake.stack[FAKE_STACK_WORDS - 1 - i] = FAKE_IMAGE + 4 * (uint64_t)i;
+    for (struct order order; size >= sizeof order; data += sizeof order, size -= sizeof order) {
+        memcpy(&order, data, sizeof order);
+        obey(&order);
+    }
+    return 0;
+}

@@ -1,0 +1,49 @@
+#!/usr/bin/env bats
+# The search of a backend's memory, in a host that only has PostgreSQL's name.
+
+load helpers/common
+load hosts/scenario
+
+setup() {
+    cp "$HOST" "$BATS_TEST_TMPDIR/postgres"
+    ORDINARY_HOST=$HOST HOST=$BATS_TEST_TMPDIR/postgres
+}
+
+# looks_into_memory [NAME=VALUE...] PROGRAM: how often it opens its memory.
+looks_into_memory() {
+    require strace || return
+    TRACE_CALLS=openat traced "$@" wild_stack "$DATA" >/dev/null 2>&1 || return
+    grep -c '"/proc/self/mem", O_RDONLY|O_CLOEXEC' "$TRACE" || true
+}
+
+@test "a stack of wild, unmapped and freed pointers does no harm, and the scan on it is found" {
+    holds wild_stack
+}
+
+@test "only PostgreSQL is looked into, and only if the setting is on" {
+    expect "looks when on" "$(looks_into_memory "$HOST")" -gt 0
+    expect "looks with pages" "$(looks_into_memory FOREREAD_POSTGRES=pages "$HOST")" -eq 0
+    expect "looks when off" "$(looks_into_memory FOREREAD_POSTGRES=off "$HOST")" -eq 0
+    expect "looks into another program" "$(looks_into_memory "$ORDINARY_HOST")" -eq 0
+}
+
+@test "a server whose executable has been replaced is still known" {
+    exec {program}<"$HOST"
+    rm "$HOST"
+    HOST=/proc/self/fd/$program gains wild_stack
+}
+
+@test "seccomp: a filter that is unseen and kills for the calls of debuggers does not matter" {
+    gains wild_stack unseen allow kill process_vm_readv,ptrace
+}
+
+@test "seccomp: a filter that denies or kills for the opening of memory stops the search" {
+    for filter in "unseen allow deny" "prctl allow kill" "libseccomp allow kill"; do
+        # shellcheck disable=SC2086
+        behaves wild_stack $filter openat
+        for run in "${SHIMMED_RUNS[@]}"; do
+            expect_said "$run" '^prefetched: rows'
+            expect_said "$run" '^missed: confined'
+        done
+    done
+}

@@ -1,0 +1,135 @@
+#!/usr/bin/env bats
+# Scans whose indexes are in shared buffers, on the server in $PG_BINDIR: no leaf is ever read.
+
+load helpers/common
+load helpers/slow_disk
+load helpers/postgres
+load helpers/scans
+
+setup_file() {
+    require perl strace fincore jq
+    (($(pg_major) >= 13)) || skip "the shapes are those of PostgreSQL 13 and later"
+    make_scratch
+    mount_slow_disk 512 capped
+    pg_create
+    silence_own_hints
+    (($(pg_major) < 18)) || echo "io_method = sync" >>"$PGDATA/postgresql.conf"
+    install -d -m 700 -o "$(stat -c %u "$PGDATA")" "$SLOW/tables"
+    pg_start
+    sql <<END
+CREATE EXTENSION pg_prewarm;
+CREATE TABLESPACE slow LOCATION '$SLOW/tables';
+SELECT setseed(0.5) \gset
+CREATE TABLE orders WITH (fillfactor = 10) TABLESPACE slow AS
+    SELECT id, (random() * 1000)::int AS shop, (random() * 1e6)::int AS price,
+        (random() * 300)::int AS coupon, point(random(), random()) AS spot,
+        point(random(), random()) AS home, ARRAY[(random() * 500)::int] AS tags,
+        hashint4(id / 8) % 40 AS batch
+    FROM generate_series(1, 100000) id;
+CREATE INDEX orders_shop ON orders (shop);
+CREATE INDEX orders_price ON orders (price);
+CREATE INDEX orders_coupon ON orders USING hash (coupon);
+CREATE INDEX orders_spot ON orders USING gist (spot);
+CREATE INDEX orders_home ON orders USING spgist (home);
+CREATE INDEX orders_tags ON orders USING gin (tags);
+CREATE INDEX orders_batch ON orders USING brin (batch) WITH (pages_per_range = 1);
+ANALYZE orders;
+END
+    pg_stop
+}
+
+setup() {
+    require_slow_disk
+    export BEFORE="SELECT pg_prewarm(indexrelid) FROM pg_index WHERE indrelid = 'orders'::regclass"
+}
+
+teardown_file() {
+    pg_stop
+    unmount_slow_disk
+    remove_scratch
+}
+
+teardown() {
+    pg_stop
+}
+
+# fetched KIND NODE CLAUSES LEAST MOST [NAME=VALUE...]
+fetched() {
+    prepare "$1" "$2" "SELECT $BLOCK, id FROM orders WHERE $3" orders &&
+        perform FOREREAD_OVERREAD=1 "${@:6}" && expect_heap_prefetched orders "$4" "$5"
+}
+
+# limited_scans ROWS: forty scans of a hundred rows, each cut short.
+limited_scans() {
+    prepare "indexscan nestloop" "using orders_shop" "SELECT block FROM generate_series(1, 40) n,
+        LATERAL (SELECT $BLOCK AS block FROM orders WHERE shop = n * 20 LIMIT $1) s" orders && perform
+}
+
+@test "B-tree, forward and backward, over several leaves" {
+    fetched indexscan "Scan using orders_price" "price BETWEEN 5000 AND 15000" 95 100
+    fetched indexscan "Scan Backward" "shop BETWEEN 500 AND 510 ORDER BY shop DESC" 95 100
+}
+
+@test "hash, GiST and SP-GiST" {
+    fetched indexscan "using orders_coupon" "coupon = 7" 95 100
+    fetched indexscan "using orders_spot" "spot <@ box '(0.3,0.3),(0.38,0.38)'" 85 100
+    fetched indexscan "using orders_home" "home <@ box '(0.3,0.3),(0.38,0.38)'" 85 100
+}
+
+@test "bitmaps from GIN, BitmapAnd and BitmapOr" {
+    fetched bitmapscan "on orders_tags" "tags && ARRAY[1, 2]" 95 100
+    fetched bitmapscan BitmapAnd "shop < 50 AND price < 60000" 95 100
+    fetched bitmapscan BitmapOr "shop = 5 OR coupon = 9" 95 100
+}
+
+@test "lossy bitmaps, from BRIN and for want of memory" {
+    prepare bitmapscan "on orders_batch" "SELECT $BLOCK FROM orders WHERE batch = 39" orders
+    perform FOREREAD_OVERREAD=1
+    expect_heap_prefetched orders 90 100
+    PG_SETTINGS=work_mem=64kB fetched bitmapscan "on orders_shop" "shop < 20" 95 100
+}
+
+@test "the shared bitmap of a parallel scan" {
+    PG_SETTINGS="max_parallel_workers_per_gather=2 parallel_setup_cost=0 parallel_tuple_cost=0
+        min_parallel_table_scan_size=0 min_parallel_index_scan_size=0 cpu_tuple_cost=1" \
+        fetched bitmapscan "Parallel Bitmap Heap Scan" "shop < 8 ORDER BY id" 90 100
+}
+
+@test "an index-only scan gets no hints for the heap" {
+    prepare "indexscan indexonlyscan" "Index Only Scan" \
+        "SELECT sum(price) FROM orders WHERE price < 2000" orders
+    perform
+    expect "bytes read" "$(resident_bytes "${FILES[orders]}")" -gt $((100 * 8192))
+    expect hints "$(count_hints "${FILES[orders]}")" -eq 0
+}
+
+@test "LIMIT 1 wastes nothing, and LIMIT 10 is learnt" {
+    limited_scans 1
+    expect hints "$(count_hints "${FILES[orders]}")" -eq 0
+    limited_scans 10
+    expect_heap_prefetched orders 80 100
+}
+
+@test "FOREREAD_POSTGRES=pages leaves them alone" {
+    fetched indexscan "using orders_shop" "shop = 7" 0 0 FOREREAD_POSTGRES=pages
+}
+
+@test "stats counts what the lists gave, and doctor says whether they can be followed" {
+    local state=$PGHOST/state
+    fetched indexscan "using orders_shop" "shop = 7" 90 100 FOREREAD_POSTGRES=on
+    for setting in on pages; do
+        rm -f "$state"
+        evict_relations
+        pg_start shimmed_as_server_user FOREREAD_STATE="$state" FOREREAD_POSTGRES=$setting
+        sql "$BEFORE" "$PLANNER" "$QUERY" >/dev/null
+        "$BUILD/foreread" doctor --pid "$(head -n 1 "$PGDATA/postmaster.pid")" >"$SCRATCH/$setting" ||
+            true
+        pg_stop
+        "$BUILD/foreread" stats --state "$state" >>"$SCRATCH/$setting"
+        "$BUILD/foreread" stats --state "$state" --json |
+            jq --exit-status "(.totals.listed_bytes > 80 * 8192) == (\"$setting\" == \"on\")"
+    done
+    grep "^ok .*lists of rows can be followed" "$SCRATCH/on"
+    grep "^Listed " "$SCRATCH/on"
+    grep "lists of rows are not followed" "$SCRATCH/pages"
+}
