@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # Real scans on the server in $PG_BINDIR. Tables lie on the modelled cloud disk where there is one.
+# The indexes are cold, so all this must hold from their pages alone, and with TEST_POSTGRES=on.
 
 load helpers/common
 load helpers/slow_disk
@@ -59,6 +60,10 @@ teardown_file() {
     pg_stop
     unmount_slow_disk
     remove_scratch
+}
+
+setup() {
+    export FOREREAD_POSTGRES=${TEST_POSTGRES:-pages}
 }
 
 teardown() {

@@ -2,6 +2,7 @@
 # Scans that outgrow the shim's memory, and tables that outgrow a segment.
 
 load helpers/common
+load helpers/slow_disk
 load helpers/postgres
 load helpers/scans
 
@@ -14,6 +15,7 @@ setup() {
 
 teardown() {
     pg_stop
+    unmount_slow_disk
     remove_scratch
 }
 
@@ -46,6 +48,9 @@ private_kib() {
     mapfile -t without <"$SCRATCH/kib"
     private_kib
     mapfile -t with <"$SCRATCH/kib"
+    expect "more KiB with the backend's list" $((with[1] - without[1])) -le 1024
+    private_kib FOREREAD_POSTGRES=pages
+    mapfile -t with <"$SCRATCH/kib"
     echo "KiB before, during and after: ${without[*]} when off, ${with[*]} when on"
     expect "more KiB before" $((with[0] - without[0])) -le 1024
     expect "more KiB during" $((with[1] - without[1])) -le 16384
@@ -56,8 +61,12 @@ private_kib() {
 @test "blocks past 1 GiB are hinted in their own segment" {
     local file rows="INSERT INTO huge SELECT n, (random() * 1e6)::int, md5(n::text)
         FROM generate_series(1, 80000) n"
+    mount_slow_disk 512 capped
+    require_slow_disk
+    install -d -m 700 -o "$(stat -c %u "$PGDATA")" "$SLOW/tables"
     pg_start
-    sql "CREATE TABLE huge (n int, key int, word text) WITH (fillfactor = 10)" \
+    sql "CREATE TABLESPACE slow LOCATION '$SLOW/tables'" \
+        "CREATE TABLE huge (n int, key int, word text) WITH (fillfactor = 10) TABLESPACE slow" \
         "CREATE INDEX huge_key ON huge (key)" "SELECT setseed(0.5)" "$rows"
     file=$(pg_file huge)
     pg_stop
@@ -70,8 +79,10 @@ private_kib() {
     for scan in "indexscan:Index Scan" "bitmapscan:Bitmap Heap Scan"; do
         prepare "${scan%:*}" "${scan#*:}" \
             "SELECT $BLOCK, n FROM huge WHERE key BETWEEN 500000 AND 515000" huge huge_key
-        perform FOREREAD_OVERREAD=1
-        expect_heap_prefetched huge 80 140 1 0
-        expect_heap_prefetched huge 80 140 1 1
+        for setting in on pages; do
+            perform FOREREAD_OVERREAD=1 FOREREAD_POSTGRES=$setting
+            expect_heap_prefetched huge 80 140 1 0
+            expect_heap_prefetched huge 80 140 1 1
+        done
     done
 }

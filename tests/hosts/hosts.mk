@@ -21,7 +21,7 @@ $(NEIGHBOURS): $(BUILD)/%.so: %.c
 ASAN_STARTER := $(BUILD)/tests/hosts/neighbours/asan_starter.so
 $(ASAN_STARTER): NEIGHBOUR_LDFLAGS := -Wl,-z,initfirst
 
-ASAN_SUITES ?= $(patsubst %,tests/%.bats,hosts differential files programs)
+ASAN_SUITES ?= $(patsubst %,tests/%.bats,hosts lists differential files programs)
 ASAN_POSTGRES_TESTS ?= backward|text keys|nested-loop|dead rows|bitmap|vacuum
 SANITIZED_BATS = BUILD=$(BUILD) bats --timing --print-output-on-failure
 
@@ -37,7 +37,7 @@ test-asan-build: test-programs
 	    export TEST_RUNTIME="$$($(CC) -print-file-name=libasan.so):$$starter" \
 	        ASAN_OPTIONS=detect_leaks=0:use_sigaltstack=0 && \
 	    $(SANITIZED_BATS) $(ASAN_SUITES) && \
-	    $(SANITIZED_BATS) --filter '$(ASAN_POSTGRES_TESTS)' tests/postgres.bats
+	    TEST_POSTGRES=on $(SANITIZED_BATS) --filter '$(ASAN_POSTGRES_TESTS)' tests/postgres.bats
 
 test-tsan:
 	$(MAKE) test-tsan-build BUILD=$(BUILD)-tsan CFLAGS='-O1 -g -DFOREREAD_CHECKS -fsanitize=thread'

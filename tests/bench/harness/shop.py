@@ -22,8 +22,8 @@ TABLE_OVER_MEMORY = 5
 INDEXES = ("orders_pkey", "orders_shelf")
 KINDS = {
     "lookups": "\\set n random(1, :rows)\nSELECT price FROM orders WHERE id = :n",
-    "scans": "\\set n random(1, :rows - 200)\n\\set more random(19, 199)\n"
-             "SELECT sum(price) FROM orders WHERE shelf BETWEEN :n AND :n + :more",
+    "scans": "\\set n random(1, :rows - 200)\n\\set last :n + random(19, 199)\n"
+             "SELECT sum(price) FROM orders WHERE shelf BETWEEN :n AND :last",
 }
 
 
@@ -59,7 +59,7 @@ class Shop:
         workspace = self.postgres.workspace
         folder = workspace.new_folder()
         for kind, script in KINDS.items():
-            (folder / kind).write_text(script)
+            (folder / kind).write_text(f"{script};\n")
         report = run(self.postgres.bindir / "pgbench", "-n", "-Mprepared", f"-c{CLIENTS}",
                      self.length, f"-Drows={self.rows}", f"--random-seed={workspace.options.seed}",
                      "--log", f"--log-prefix={folder / 'log'}",
