@@ -41,5 +41,6 @@ struct device {
     _Atomic uint64_t last_wait_ended_ns;
 
     _Atomic uint64_t limit_lifetimes_ns[LIMIT_KINDS];
-    _Atomic uint64_t reserved[2];
+    _Atomic uint64_t saturating_crowd; /* whose own reads were seen to fill it; 0 for none */
+    _Atomic uint64_t saturated_at_ns;
 };

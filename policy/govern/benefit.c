@@ -130,6 +130,11 @@ enum restraint benefit_rule(struct benefit *benefit, const struct plan *plan, ui
     return RESTRAINT_CROWDED;
 }
 
+bool benefit_is_clear(const struct benefit *benefit)
+{
+    return cost_of(&benefit->hinted) <= percent_of(benefit_plain_cost(benefit), CLEAR_GAIN_PERCENT);
+}
+
 void benefit_review(struct benefit *benefit)
 {
     if (cost_of(&benefit->hinted) > cost_of(&benefit->plain) &&

@@ -33,5 +33,8 @@ uint64_t benefit_plain_cost(const struct benefit *benefit);
 enum restraint benefit_rule(struct benefit *benefit, const struct plan *plan, uint64_t crowd,
                             bool hinting);
 
+/* Whether hinting has been clearly the faster. */
+bool benefit_is_clear(const struct benefit *benefit);
+
 /* Compares the two records, and starts a rest if hinting is the slower. */
 void benefit_review(struct benefit *benefit);

@@ -43,3 +43,20 @@ uint64_t crowd_size(const struct device *device, uint64_t latency_ns, uint64_t n
     return clamp(most(PEEK(device->scans_before), PEEK(device->census_wait_ns) / elapsed_ns), 1,
                  UINT16_MAX);
 }
+
+void crowd_note_saturation(struct device *device, uint64_t crowd, uint64_t now_ns)
+{
+    POKE(device->saturating_crowd, crowd);
+    POKE(device->saturated_at_ns, now_ns);
+}
+
+/* All stand back together: one that went on alone would gain at the others' cost. */
+bool crowd_saturates(const struct device *device, uint64_t crowd, uint64_t latency_ns,
+                     uint64_t now_ns)
+{
+    const uint64_t saturating = PEEK(device->saturating_crowd);
+    return crowd > 1 && saturating > 0 && crowd > saturating / 2 &&
+           distance(now_ns, PEEK(device->saturated_at_ns)) <
+               least(LIFETIME_LATENCIES * most(latency_ns, SCHEDULER_NOISE_NS),
+                     LONGEST_LIFETIME_NS);
+}

@@ -85,6 +85,15 @@ static bool has_opened_a_part(const struct step *step)
            platform->find_part(platform, read->file.fd, read->file.part, read->now_ns, &file);
 }
 
+static void review(const struct step *step)
+{
+    struct scan_state *scan = step->scan;
+    if (step->crowd > 1 && step->plan.frugal && window_is_least(&scan->window) &&
+        !benefit_is_clear(&scan->benefit) && mechanism_is_on(MECHANISM_SATURATION))
+        crowd_note_saturation(step->device, step->crowd, step->governor->read->now_ns);
+    benefit_review(&scan->benefit);
+}
+
 /* Moves the reader along the route, and learns from what it came to. */
 static void settle(const struct step *step)
 {
@@ -110,7 +119,7 @@ static void settle(const struct step *step)
     const struct view view = view_of(step);
     if (window_advance(&scan->window, &view, &arrival.sum, scan->ledger.reached.issued_ns) &&
         scan->window.rounds % ROUNDS_TO_JUDGE == 0)
-        benefit_review(&scan->benefit);
+        review(step);
     count_miss(scan, arrival.foreseen, read->waited);
     if (has_opened_a_part(step))
         replan(scan);
@@ -154,6 +163,9 @@ static enum restraint rule(const struct step *step, uint64_t trusted_bytes)
     struct scan_state *scan = step->scan;
     if (step->plan.tactic == TACTIC_NOTHING)
         return RESTRAINT_TOO_THIN;
+    if (step->plan.frugal && crowd_saturates(step->device, step->crowd, step->estimate.latency_ns,
+                                             step->governor->read->now_ns))
+        return RESTRAINT_CROWDED;
     const enum restraint restraint =
         benefit_rule(&scan->benefit, &step->plan, step->crowd, scan->tactic != TACTIC_NOTHING);
     if (restraint != RESTRAINT_NONE)

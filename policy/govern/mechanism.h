@@ -10,6 +10,8 @@ enum mechanism {
     MECHANISM_LATENCY_CORRECTION, /* waits that contradict the latency count as samples of it */
     MECHANISM_LIMITS_LAPSE,       /* a limit is believed only for a time */
     MECHANISM_CROWD,              /* waste is judged as if every scan on the device did the same */
+    MECHANISM_COMPANY,            /* among other scans, the window has no gain and no reserve */
+    MECHANISM_SATURATION,         /* no hints while the scans' own reads fill the device */
     MECHANISM_AWAIT_READAHEAD,    /* no hints while the kernel's own readahead is growing */
     MECHANISM_FOLLOW_KERNEL,      /* gaps that the kernel reads through are read through at first */
     MECHANISM_GIVE_UP,            /* hinting rests when it turns out slower */

@@ -36,6 +36,11 @@ uint64_t window_target_ns(const struct window *window, uint64_t latency_ns)
                 least(window->tolerated_age_ns, STALL_LATENCIES * latency_ns));
 }
 
+bool window_is_least(const struct window *window)
+{
+    return window->full && window->bytes < 3 * window->last_request_bytes;
+}
+
 static uint64_t fitting_bytes(const struct window *window, const struct view *view,
                               uint64_t bytes_per_second, uint64_t request_bytes, uint64_t gain)
 {
@@ -139,6 +144,17 @@ static bool judge_round(struct window *window, const struct view *view, const st
     return true;
 }
 
+/*
+ * Among other scans depth always buys speed, at their cost, and their gains would add up. So once
+ * it has met a queue, a window of exact blocks follows its last round, to the nearest request.
+ */
+static bool keeps_company(const struct window *window, const struct view *view,
+                          const struct summary *round)
+{
+    return !round->alone && !window->opening && !view->reading_through &&
+           mechanism_is_on(MECHANISM_COMPANY);
+}
+
 static void fit_to_device(struct window *window, const struct view *view,
                           const struct summary *round)
 {
@@ -146,6 +162,12 @@ static void fit_to_device(struct window *window, const struct view *view,
         return;
     teach_device(window, view, round);
     const uint64_t rate = window->bytes_per_second;
+    if (keeps_company(window, view, round)) {
+        window->bytes =
+            scale(round->bytes_per_second, window_target_ns(window, view->latency_ns), SECOND) +
+            round->request_bytes / 2;
+        return;
+    }
     if (!window->full) {
         const uint64_t bytes =
             fitting_bytes(window, view, rate, round->request_bytes, WINDOW_GAIN_TIMES);
@@ -171,7 +193,9 @@ static void fit_to_reader(struct window *window, const struct view *view,
         fitting_bytes(window, view, most(round->bytes_per_second, window->bytes_per_second),
                       round->request_bytes, WINDOW_GAIN_TIMES);
     window->opening &= round->age_ns <= window_target_ns(window, view->latency_ns);
-    window->bytes = round->waited && !window->full ? bytes : least(window->bytes, bytes);
+    window->bytes = round->waited && !window->full && !keeps_company(window, view, round)
+                        ? bytes
+                        : least(window->bytes, bytes);
 }
 
 static void fit_to_memory(struct window *window, const struct summary *round)

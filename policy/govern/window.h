@@ -23,6 +23,9 @@ struct window {
 /* The longest that a request should take, with the queue in front of it. */
 uint64_t window_target_ns(const struct window *window, uint64_t latency_ns);
 
+/* Whether the queue has cut it to the two requests that are always allowed. */
+bool window_is_least(const struct window *window);
+
 /* Starts from a throughput: the scan's share of a limit if `measured`, or else what it gets now. */
 void window_open(struct window *window, const struct view *view, uint64_t bytes_per_second,
                  bool measured);

@@ -118,6 +118,36 @@ static uint64_t time_of_short_scans(struct scenario scenario)
     return compare_with(scenario, script).time_percent;
 }
 
+/* Eight backends each make 24 scans of 20 to 200 rows. */
+static struct result run_backends(struct scenario scenario, const struct disk *disk)
+{
+    struct script scripts[8] = {0};
+    uint64_t seed = 1;
+    for (uint32_t query = 0; query < 8 * 24; query++) {
+        const uint32_t rows = between(&seed, 20, 200);
+        add_listed_scan(&scripts[query % 8], draw_list(BUILT_BTREE, rows, query), rows, 0);
+    }
+    scenario.disk = disk;
+    scenario.program = "postgres";
+    scenario.scripts = scripts;
+    scenario.readers = 8;
+    const struct result run = simulate(&scenario);
+    for (uint32_t i = 0; i < 8; i++)
+        script_free(&scripts[i]);
+    return run;
+}
+
+static uint64_t queue_among_backends(struct scenario scenario)
+{
+    return percent_of_latency(run_backends(scenario, &cloud_disk), &cloud_disk);
+}
+
+/* With no hints at all, eight readers make it 267%. */
+static uint64_t queue_on_a_saturated_disk(struct scenario scenario)
+{
+    return percent_of_latency(run_backends(scenario, &capped_disk), &capped_disk);
+}
+
 static const struct pin {
     const char *name;
     uint64_t (*percent)(struct scenario scenario);
@@ -127,6 +157,8 @@ static const struct pin {
     PIN(LATENCY_CORRECTION, queue_after_a_wrong_latency, 200),
     PIN(LIMITS_LAPSE, time_after_a_faster_link, 20),
     PIN(CROWD, time_of_a_crowd, 108),
+    PIN(COMPANY, queue_among_backends, 130),
+    PIN(SATURATION, queue_on_a_saturated_disk, 320),
     PIN(AWAIT_READAHEAD, time_where_the_kernel_keeps_up, 105),
     PIN(FOLLOW_KERNEL, time_where_the_kernel_keeps_up, 105),
     PIN(GIVE_UP, time_where_hints_are_dear, 125),
