@@ -12,12 +12,12 @@
 
 static bool is_server(pid_t pid)
 {
-    char *link = text_format("/proc/%d/exe", pid);
-    char path[PATH_MAX] = {0};
-    const ssize_t length = readlink(link, path, sizeof path - 1);
-    free(link);
-    return length > 0 && (strcmp(basename(path), "postgres") == 0 ||
-                          strcmp(basename(path), "postgres (deleted)") == 0);
+    char *path = text_format("/proc/%d/exe", pid);
+    char program[PATH_MAX] = {0};
+    const ssize_t length = readlink(path, program, sizeof program - 1);
+    free(path);
+    return length > 0 && (strcmp(basename(program), "postgres") == 0 ||
+                          strcmp(basename(program), "postgres (deleted)") == 0);
 }
 
 /* The kernel gives the file to root if the process may not dump core. */

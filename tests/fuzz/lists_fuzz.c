@@ -63,7 +63,7 @@ static void read_block(uint32_t block, const struct order *order)
 static void lay_out(const struct order *order)
 {
     list = (struct built_list){order->small % BUILT_KINDS, 0, blocks};
-    list.count = 1 + order->medium % (list.kind < BUILT_BITMAP ? MOST_BUILT_ROWS : 2500);
+    list.count = 1 + order->medium % (list.kind < BUILT_BITMAP ? (uint32_t)MOST_BUILT_ROWS : 2500U);
     for (uint32_t i = 0; i < list.count; i++)
         blocks[i] = (order->large >> 12) + i + i * (order->large % 256) / 4;
     current = order->small / 16 % list.count;

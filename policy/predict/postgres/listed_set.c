@@ -82,8 +82,8 @@ static bool give_answer(struct listed_set *set, struct listed_scan *scan, struct
     answer->scan = number_of(set, scan);
     answer->generation = scan->first_tick;
     answer->predicted = listed_scan_predict(scan, &answer->prediction);
-    /* No guess can be better than the list. */
-    answer->claims = true;
+    /* No guess can be better than a list. But lookups of one block each may follow a pattern. */
+    answer->claims = scan->list.before + scan->list.count > 1;
     return true;
 }
 

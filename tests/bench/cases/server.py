@@ -11,7 +11,7 @@ from harness.sampling import Effort, Runs, Spread, interleave
 from harness.shop import Shop
 from harness.workspace import Workspace
 
-ROWS, SECONDS = 1_000_000, 10
+ROWS, SECONDS = 1_000_000, 60
 
 
 @cache

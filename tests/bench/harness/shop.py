@@ -30,7 +30,7 @@ KINDS = {
 def latencies(folder: Path) -> dict[str, float]:
     """In milliseconds, from pgbench's log of each transaction."""
     lines = [line.split() for log in folder.glob("log.*") for line in log.read_text().splitlines()]
-    figures = {}
+    figures: dict[str, float] = {}
     for number, kind in enumerate(KINDS):
         times = [int(words[2]) / 1000 for words in lines if int(words[3]) == number]
         percentiles = statistics.quantiles(times, n=100)
@@ -81,5 +81,5 @@ class Shop:
             if members:
                 members.write_text((place.folder / "data/postmaster.pid").read_text().split()[0])
             sample = readers.counted(place, lambda: self.load(session))
-            return replace(sample, answer=session.sql(
-                "SELECT sum(price) FROM orders WHERE shelf <= 20"))
+            answer = session.sql("SELECT sum(price) FROM orders WHERE shelf <= 20")
+        return replace(sample, answer=answer)
