@@ -116,7 +116,6 @@ static void write_settings(const struct state_settings *settings)
     string("mode", mode_name(settings->mode));
     string("backend", backend_name(settings->backend));
     boolean("postgres", settings->postgres);
-    boolean("postgres_lists", settings->postgres_lists);
     number("depth", settings->limits.depth);
     number("window", settings->limits.window);
     number("overread", settings->limits.overread);

@@ -4,6 +4,9 @@ load helpers/slow_disk
 
 HOST=$BUILD/tests/hosts/host
 
+# Exact hints are given however busy the machine is. Those through gaps must first prove faster.
+export FOREREAD_OVERREAD=1
+
 setup_file() {
     make_scratch && mount_slow_disk 512 ssd || return
     export DATA=$SLOW/data
