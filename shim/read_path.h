@@ -20,6 +20,13 @@ void read_path_forked(void);
 void read_path_attend(struct fd_entry *entry, struct read_call *call);
 void read_path_tidy(void);
 
+/* An fd's first reads show whether a predictor knows its content, and then wants each read. */
+static inline bool read_path_may_be_known(const struct fd_entry *entry, uint32_t reads)
+{
+    return (reads <= RELAY_READS_PER_FD || PEEK(entry->recognised)) &&
+           cold_detector_wants_content();
+}
+
 /* Returns NULL if the read is to pass straight through. */
 static inline struct fd_entry *read_path_begin(int fd, enum read_style style)
 {
@@ -32,10 +39,8 @@ static inline struct fd_entry *read_path_begin(int fd, enum read_style style)
     const uint32_t reads = PEEK(entry->reads) + 1;
     if (reads % READS_PER_ROUTINE == 0)
         return entry;
-    /* An fd's first reads show whether a predictor knows its content, and then wants each read. */
-    if (kind <= FD_FILE &&
-        (reads <= RELAY_READS_PER_FD ||
-         (PEEK(entry->recognised) && cold_detector_wants_content()) || cold_detector_times_read()))
+    if (kind <= FD_FILE && (reads <= RELAY_READS_PER_FD || read_path_may_be_known(entry, reads) ||
+                            cold_detector_times_read()))
         return entry;
     if (style == READ_AT_POSITION)
         POKE(entry->position, NO_POSITION);
@@ -71,7 +76,7 @@ static inline __attribute__((always_inline)) void read_path_end(struct fd_entry 
                  cold_detector_is_slow(call.ticks, call.length) || reads % READS_PER_ROUTINE == 0 ||
                  relay_may_take(entry) ||
                  (reads == 1 && PEEK(fd_orphaned_reads) >= READS_PER_ROUTINE) ||
-                 (cold_detector_wants_content() && read_path_recognises(&call)))) {
+                 (read_path_may_be_known(entry, reads) && read_path_recognises(&call)))) {
         struct read_call escaping = call; /* so that `call` itself can stay in registers */
         read_path_attend(entry, &escaping);
     }

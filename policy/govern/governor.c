@@ -148,7 +148,9 @@ static void start_tactic(const struct step *step)
     else if (plan->tactic == TACTIC_THROUGH && scan->tactic == TACTIC_EXACT)
         bytes_per_second = scan->window.bytes_per_second;
     else if (plan->tactic == TACTIC_THROUGH)
-        bytes_per_second = scale(scan->benefit.readahead_bytes, SECOND, step->estimate.latency_ns);
+        bytes_per_second =
+            least(scale(scan->benefit.readahead_bytes, SECOND, step->estimate.latency_ns),
+                  FASTEST_LINK_BYTES_PER_SECOND);
     if (!plan->measured && plan->tactic == TACTIC_THROUGH)
         bytes_per_second =
             most(bytes_per_second, SLOWEST_LINK_BYTES_PER_SECOND / WINDOW_GAIN_TIMES / step->crowd);
@@ -167,7 +169,8 @@ static enum restraint rule(const struct step *step, uint64_t trusted_bytes)
                                              step->governor->read->now_ns))
         return RESTRAINT_CROWDED;
     const enum restraint restraint =
-        benefit_rule(&scan->benefit, &step->plan, step->crowd, scan->tactic != TACTIC_NOTHING);
+        benefit_rule(&scan->benefit, &step->plan, step->crowd, step->estimate.latency_ns,
+                     scan->tactic != TACTIC_NOTHING);
     if (restraint != RESTRAINT_NONE)
         return restraint;
     scan->held_by_caution |= trusted_bytes == 0;

@@ -16,6 +16,9 @@
 #define LONGEST_LIFETIME_NS (20 * SECOND)
 /* Unhinted waiting to see before risking a loss: on a fast device, a long look costs little. */
 #define WATCH_NS (2 * SCHEDULER_NOISE_NS)
+/* Likewise if the kernel has been reading ahead on one: it can lose its way for some milliseconds.
+ */
+#define WATCH_READAHEAD_NS (4 * WATCH_NS)
 /* A record of progress is halved beyond this, so that it describes the present. */
 #define RECORD_BYTES (32 * MIB)
 /* With no more than this in flight, a request has had no queue to speak of. */
