@@ -61,7 +61,7 @@ private_kib() {
 @test "blocks past 1 GiB are hinted in their own segment" {
     local file rows="INSERT INTO huge SELECT n, (random() * 1e6)::int, md5(n::text)
         FROM generate_series(1, 80000) n"
-    mount_slow_disk 512 capped
+    mount_slow_disk 512
     require_slow_disk
     install -d -m 700 -o "$(stat -c %u "$PGDATA")" "$SLOW/tables"
     pg_start

@@ -10,7 +10,7 @@ setup_file() {
     require perl strace fincore jq
     (($(pg_major) >= 13)) || skip "the shapes are those of PostgreSQL 13 and later"
     make_scratch
-    mount_slow_disk 512 capped
+    mount_slow_disk 512
     pg_create
     silence_own_hints
     (($(pg_major) < 18)) || echo "io_method = sync" >>"$PGDATA/postgresql.conf"
