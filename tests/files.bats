@@ -8,6 +8,9 @@ load helpers/slow_disk
 BLOCK=8192
 BLOCKS=24576
 
+# On a busy machine, reading through gaps of up to 16 times a read can rightly be the faster.
+EXACT=FOREREAD_OVERREAD=4
+
 setup_file() {
     require perl strace fincore
     make_scratch
@@ -114,14 +117,14 @@ bytes_ahead() {
     for size_and_step in "1 131073" "100 100003" "5000 150001" "70001 400009"; do
         read -r size step <<<"$size_and_step"
         seq -f "%.0f $size" 12345 "$step" $((450 * step)) >"$PLAN"
-        read_cold "$DATA"
+        read_cold "$DATA" "$EXACT"
         expect_prefetched "$DATA" "$PLAN" 80 200
     done
 }
 
 @test "relative seeks are followed" {
     perl -e "print qq(next $BLOCK\\nskip ${BLOCK}0\\n) x 1000" >"$PLAN"
-    read_cold "$DATA"
+    read_cold "$DATA" "$EXACT"
     stride 11 1000 0 >"$PLAN"
     expect_prefetched "$DATA" "$PLAN" 80 130
 }
