@@ -217,7 +217,7 @@ bytes_ahead() {
     stride 12 1200 >"$PLAN"
     shimmed "$READER" "$DATA" "$PLAN"
     stride 12 2000 >"$PLAN"
-    same_when_traced "$READER" "$DATA" "$PLAN"
+    same_when_traced "$EXACT" "$READER" "$DATA" "$PLAN"
     tail -n 800 "$PLAN" >"$PLAN.cold"
     expect_prefetched "$DATA" "$PLAN.cold" 80 130
 }
