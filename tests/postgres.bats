@@ -293,11 +293,13 @@ some() {
 }
 
 @test "a scan from the OS cache gets no hints" {
+    require_root
+    require vmtouch
     prepare indexscan "Index Scan using wide_shuffled" "$RANGE" wide wide_shuffled
     perform
     heap=${FILES[wide]}
     FILES=()
-    perform
+    while_cached "$heap" perform
     expect hints "$(count_hints "$heap")" -eq 0
 }
 

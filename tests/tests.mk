@@ -11,7 +11,7 @@ HELPER_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/helpers/*.c))
 
 TEST_PACKAGES := build-essential pkg-config liburing-dev libncurses-dev libfuse3-dev \
     libseccomp-dev libjemalloc2 libcmocka-dev clang libclang-rt-dev bats strace util-linux-extra \
-    e2fsprogs perl python3 postgresql sqlite3 jq tmux git
+    e2fsprogs perl python3 postgresql sqlite3 jq tmux git vmtouch
 LINT_PACKAGES := build-essential pkg-config liburing-dev libncurses-dev libfuse3-dev \
     libseccomp-dev libcmocka-dev clang clang-format clang-tidy shellcheck mypy
 # Large, or services: `make test` does not force these on anyone, and skips the tests that need them.

@@ -55,8 +55,7 @@ bool crowd_saturates(const struct device *device, uint64_t crowd, uint64_t laten
                      uint64_t now_ns)
 {
     const uint64_t saturating = PEEK(device->saturating_crowd);
-    return crowd > 1 && saturating > 0 && crowd > saturating / 2 &&
+    return crowd > 1 && saturating > 0 && crowd > saturating / CROWD_WAVER_TIMES &&
            distance(now_ns, PEEK(device->saturated_at_ns)) <
-               least(LIFETIME_LATENCIES * most(latency_ns, SCHEDULER_NOISE_NS),
-                     LONGEST_LIFETIME_NS);
+               lifetime_ns(latency_ns);
 }

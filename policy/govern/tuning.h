@@ -16,8 +16,7 @@
 #define LONGEST_LIFETIME_NS (20 * SECOND)
 /* Unhinted waiting to see before risking a loss: on a fast device, a long look costs little. */
 #define WATCH_NS (2 * SCHEDULER_NOISE_NS)
-/* Likewise if the kernel has been reading ahead on one: it can lose its way for some milliseconds.
- */
+/* Likewise if the kernel is reading ahead on one: it can lose its way for some milliseconds. */
 #define WATCH_READAHEAD_NS (4 * WATCH_NS)
 /* A record of progress is halved beyond this, so that it describes the present. */
 #define RECORD_BYTES (32 * MIB)
@@ -33,6 +32,7 @@ enum {
     STALL_LATENCIES = 8,      /* a longer wait is a stall, or shows that the latency is wrong */
     ROUND_TRIP_LATENCIES = 4, /* by then a request has arrived, with any queue that we allow */
     LIFETIME_LATENCIES = 512, /* for each round that showed a limit: a new trial then costs 2% */
+    CROWD_WAVER_TIMES = 2, /* the count of scans swings this much from one period to the next */
 
     /* Tactic and benefit. */
     LINK_OPTIMISM_TIMES = 8,     /* gaps are tried if they take up to this multiple of the bytes */
@@ -51,6 +51,7 @@ enum {
     WINDOW_GAIN_TIMES = 2, /* while the device is not full */
     GROWTH_PERCENT = 125,  /* a smaller rise from round to round may be noise */
     FADE_ROUNDS = 8,       /* one stall must not drain the queue */
+    LEAST_REQUESTS = 2,    /* one is in transfer and one being made, however large they are */
     ROUND_REQUESTS = 4,    /* at least, for a mean worth having */
     ROUNDS_TO_EMPTY = 2,   /* without a queue, for a full device: one may be chance */
     ROUNDS_PER_PROBE = 32, /* a probe doubles the queue, so this adds 3% to it */
@@ -79,6 +80,11 @@ enum {
 static inline uint64_t percent_of(uint64_t value, uint64_t percent)
 {
     return scale(value, percent, 100);
+}
+
+static inline uint64_t lifetime_ns(uint64_t latency_ns)
+{
+    return least(LIFETIME_LATENCIES * most(latency_ns, SCHEDULER_NOISE_NS), LONGEST_LIFETIME_NS);
 }
 
 static inline bool clearly_exceeds(uint64_t value, uint64_t other)

@@ -38,16 +38,15 @@ uint64_t window_target_ns(const struct window *window, uint64_t latency_ns)
 
 bool window_is_least(const struct window *window)
 {
-    return window->full && window->bytes < 3 * window->last_request_bytes;
+    return window->full && window->bytes < (LEAST_REQUESTS + 1) * window->last_request_bytes;
 }
 
 static uint64_t fitting_bytes(const struct window *window, const struct view *view,
                               uint64_t bytes_per_second, uint64_t request_bytes, uint64_t gain)
 {
     INVARIANT(view->latency_ns > 0 && view->latency_ns <= LONGEST_LATENCY_NS);
-    /* However large they are, one is in transfer and one being made while the others wait. */
     return most(scale(bytes_per_second, gain * window_target_ns(window, view->latency_ns), SECOND),
-                scale(bytes_per_second, view->latency_ns, SECOND) + 2 * request_bytes);
+                scale(bytes_per_second, view->latency_ns, SECOND) + LEAST_REQUESTS * request_bytes);
 }
 
 static void widen(struct window *window, uint64_t bytes)

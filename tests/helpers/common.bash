@@ -91,6 +91,16 @@ evict() {
     fail "still cached after $attempt attempts: $*"
 }
 
+# while_cached PATH COMMAND...: runs it with that file locked in the page cache. Some machines
+# reclaim idle pages even with memory to spare.
+while_cached() {
+    local status=0 pid_file=$SCRATCH/vmtouch.pid
+    vmtouch -qldw -m 1G -P "$pid_file" "$1" 3>&- || return
+    "${@:2}" || status=$?
+    kill "$(<"$pid_file")"
+    return "$status"
+}
+
 # shimmed [NAME=VALUE...] COMMAND...
 shimmed() {
     env LD_PRELOAD="$PRELOAD" "$@"

@@ -94,7 +94,7 @@ static void a_search_that_finds_nothing_backs_off(void **state __attribute__((un
 
 static void lookups_on_a_fast_disk_are_seldom_searched(void **state __attribute__((unused)))
 {
-    /* A copy takes a microsecond, and a read 80. */
+    /* A search takes some 30 µs, and a read 80. */
     assert_in_range(run_backend(&fast_disk, scans(BUILT_BTREE, 250, 1, 1)).shim.copies, 1, 150);
 }
 

@@ -1,5 +1,4 @@
-/* The heap blocks that a backend's scan is going to read, in its order, as far as they are known.
- */
+/* The heap blocks that a backend's scan will read, in its order, as far as they are known. */
 #pragma once
 
 #include <stdbool.h>

@@ -10,22 +10,20 @@
 #include <string.h>
 
 #include "include/arithmetic.h"
-#include "policy/predict/postgres/page_list.h"
 
-/* As measured on a small virtual machine. */
-#define COPY_NS MICROSECOND
-#define OPEN_NS (5 * MICROSECOND)
+/* Measured on a small virtual machine just after a wait, when the processor's caches are cold. */
+#define COPY_NS (2 * MICROSECOND)
+#define OPEN_NS (20 * MICROSECOND)
 /* A few searches in a row are free, so that a join's lookups do not hide its scan. */
-#define ALLOWED_DEBT_NS (100 * MICROSECOND)
+#define ALLOWED_DEBT_NS (300 * MICROSECOND)
 /* A small part of what a hint saves on the fastest disk. */
-#define FORETOLD_READ_NS (4 * MICROSECOND)
+#define FORETOLD_READ_NS (10 * MICROSECOND)
 /* Words that point this close to the stack point into it. */
 #define STACK_REACH_BYTES MIB
 
 enum {
     WAIT_SHARE = 128,
     MOST_COPIES = 192,
-    BLOCKS_PER_EXTENSION = 128,
     MOST_BACKOFF_DOUBLINGS = 8,
     PAGE_WORDS = PAGE_BYTES / sizeof(uint64_t),
 };
@@ -46,12 +44,11 @@ static uint32_t copy_stack(struct list_search *search, uint64_t stack)
     return count;
 }
 
-static bool leads_to_scan(struct list_search *search, uint64_t word, uint64_t stack, uint32_t block,
-                          struct block_list *list)
+static bool leads_to_scan(struct list_search *search, uint64_t word, uint64_t stack,
+                          struct scan_finder finder)
 {
     return is_address(word, sizeof(uint32_t)) && distance(word, stack) > STACK_REACH_BYTES &&
-           (row_list_find(&search->memory, word, block, &search->scratch, list) ||
-            page_list_find(&search->memory, word, block, list));
+           finder.try_address(&search->memory, word, finder.context);
 }
 
 static void remember(struct list_search *search, uint32_t slot, uint32_t old_place)
@@ -60,14 +57,13 @@ static void remember(struct list_search *search, uint32_t slot, uint32_t old_pla
     search->slots[0] = slot;
 }
 
-static bool try_known_slots(struct list_search *search, uint64_t stack, uint32_t block,
-                            struct block_list *list)
+static bool try_known_slots(struct list_search *search, uint64_t stack, struct scan_finder finder)
 {
     for (uint32_t i = 0; i < KNOWN_SLOTS && search->slots[i]; i++) {
         uint64_t word;
         if (host_memory_read(&search->memory, stack + search->slots[i] * sizeof word, &word,
                              sizeof word) &&
-            leads_to_scan(search, word, stack, block, list)) {
+            leads_to_scan(search, word, stack, finder)) {
             remember(search, search->slots[i], i);
             return true;
         }
@@ -75,12 +71,11 @@ static bool try_known_slots(struct list_search *search, uint64_t stack, uint32_t
     return false;
 }
 
-static bool try_all_slots(struct list_search *search, uint64_t stack, uint32_t block,
-                          struct block_list *list)
+static bool try_all_slots(struct list_search *search, uint64_t stack, struct scan_finder finder)
 {
     const uint32_t count = copy_stack(search, stack);
     for (uint32_t slot = 1; slot < count && search->memory.copies < MOST_COPIES; slot++)
-        if (leads_to_scan(search, search->stack[slot], stack, block, list)) {
+        if (leads_to_scan(search, search->stack[slot], stack, finder)) {
             remember(search, slot, KNOWN_SLOTS - 1);
             return true;
         }
@@ -88,7 +83,7 @@ static bool try_all_slots(struct list_search *search, uint64_t stack, uint32_t b
 }
 
 bool list_search_run(struct list_search *search, const struct platform *platform,
-                     const struct read_event *read, uint32_t block, struct block_list *list)
+                     const struct read_event *read, struct scan_finder finder)
 {
     search->debt_ns = excess(search->debt_ns, read->duration_ns / WAIT_SHARE);
     if (search->debt_ns > ALLOWED_DEBT_NS || !is_address(read->stack, sizeof read->stack))
@@ -102,11 +97,10 @@ bool list_search_run(struct list_search *search, const struct platform *platform
     path->reads_to_pass -= backing_off;
     if (backing_off && !search->slots[0])
         return false;
-    host_memory_open(&search->memory, platform, MOST_COPIES);
-    const bool found = try_known_slots(search, read->stack, block, list) ||
-                       (!backing_off && try_all_slots(search, read->stack, block, list));
-    host_memory_close(&search->memory);
-    search->debt_ns += OPEN_NS + search->memory.copies * COPY_NS;
+    list_search_open(search, platform);
+    const bool found = try_known_slots(search, read->stack, finder) ||
+                       (!backing_off && try_all_slots(search, read->stack, finder));
+    list_search_close(search);
     if (found)
         path->failures = path->reads_to_pass = 0;
     else if (!backing_off)
@@ -114,11 +108,14 @@ bool list_search_run(struct list_search *search, const struct platform *platform
     return found;
 }
 
-void list_search_extend(struct list_search *search, const struct platform *platform, uint32_t block,
-                        struct block_list *list)
+struct host_memory *list_search_open(struct list_search *search, const struct platform *platform)
 {
     host_memory_open(&search->memory, platform, MOST_COPIES);
-    page_list_extend(&search->memory, block, BLOCKS_PER_EXTENSION, list);
+    return &search->memory;
+}
+
+void list_search_close(struct list_search *search)
+{
     host_memory_close(&search->memory);
     search->debt_ns += OPEN_NS + search->memory.copies * COPY_NS;
 }

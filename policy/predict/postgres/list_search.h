@@ -1,7 +1,7 @@
-/* Looks on the stack for the scan that has made a heap read, when that is worth its cost. */
+/* Looks on the stack for the scan that has made a read, when that is worth its cost. */
 #pragma once
 
-#include "policy/predict/postgres/row_list.h"
+#include "policy/predict/postgres/host_memory.h"
 
 enum { STACK_WORDS = 768, KNOWN_SLOTS = 4, CALL_PATHS = 16 };
 
@@ -18,16 +18,21 @@ struct list_search {
     struct call_path paths[CALL_PATHS];
     uint64_t stack[STACK_WORDS];
     struct host_memory memory;
-    struct row_scratch scratch;
+};
+
+/* Says whether a word of the stack leads to the scan, and keeps what it finds there. */
+struct scan_finder {
+    bool (*try_address)(struct host_memory *memory, uint64_t address, void *context);
+    void *context;
 };
 
 /* Takes a read that waited, and that no list has foretold. */
 bool list_search_run(struct list_search *search, const struct platform *platform,
-                     const struct read_event *read, uint32_t block, struct block_list *list);
+                     const struct read_event *read, struct scan_finder finder);
 
-/* Copies more of a bitmap's list, of which `block` is being read. */
-void list_search_extend(struct list_search *search, const struct platform *platform, uint32_t block,
-                        struct block_list *list);
+/* For copying more of a list that has been found. */
+struct host_memory *list_search_open(struct list_search *search, const struct platform *platform);
+void list_search_close(struct list_search *search);
 
 /* Takes a read that a list did foretell. */
 void list_search_paid_off(struct list_search *search);

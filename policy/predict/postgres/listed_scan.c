@@ -14,9 +14,11 @@
 enum {
     REACH = 32, /* beyond this a match may be chance, so the backend's memory must confirm it */
     BLOCKS_REMEMBERED = 128,
-    LEAST_LOOKAHEAD = 128, /* the blocks of the largest request */
     RUN_SAMPLE_BLOCKS = 256,
     NEAR_BLOCKS = 1024,
+    /* What may be left of a finished list: a share of it, and some of its usual gaps. */
+    UNREAD_END_SHARE = 8,
+    UNREAD_END_GAPS = 4,
 };
 
 static bool is_bitmap(const struct listed_scan *scan)
@@ -34,7 +36,7 @@ bool listed_scan_is_finished(const struct listed_scan *scan)
 {
     const uint64_t unread_per_read = quotient(scan->passed - scan->read, scan->read);
     return scan->list.complete &&
-           scan->list.count - scan->read_to <= blocks_gone(scan) / 8 + 4 * unread_per_read;
+           scan->list.count - scan->read_to <= blocks_gone(scan) / UNREAD_END_SHARE + UNREAD_END_GAPS * unread_per_read;
 }
 
 static bool goes_on(const struct listed_scan *scan, const struct block_list *list)
@@ -138,7 +140,7 @@ bool listed_scan_wants_more(struct listed_scan *scan, uint64_t cursor)
     struct block_list *list = &scan->list;
     if (list->complete || scan->left_to_offsets ||
         list->count - place_in_bitmap(list, scan->read_to, cursor / PG_PAGE_BYTES) >=
-            LEAST_LOOKAHEAD)
+            LOOKAHEAD_BLOCKS)
         return false;
     const uint32_t gone = scan->read_from;
     memmove(list->blocks, list->blocks + gone, (list->count - gone) * sizeof *list->blocks);
@@ -146,7 +148,7 @@ bool listed_scan_wants_more(struct listed_scan *scan, uint64_t cursor)
     list->count -= gone;
     list->current = scan->read_from = 0;
     scan->read_to -= gone;
-    return list->count <= LISTED_BLOCKS - LEAST_LOOKAHEAD;
+    return list->count <= LISTED_BLOCKS - LOOKAHEAD_BLOCKS;
 }
 
 void listed_scan_measure_runs(struct listed_scan *scan)
@@ -183,7 +185,7 @@ static bool next(const struct prediction *self, uint64_t rank, struct extent *ex
     if (first >= list->count)
         return false;
     uint32_t last = first;
-    while (last + 1 < list->count && last - first < LEAST_LOOKAHEAD &&
+    while (last + 1 < list->count && last - first < LOOKAHEAD_BLOCKS &&
            list->blocks[last + 1] == list->blocks[last] + 1)
         last++;
     *extent = (struct extent){rank_of(scan, first), rank_of(scan, last) + PG_PAGE_BYTES};
@@ -200,8 +202,7 @@ static struct place locate(const struct prediction *self, struct extent extent)
                              extent.to - extent.from);
 }
 
-/* A list that was finished might have been followed for any length, but vouches only for its own.
- */
+/* A finished list might have been followed for any length, but vouches only for its own. */
 static struct precedent precedent_of(const struct listed_scan *scan)
 {
     uint64_t shortest = UINT64_MAX, longest = 0, total = 0;

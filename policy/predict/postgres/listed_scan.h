@@ -1,11 +1,13 @@
-/* Follows the lists that one node of one shape of plan works through, and learns how far it goes.
- */
+/* Follows the lists that one node of a plan works through, and learns how far it goes. */
 #pragma once
 
 #include "include/prediction.h"
 #include "policy/predict/postgres/block_list.h"
 
-enum { REMEMBERED_LISTS = 4 };
+enum {
+    REMEMBERED_LISTS = 4,
+    LOOKAHEAD_BLOCKS = 128, /* of a bitmap, copied at once: those of the largest request */
+};
 
 struct past_list {
     uint64_t blocks; /* that the scan went through; 0 for no list */

@@ -1,5 +1,7 @@
 #include "policy/predict/postgres/listed_set.h"
 
+#include "policy/predict/postgres/page_list.h"
+
 static uint32_t number_of(const struct listed_set *set, const struct listed_scan *scan)
 {
     return TRACKED_INDEXES + (uint32_t)(scan - set->scans);
@@ -49,11 +51,25 @@ static void find_next_leaf(struct listed_scan *scan, const struct tracked_index 
             place_in_relation(index->index_fd, sibling * PG_PAGE_BYTES, PG_PAGE_BYTES);
 }
 
+struct sought_block {
+    struct listed_set *set;
+    uint32_t block;
+};
+
+static bool find_list_at(struct host_memory *memory, uint64_t address, void *context)
+{
+    const struct sought_block *sought = context;
+    struct listed_set *set = sought->set;
+    return row_list_find(memory, address, sought->block, &set->scratch, &set->found) ||
+           page_list_find(memory, address, sought->block, &set->found);
+}
+
 static struct listed_scan *search(struct listed_set *set, struct index_set *indexes,
                                   const struct question *question, uint32_t block)
 {
+    const struct scan_finder finder = {find_list_at, &(struct sought_block){set, block}};
     if (!question->read->waited ||
-        !list_search_run(&set->search, question->platform, question->read, block, &set->found))
+        !list_search_run(&set->search, question->platform, question->read, finder))
         return NULL;
     struct listed_scan *scan = scan_for(set, question->read);
     if (!scan)
@@ -109,7 +125,9 @@ bool listed_set_follow(struct listed_set *set, struct index_set *indexes,
     scan->heap = read->file;
     listed_scan_advance(scan, blocks.first, blocks.count, progress->fetching);
     if (listed_scan_wants_more(scan, begun ? progress->cursor : 0)) {
-        list_search_extend(&set->search, question->platform, blocks.first, &scan->list);
+        page_list_extend(list_search_open(&set->search, question->platform), blocks.first,
+                         LOOKAHEAD_BLOCKS, &scan->list);
+        list_search_close(&set->search);
         listed_scan_measure_runs(scan);
     }
     return give_answer(set, scan, answer);
@@ -128,9 +146,9 @@ bool listed_set_follow_leaf(struct listed_set *set, struct tracked_index *index,
         const struct itinerary *way =
             index_scan_itinerary(&index->scan, &index->leaf, scan->list.backward);
         struct block_list *list = &set->found;
-        row_list_begin(list, &set->search.scratch);
+        row_list_begin(list, &set->scratch);
         for (uint32_t stop = 0; stop < way->stops; stop++)
-            row_list_add(list, &set->search.scratch, way->blocks[stop]);
+            row_list_add(list, &set->scratch, way->blocks[stop]);
         if (list->count == 0)
             return false;
         list->kind = scan->list.kind;

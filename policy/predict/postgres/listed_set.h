@@ -4,6 +4,7 @@
 #include "policy/predict/postgres/index_set.h"
 #include "policy/predict/postgres/list_search.h"
 #include "policy/predict/postgres/listed_scan.h"
+#include "policy/predict/postgres/row_list.h"
 
 /* Their numbers follow those of the tracked indexes. */
 enum { LISTED_SCANS = 8 };
@@ -13,6 +14,7 @@ struct listed_set {
     struct listed_scan scans[LISTED_SCANS];
     struct block_list found;
     struct list_search search;
+    struct row_scratch scratch;
 };
 
 /* Takes a read of heap blocks. Returns whether it has answered. */
