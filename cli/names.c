@@ -13,8 +13,8 @@ const struct counter_name counter_names[COUNTER_KINDS] = {
     [COUNT_SAVABLE_NS] = {"estimated_savable_seconds",
                           "Estimate of the waiting in observe mode that hints would have saved",
                           true},
-    [COUNT_LISTED_BYTES] = {"listed_bytes", "Bytes hinted from PostgreSQL's own lists of rows",
-                            false},
+    [COUNT_LISTED_BYTES] = {"listed_bytes",
+                            "Bytes hinted from PostgreSQL's own lists of rows and keys", false},
 };
 
 const char *mode_name(uint32_t mode)
@@ -40,7 +40,8 @@ const char *pattern_name(uint32_t pattern)
         [PATTERN_NONE] = "none",          [PATTERN_SEQUENTIAL] = "sequential",
         [PATTERN_BACKWARD] = "backward",  [PATTERN_SPARSE] = "sparse",
         [PATTERN_PERIODIC] = "periodic",  [PATTERN_INDEX_SCAN] = "index",
-        [PATTERN_BITMAP_SCAN] = "bitmap",
+        [PATTERN_BITMAP_SCAN] = "bitmap", [PATTERN_LEAVES] = "leaves",
+        [PATTERN_KEYS] = "keys",          [PATTERN_TREE] = "sqlite",
     };
     return pattern < PATTERN_KINDS ? names[pattern] : "unknown";
 }

@@ -14,6 +14,13 @@ struct open_file {
     uint64_t bytes;
 };
 
+enum file_copy {
+    FILE_COPY_DONE,
+    FILE_COPY_NOT_YET, /* it is not cached, and is now on its way */
+    FILE_COPY_PAST_END,
+    FILE_COPY_REFUSED, /* for good */
+};
+
 /* Any of these may fail. An area's size must be the same in every call. */
 struct platform {
     /* Private memory that starts as zeros, also in the child of a fork. */
@@ -35,4 +42,8 @@ struct platform {
     int32_t (*open_memory)(const struct platform *self);
     bool (*copy_page)(const struct platform *self, int32_t handle, uint64_t address, void *to);
     void (*close_memory)(const struct platform *self, int32_t handle);
+
+    /* Copies from the file without waiting. `fd` must be that of the present read. */
+    enum file_copy (*copy_from_file)(const struct platform *self, int32_t fd, uint64_t offset,
+                                     void *to, uint32_t bytes);
 };

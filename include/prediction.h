@@ -13,7 +13,7 @@
 #include "include/read.h"
 #include "include/tally.h"
 
-enum { CERTAIN = 1024, PREDICTION_NOTE_WORDS = 24 };
+enum { CERTAIN = 1024, PREDICTION_NOTE_WORDS = 24, GUIDE_LEVELS = 8 };
 
 struct extent {
     uint64_t from;
@@ -27,6 +27,17 @@ struct place {
     uint64_t offset;
     uint64_t length;
 };
+
+/* A page that names more of the route, or other guides. Those of one level are numbered. */
+struct guide {
+    struct place place;
+    uint64_t number;
+    uint32_t height;      /* fetches that must follow one another, from it down to the route */
+    uint64_t lead_bytes;  /* of route, from the reader to where it is needed */
+    uint64_t queue_bytes; /* of the guides before it at its level, which have yet to be seen */
+};
+
+enum read_role { READ_ON_ROUTE, READ_OF_GUIDE, READ_OF_HINTED_GUIDE };
 
 /* What a prediction rests on. How far that lets it be followed is the governor's business. */
 enum basis {
@@ -57,12 +68,13 @@ struct prediction {
     uint64_t route;       /* ranks can be compared only while this stays the same */
     uint64_t device;      /* that the route lies on */
     struct extent reader; /* the latest read on the route */
+    enum read_role role;  /* of the present read */
 
     uint64_t extent_bytes; /* typical; 0 where one unbroken range is offered */
     uint64_t gap_bytes;    /* typical, between extents */
     uint64_t density;      /* the share of an extent that will be read, out of CERTAIN */
     bool in_file_order;    /* what is near in rank is near in the file, so extents can be merged */
-    bool ascending;
+    bool ascending;        /* for the most part */
 
     /* What the reader must read at `sequel_rank` to learn its way on. Its length is 0 if none. */
     struct place sequel;
@@ -75,8 +87,11 @@ struct prediction {
     bool (*next)(const struct prediction *self, uint64_t rank, struct extent *extent);
     /* Where part of the route lies. It may be shorter than asked: 0 long where the route ends. */
     struct place (*locate)(const struct prediction *self, struct extent extent);
+    /* The first guide of a level from that number on. NULL if the route has none. */
+    bool (*guide)(const struct prediction *self, uint32_t level, uint64_t from,
+                  struct guide *guide);
 
-    /* For the use of those two. */
+    /* For the use of those three. */
     const void *source;
     uint64_t notes[PREDICTION_NOTE_WORDS];
 };

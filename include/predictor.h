@@ -12,8 +12,9 @@ enum { MAX_SCANS = 16, NO_SCAN = MAX_SCANS };
 
 /* What became of a scan's last prediction. */
 struct progress {
-    uint64_t cursor;   /* the route is dealt with up to this rank */
-    uint64_t fetching; /* not a bool, for which most bytes are no valid value */
+    uint64_t cursor;               /* the route is dealt with up to this rank */
+    uint64_t fetching;             /* not a bool, for which most bytes are no valid value */
+    uint64_t guided[GUIDE_LEVELS]; /* guides are dealt with up to these numbers */
 };
 
 struct question {
@@ -21,6 +22,7 @@ struct question {
     uint64_t now_ns;
     uint64_t reader;
     bool claimed;    /* by an earlier row, so the read is only history to this one */
+    bool observing;  /* so nothing may be fetched, not even by asking for a copy */
     bool knows_host; /* as its row has said */
     const struct progress *progress; /* of each of its scans */
     const struct platform *platform;
@@ -33,9 +35,10 @@ struct answer {
     uint64_t generation; /* changes when that number passes to another scan */
     bool off_route;      /* the read tells of the route, and is not on it */
     bool predicted;
-    bool claims;    /* later rows would be misled by this read */
-    bool may_coast; /* of the next reads upward, the sum of the bytes is all that it needs */
-    bool overfull;  /* it pushed out a live scan of another thread */
+    bool claims;     /* later rows would be misled by this read */
+    bool takes_over; /* what it fetches, later rows would fetch again off their routes */
+    bool may_coast;  /* of the next reads upward, the sum of the bytes is all that it needs */
+    bool overfull;   /* it pushed out a live scan of another thread */
     struct prediction prediction;
 };
 

@@ -28,6 +28,7 @@ struct settings {
     enum mode mode;
     enum backend backend;
     enum postgres_setting postgres;
+    bool sqlite;
     struct limits limits;
     char include[SETTING_TEXT_BYTES];
     char exclude[SETTING_TEXT_BYTES];

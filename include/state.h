@@ -38,7 +38,8 @@ struct state_settings {
     uint32_t backend;
     uint32_t postgres;       /* 1 unless it is off */
     uint32_t postgres_lists; /* 1 if it is on, and the library can follow lists */
-    uint32_t reserved[12];
+    uint32_t sqlite;         /* 1 if it is on, and the library knows the format */
+    uint32_t reserved[11];
     char unknown_name[48]; /* the first FOREREAD_ variable that is no setting */
     char include[280];
     char exclude[280];

@@ -1,7 +1,8 @@
 /*
  * Each row of the table is asked in turn which of its scans the read belongs to and what comes
  * next, and the governor acts on the answer. Once a row has claimed the read, later rows only
- * note it. The governor's state for each scan is kept here, beside the predictor's.
+ * note it, or lengthen a route that it lies off. The governor's state for each scan is kept here,
+ * beside the predictor's.
  */
 #include "policy/engine.h"
 
@@ -21,17 +22,29 @@ struct row_state {
     struct scan_state scans[];
 };
 
-static size_t bytes_of_copy(const struct predictor *row)
+/* What earlier rows have left to the later ones. */
+enum claim { CLAIM_NOTHING, CLAIM_READ, CLAIM_SCAN };
+
+/* That suits the alignment of any type. */
+static size_t in_cache_lines(size_t bytes)
 {
     enum { CACHE_LINE_BYTES = 64 };
-    const size_t bytes =
-        sizeof(struct row_state) + row->scans * sizeof(struct scan_state) + row->state_bytes;
     return (bytes + CACHE_LINE_BYTES - 1) / CACHE_LINE_BYTES * CACHE_LINE_BYTES;
+}
+
+static size_t start_of_own_state(const struct predictor *row)
+{
+    return in_cache_lines(sizeof(struct row_state) + row->scans * sizeof(struct scan_state));
+}
+
+static size_t bytes_of_copy(const struct predictor *row)
+{
+    return start_of_own_state(row) + in_cache_lines(row->state_bytes);
 }
 
 static void *own_state(const struct predictor *row, struct row_state *state)
 {
-    return &state->scans[row->scans];
+    return (uint8_t *)state + start_of_own_state(row);
 }
 
 static uint32_t area_of(const struct predictor *row)
@@ -108,22 +121,24 @@ static bool govern(const struct governor *governor, struct row_state *state,
         governor_step(governor, scan, &state->caution, prediction);
 
     const bool fetching = scan->tactic != TACTIC_NOTHING;
-    state->progress[answer->scan] = (struct progress){scan->cursor, fetching};
+    struct progress *progress = &state->progress[answer->scan];
+    progress->cursor = scan->cursor;
+    progress->fetching = fetching;
+    memcpy(progress->guided, scan->guided, sizeof progress->guided);
     governor->outcome->may_coast |= answer->may_coast && !fetching && !ledger_ahead(&scan->ledger);
     return governor->outcome->foreseen ||
            (prediction && !answer->off_route && scan->ledger.count > 0);
 }
 
-/* Returns whether the row claims the read. */
-static bool consult(const struct engine *engine, const struct predictor *row,
-                    const struct governor *governor, bool claimed)
+static enum claim consult(const struct engine *engine, const struct predictor *row,
+                          const struct governor *governor, enum claim claim)
 {
     const struct read_event *read = governor->read;
     const bool relay = row->state_kind == STATE_RELAYED;
     const bool predicting = relay ? read->relayed : read->cold;
     const bool recognised = recognises(row, read);
     if (!predicting && !(recognised && row->keep))
-        return false;
+        return claim;
     struct reader *reader = governor->reader;
     const bool knows_host =
         predicting && row->knows_host && row->knows_host(engine->settings, engine->platform);
@@ -131,10 +146,19 @@ static bool consult(const struct engine *engine, const struct predictor *row,
         find_state(engine, row, read->file.id + (relay ? 0 : reader->copy_shift),
                    recognised || knows_host || !row->recognises);
     if (!enter(row, state, reader, read->now_ns))
-        return false;
+        return claim;
 
-    const struct question question = {read,       read->now_ns,    reader->id,       claimed,
-                                      knows_host, state->progress, engine->platform, area_of(row)};
+    const struct question question = {
+        .read = read,
+        .now_ns = read->now_ns,
+        .reader = reader->id,
+        .claimed = claim != CLAIM_NOTHING,
+        .observing = governor->observing,
+        .knows_host = knows_host,
+        .progress = state->progress,
+        .platform = engine->platform,
+        .area = area_of(row),
+    };
     struct answer answer;
     memset(&answer, 0, offsetof(struct answer, prediction.notes));
     answer.scan = NO_SCAN;
@@ -143,10 +167,14 @@ static bool consult(const struct engine *engine, const struct predictor *row,
     else
         row->keep(own_state(row, state), &question);
     INVARIANT(answer.scan == NO_SCAN || answer.scan < row->scans);
-    const bool fetching = answer.scan != NO_SCAN && !claimed && govern(governor, state, &answer);
+    const bool fetching = answer.scan != NO_SCAN &&
+                          claim <= (answer.off_route ? CLAIM_READ : CLAIM_NOTHING) &&
+                          govern(governor, state, &answer);
     reader->copy_shift += answer.overfull && !relay;
     leave(row, state, reader);
-    return fetching || answer.claims;
+    if (claim == CLAIM_SCAN || (fetching && answer.takes_over))
+        return CLAIM_SCAN;
+    return fetching || answer.claims ? CLAIM_READ : claim;
 }
 
 void engine_read(const struct engine *engine, struct reader *reader, const struct read_event *read,
@@ -166,10 +194,10 @@ void engine_read(const struct engine *engine, struct reader *reader, const struc
         .outcome = outcome,
     };
     governor_measure(&governor);
-    bool claimed = false;
+    enum claim claim = CLAIM_NOTHING;
     for (const struct predictor *row = predictors; row < predictors + predictor_count; row++)
         if (is_enabled(row, engine->settings))
-            claimed |= consult(engine, row, &governor, claimed);
+            claim = consult(engine, row, &governor, claim);
     governor_account(&governor);
     INVARIANT(outcome->hint_count <= (observing ? 0 : MAX_HINTS_PER_READ));
 }

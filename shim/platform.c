@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "shim/fd/identity.h"
+#include "shim/file_copy.h"
 #include "shim/host.h"
 
 /* Mapped on first use, and never unmapped. */
@@ -80,9 +81,15 @@ static bool find_part(const struct platform *self, int32_t fd, uint32_t part, ui
     return true;
 }
 
-const struct platform shim_platform = {
-    state,          borrow,           give_back, find_part, host_runs_program, host_open_memory,
-    host_copy_page, host_close_memory};
+const struct platform shim_platform = {state,
+                                       borrow,
+                                       give_back,
+                                       find_part,
+                                       host_runs_program,
+                                       host_open_memory,
+                                       host_copy_page,
+                                       host_close_memory,
+                                       file_copy_without_waiting};
 
 void platform_wipe(void)
 {

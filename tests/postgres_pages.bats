@@ -48,11 +48,31 @@ WHERE type = 'l' ORDER BY blkno
 END
 }
 
+# The root; and for each item at any level, its child and the first eight bytes of its key. Only one
+# column of these indexes is ever null, and where it is the first, it is the only one.
+expect_same_keys() {
+    local level=btpo_level
+    (($(pg_major) >= 14)) || level=btpo
+    sql >"$SCRATCH/keys" <<END
+SELECT fastroot, fastlevel FROM bt_metap('$1');
+SELECT blkno, $level, btpo_prev, btpo_next, CASE WHEN $level > 0 THEN (ctid::text::point)[0] ELSE 0 END,
+    CASE WHEN nulls AND pg_get_indexdef('$1'::regclass, 1, true) = 'nullable' THEN ''
+         ELSE rpad(replace(data, ' ', ''), 16, '0') END
+FROM generate_series(1, (pg_relation_size('$1') / 8192)::int - 1) block, bt_page_stats('$1', block),
+    LATERAL bt_page_items('$1', CASE WHEN type IN ('l', 'i', 'r') THEN block ELSE 1 END)
+WHERE type IN ('l', 'i', 'r') AND (itemoffset > 1 OR btpo_next = 0) AND dead IS NOT true
+ORDER BY blkno, itemoffset
+END
+    "$BUILD/tests/helpers/btree_keys_dump" <"$(pg_file "$1")" | diff "$SCRATCH/keys" - | head >&2
+    ((PIPESTATUS[0] == 0 && PIPESTATUS[1] == 0))
+}
+
 expect_agreement() {
     decode "$1"
     inspect "$1" >"$SCRATCH/inspected"
     expect "leaves of $1" "$(wc -l <"$SCRATCH/inspected")" -gt 0
     cmp "$SCRATCH/inspected" "$SCRATCH/decoded"
+    (($(pg_major) < 13)) || expect_same_keys "$1"
 }
 
 # count_pages INDEX CONDITION
@@ -61,7 +81,7 @@ count_pages() {
          bt_page_stats('$1', block) WHERE $2"
 }
 
-@test "unique integers, with meta and internal pages passed over" {
+@test "unique integers, with meta and internal pages" {
     sql "CREATE UNIQUE INDEX by_n ON sample (n)"
     expect "upper pages" "$(count_pages by_n "type IN ('r', 'i')")" -gt 0
     expect_agreement by_n

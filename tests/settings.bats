@@ -52,6 +52,7 @@ refused() {
     refused MODE maybe 2 onn
     refused BACKEND aio
     refused POSTGRES 15
+    refused SQLITE 3 pages
     refused DEPTH 0 -1 1001 1.5 8K 1,000 18446744073709551617
     refused WINDOW 16 8Q M 1,5M 1.024M 2G -8M '8M 8M' 17179869184G
     refused OVERREAD 0 x

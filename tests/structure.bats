@@ -26,7 +26,7 @@ may_use() {
     may_use policy/
     may_use policy/govern/
     for family in policy/predict/*/; do
-        may_use "$family"
+        may_use "$family" policy/predict/tree/
     done
     may_use shim/ policy/engine.h
     for folder in fd backend sandbox settings; do
@@ -54,6 +54,18 @@ may_use() {
 
 @test "outside its folder, the library names PostgreSQL only in the table and the setting" {
     run -0 grep -rliE 'postgres|\bpg_|b-?tree' include policy shim --exclude-dir=postgres
+    diff <(sort <<<"$output") - <<END
+include/settings.h
+include/state.h
+policy/predict/table.c
+shim/settings/settings.c
+shim/settings/settings.h
+shim/state/slot.c
+END
+}
+
+@test "outside its folder, the library names SQLite only in the table and the setting" {
+    run -0 grep -rli sqlite include policy shim --exclude-dir=sqlite
     diff <(sort <<<"$output") - <<END
 include/settings.h
 include/state.h

@@ -48,7 +48,7 @@ $(UNIT_TESTS): %: %.o $(patsubst %.c,$(BUILD)/checking/%.o,$(SIMULATOR_SOURCES) 
 $(HELPER_PROGRAMS): %: %.o $(call objects,$(POLICY_SOURCES))
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^
 
-$(FUZZERS): $(BUILD)/%: %.c $(POLICY_SOURCES) tests/sim/fake_platform.c \
+$(FUZZERS): $(BUILD)/%: %.c $(POLICY_SOURCES) tests/sim/fake_platform.c tests/sim/tree_host.c \
     $(wildcard include/*.h policy/*.h policy/*/*.h policy/*/*/*.h tests/*/*.h)
 	@mkdir -p $(@D)
 	$(FUZZ_CC) $(OWN_CFLAGS) -DFOREREAD_CHECKS -O1 -g -fsanitize=fuzzer,address,undefined \

@@ -1,4 +1,4 @@
-/* Whether the library can follow a PostgreSQL server's own lists of rows. */
+/* Whether the library can follow a PostgreSQL server's own lists of rows, and walk its indexes. */
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -44,4 +44,9 @@ void check_postgres(const struct patient *patient)
                       "PostgreSQL's lists of rows are not followed: it cannot open /proc/self/mem");
     else
         found_ok("PostgreSQL's lists of rows can be followed, in versions 13 to 18");
+    if (patient->settings.postgres != POSTGRES_OFF &&
+        process_field(patient->pid, "status", "Seccomp:", 10) > 0)
+        found_note("Aged indexes and lists of keys gain only where no filter binds the server.",
+                   "PostgreSQL's indexes are not walked ahead: a seccomp filter might kill it for "
+                   "preadv2");
 }

@@ -76,6 +76,7 @@ void check_recorded_settings(struct patient *patient, const struct state_setting
     settings->postgres = recorded->postgres_lists ? POSTGRES_ON
                          : recorded->postgres     ? POSTGRES_PAGES
                                                   : POSTGRES_OFF;
+    settings->sqlite = recorded->sqlite;
     settings->limits = recorded->limits;
     take_globs(settings, SETTING_INCLUDE, recorded->include, environment);
     take_globs(settings, SETTING_EXCLUDE, recorded->exclude, environment);

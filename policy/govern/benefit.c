@@ -137,9 +137,13 @@ bool benefit_is_clear(const struct benefit *benefit)
     return cost_of(&benefit->hinted) <= percent_of(benefit_plain_cost(benefit), CLEAR_GAIN_PERCENT);
 }
 
-void benefit_review(struct benefit *benefit)
+void benefit_review(struct benefit *benefit, const struct read_event *read, const struct plan *plan,
+                    uint64_t latency_ns)
 {
-    if (cost_of(&benefit->hinted) > cost_of(&benefit->plain) &&
+    /* What cannot lose beats any read that waits, though the first few may have been lucky. */
+    const uint64_t waiting_cost =
+        cannot_lose(plan) ? scale(latency_ns, MIB, most(read->length, PAGE_BYTES)) : 0;
+    if (cost_of(&benefit->hinted) > most(cost_of(&benefit->plain), waiting_cost) &&
         mechanism_is_on(MECHANISM_GIVE_UP)) {
         benefit->crowded_out = false;
         rest(benefit, true);

@@ -37,4 +37,5 @@ enum restraint benefit_rule(struct benefit *benefit, const struct plan *plan, ui
 bool benefit_is_clear(const struct benefit *benefit);
 
 /* Compares the two records, and starts a rest if hinting is the slower. */
-void benefit_review(struct benefit *benefit);
+void benefit_review(struct benefit *benefit, const struct read_event *read, const struct plan *plan,
+                    uint64_t latency_ns);

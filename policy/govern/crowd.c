@@ -56,6 +56,5 @@ bool crowd_saturates(const struct device *device, uint64_t crowd, uint64_t laten
 {
     const uint64_t saturating = PEEK(device->saturating_crowd);
     return crowd > 1 && saturating > 0 && crowd > saturating / CROWD_WAVER_TIMES &&
-           distance(now_ns, PEEK(device->saturated_at_ns)) <
-               lifetime_ns(latency_ns);
+           distance(now_ns, PEEK(device->saturated_at_ns)) < lifetime_ns(latency_ns);
 }

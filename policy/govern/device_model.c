@@ -133,8 +133,7 @@ void device_learn_limit(struct device *device, enum limit_kind kind, uint64_t pe
     if (full) {
         /* A figure that contradicts the last has yet to earn its trust. */
         const uint64_t earned_ns = per_second < before / 2 ? 0 : lifetime_of(device, kind);
-        POKE(device->limit_lifetimes_ns[kind],
-             earned_ns + lifetime_ns(latency_of(device)));
+        POKE(device->limit_lifetimes_ns[kind], earned_ns + lifetime_ns(latency_of(device)));
         POKE(limit->at_ns, now_ns);
     }
     if (full || (before > 0 && per_second > before))

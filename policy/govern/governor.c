@@ -91,7 +91,7 @@ static void review(const struct step *step)
     if (step->crowd > 1 && step->plan.frugal && window_is_least(&scan->window) &&
         !benefit_is_clear(&scan->benefit) && mechanism_is_on(MECHANISM_SATURATION))
         crowd_note_saturation(step->device, step->crowd, step->governor->read->now_ns);
-    benefit_review(&scan->benefit);
+    benefit_review(&scan->benefit, step->governor->read, &step->plan, step->estimate.latency_ns);
 }
 
 /* Moves the reader along the route, and learns from what it came to. */
@@ -123,6 +123,17 @@ static void settle(const struct step *step)
     count_miss(scan, arrival.foreseen, read->waited);
     if (has_opened_a_part(step))
         replan(scan);
+}
+
+/* A wait for a guide holds the reader back as one on the route does. */
+static void settle_guide(const struct step *step)
+{
+    const struct read_event *read = step->governor->read;
+    if (step->prediction->role != READ_OF_HINTED_GUIDE)
+        return;
+    step->governor->outcome->foreseen = true;
+    step->governor->outcome->tally.counts[COUNT_USED_BYTES] += page_ceiling(read->length);
+    step->governor->reader->waited_ns += read->waited ? read->duration_ns : 0;
 }
 
 static void record_progress(const struct step *step)
@@ -224,7 +235,7 @@ void governor_step(const struct governor *governor, struct scan_state *scan,
     scan->waited_ns += governor->read->waited ? governor->read->duration_ns : 0;
     governor->outcome->in_a_scan |= step.plan.tactic != TACTIC_NOTHING;
     if (prediction)
-        settle(&step);
+        (prediction->role == READ_ON_ROUTE ? settle : settle_guide)(&step);
     record_progress(&step);
     if (prediction)
         act(&step, caution);

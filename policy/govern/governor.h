@@ -19,6 +19,7 @@
  *     the trust     a small multiple of what the prediction has been right about
  *     the limits    FOREREAD_WINDOW, FOREREAD_DEPTH and FOREREAD_RATE
  *
+ * The guides that name more of a route are asked for one window sooner for each level of them.
  * window.c and trust.c give the first two. tuning.h has every number, and mechanism.h every
  * refinement.
  */

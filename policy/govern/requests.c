@@ -47,8 +47,9 @@ static struct hint hint_within(const struct open_file *file, struct place place)
                          file->device, place.offset};
 }
 
-static bool emit(const struct governor *governor, struct hint hint)
+static bool emit(const struct step *step, struct hint hint)
 {
+    const struct governor *governor = step->governor;
     struct outcome *outcome = governor->outcome;
     INVARIANT(hint.length > 0 && hint.length <= MAX_HINT_BYTES);
     INVARIANT(hint.offset + hint.length <= INT64_MAX);
@@ -61,6 +62,8 @@ static bool emit(const struct governor *governor, struct hint hint)
         return false;
     }
     outcome->hints[outcome->hint_count++] = hint;
+    outcome->tally.counts[COUNT_LISTED_BYTES] +=
+        step->prediction->from_host_memory ? hint.length : 0;
     const uint64_t now_ns = governor->read->now_ns;
     POKE(device_find(governor->devices, hint.device, now_ns)->last_hint_ns, now_ns);
     return true;
@@ -117,10 +120,8 @@ static bool make_request(struct filling *filling, uint64_t most_bytes)
         filling->extents_seen += FRUITLESS_SEARCH_EXTENTS;
         return true;
     }
-    if (!emit(step->governor, hint))
+    if (!emit(step, hint))
         return false;
-    if (step->prediction->from_host_memory && !step->governor->observing)
-        step->governor->outcome->tally.counts[COUNT_LISTED_BYTES] += hint.length;
     step->scan->cursor = request.to = request.from + hint.length;
     ledger_add(&step->scan->ledger, request, step->governor->read->now_ns);
     return true;
@@ -136,8 +137,31 @@ static void request_sequel(struct filling *filling)
         !find_file(filling, place))
         return;
     const struct hint hint = hint_within(&filling->file, place);
-    if (hint.length > 0 && emit(step->governor, hint))
+    if (hint.length > 0 && emit(step, hint))
         step->scan->sequel_end = place.offset + place.length;
+}
+
+/*
+ * A guide must have arrived by the time that the window reaches what it names, so it is asked for
+ * one window sooner for each level that lies between. The highest go first.
+ */
+static void request_guides(struct filling *filling, uint64_t most_ahead, uint64_t window)
+{
+    const struct step *step = filling->step;
+    const struct prediction *prediction = step->prediction;
+    for (uint32_t level = GUIDE_LEVELS; level-- > 0;) {
+        uint64_t *const cursor = &step->scan->guided[level];
+        struct guide guide;
+        while (prediction->guide(prediction, level, *cursor, &guide) &&
+               guide.queue_bytes < window &&
+               guide.lead_bytes < least(most_ahead, scale(window, guide.height + 1, 1)) &&
+               find_file(filling, guide.place)) {
+            const struct hint hint = hint_within(&filling->file, guide.place);
+            if (hint.length > 0 && !emit(step, hint))
+                return;
+            *cursor = guide.number + 1;
+        }
+    }
 }
 
 /* Waking a device costs more than a request does, so with time to spare they go in runs. */
@@ -177,10 +201,12 @@ void requests_fill(const struct step *step, uint64_t trusted_bytes)
     const uint64_t window = scan->window.bytes + (through ? host_lead : 0);
 
     const uint64_t depth = least(limits->depth, LEDGER_CAPACITY);
+    struct filling filling = {.step = step};
+    if (prediction->guide && !step->governor->observing)
+        request_guides(&filling, most_ahead, least(window, depth * usual));
     if (awaits_batch(scan, window, depth))
         return;
 
-    struct filling filling = {.step = step};
     while (ledger->count < depth) {
         const uint64_t room = page_floor(excess(most_ahead, ledger_ahead(ledger)));
         if (room < wanted || (ledger->count > 1 && ledger->bytes + wanted > window) ||

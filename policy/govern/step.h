@@ -26,7 +26,8 @@ struct scan_state {
     uint64_t waited_ns;
     uint64_t sequel_end;   /* of the sequel that was hinted last; 0 for none */
     uint64_t closed_parts; /* a bit for each, modulo 64, that the cursor has had to pass over */
-    uint32_t misses;       /* reads in a row that waited for a page that was not hinted */
+    uint64_t guided[GUIDE_LEVELS]; /* the guides of each level are dealt with up to this */
+    uint32_t misses;               /* reads in a row that waited for a page that was not hinted */
     uint32_t tactic;
     uint32_t held_by_caution;
     struct benefit benefit;

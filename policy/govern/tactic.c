@@ -93,7 +93,7 @@ struct plan tactic_plan(const struct prediction *prediction, const struct read_e
     const bool adjacent = prediction->extent_bytes == 0 ||
                           prediction->extent_bytes > page_ceiling(read->length) ||
                           history->readahead_bytes > 0;
-    plan.kernel_may_help = prediction->in_file_order && prediction->ascending && adjacent &&
+    plan.kernel_may_help = prediction->ascending && adjacent &&
                            prediction->gap_bytes / DENSE_GAP_EXTENTS <= prediction->extent_bytes;
     return plan;
 }

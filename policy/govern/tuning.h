@@ -32,7 +32,7 @@ enum {
     STALL_LATENCIES = 8,      /* a longer wait is a stall, or shows that the latency is wrong */
     ROUND_TRIP_LATENCIES = 4, /* by then a request has arrived, with any queue that we allow */
     LIFETIME_LATENCIES = 512, /* for each round that showed a limit: a new trial then costs 2% */
-    CROWD_WAVER_TIMES = 2, /* the count of scans swings this much from one period to the next */
+    CROWD_WAVER_TIMES = 2,    /* the count of scans swings this much from one period to the next */
 
     /* Tactic and benefit. */
     LINK_OPTIMISM_TIMES = 8,     /* gaps are tried if they take up to this multiple of the bytes */

@@ -2,14 +2,33 @@
 
 #include "policy/predict/offsets/offsets.h"
 #include "policy/predict/postgres/postgres.h"
+#include "policy/predict/postgres/walk_set.h"
+#include "policy/predict/sqlite/sqlite.h"
 
 static bool postgres_is_on(const struct settings *settings)
 {
     return settings->postgres != POSTGRES_OFF;
 }
 
-/* The more exact come first. */
+static bool sqlite_is_on(const struct settings *settings)
+{
+    return settings->sqlite;
+}
+
+/* The more exact come first, and of those the ones that see farther. */
 const struct predictor predictors[] = {
+    {
+        .name = "postgres trees",
+        .is_enabled = postgres_is_on,
+        .state_kind = STATE_TRUSTED,
+        .state_bytes = sizeof(struct walk_set),
+        .copies = 1,
+        .scans = INDEX_WALKS,
+        .predict = walk_set_predict,
+        .recognises = postgres_recognises,
+        .knows_host = postgres_knows_host,
+        .reset = walk_set_reset,
+    },
     {
         .name = "postgres",
         .is_enabled = postgres_is_on,
@@ -23,6 +42,18 @@ const struct predictor predictors[] = {
         .keep = postgres_keep,
         .tidy = postgres_tidy,
         .reset = postgres_reset,
+    },
+    {
+        .name = "sqlite",
+        .is_enabled = sqlite_is_on,
+        .state_kind = STATE_TRUSTED,
+        .state_bytes = sizeof(struct sqlite),
+        .copies = 1,
+        .scans = SQLITE_SCANS,
+        .predict = sqlite_predict,
+        .recognises = sqlite_recognises,
+        .keep = sqlite_keep,
+        .reset = sqlite_reset,
     },
     {
         .name = "offsets",

@@ -19,7 +19,8 @@
 
 enum { MAX_OPEN_PATHS = 32, MAX_STEPS = 1 << 16 };
 
-/* All that the shim calls once it has started. Under a filter it leaves io_uring alone. */
+/* All that the shim calls once it has started. Under a filter it does without io_uring and preadv2.
+ */
 static const uint32_t own_calls[] = {
     SYS_close,         SYS_getppid,   SYS_newfstatat, SYS_openat,     SYS_read,
     SYS_clock_gettime, SYS_fadvise64, SYS_fcntl,      SYS_fstat,      SYS_fstatfs,

@@ -12,6 +12,7 @@
 #include "shim/sandbox/sandbox.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/seccomp.h>
 #include <stdint.h>
 #include <sys/prctl.h>
@@ -116,4 +117,33 @@ bool sandbox_has_filter(void)
 {
     return atomic_load(&filter_seen) ||
            syscall(SYS_prctl, (long)PR_GET_SECCOMP, 0L, 0L, 0L, 0L) != SECCOMP_MODE_DISABLED;
+}
+
+static __attribute__((noinline)) bool status_shows_no_filter(void)
+{
+    enum { CHUNK_BYTES = 512 };
+    static const char line[] = "\nSeccomp:\t0\n";
+    const long fd = syscall(SYS_openat, (long)AT_FDCWD, "/proc/thread-self/status",
+                            (long)(O_RDONLY | O_CLOEXEC));
+    if (fd < 0)
+        return false;
+    char chunk[CHUNK_BYTES];
+    size_t matched = 0;
+    for (long got; line[matched] && (got = syscall(SYS_read, fd, chunk, sizeof chunk)) > 0;)
+        for (long i = 0; i < got && line[matched]; i++)
+            matched = chunk[i] == line[matched] ? matched + 1 : chunk[i] == line[0];
+    syscall(SYS_close, fd);
+    return !line[matched];
+}
+
+/* A filter that comes later is announced through prctl. */
+bool sandbox_is_unfiltered(void)
+{
+    enum { UNKNOWN, UNFILTERED, FILTERED };
+    static PER_THREAD uint8_t inherited;
+    if (sandbox_forbids_us() || atomic_load(&filter_seen))
+        return false;
+    if (inherited == UNKNOWN)
+        inherited = status_shows_no_filter() ? UNFILTERED : FILTERED;
+    return inherited == UNFILTERED;
 }

@@ -20,6 +20,9 @@ static inline bool sandbox_forbids_us(void)
 /* Whether any seccomp filter binds this thread. It may make a system call and change errno. */
 bool sandbox_has_filter(void);
 
+/* Whether it is certain that none does. It asks by calls that any filter allows. */
+bool sandbox_is_unfiltered(void);
+
 /* To be called when the shim starts, and in the child of a fork. */
 void sandbox_note_process(void);
 

@@ -38,6 +38,11 @@ static bool parse_postgres(struct settings *settings, struct span value)
     return true;
 }
 
+static bool parse_sqlite(struct settings *settings, struct span value)
+{
+    return value_to_switch(value, &settings->sqlite);
+}
+
 static bool parse_depth(struct settings *settings, struct span value)
 {
     return value_to_count(value, 1, 1000, &settings->limits.depth);
@@ -97,6 +102,8 @@ const struct setting settings_table[SETTING_COUNT] = {
     [SETTING_POSTGRES] = {"FOREREAD_POSTGRES", "postgres", "on|pages|off",
                           "follow PostgreSQL's scans, or only its index pages", "on, pages or off",
                           "on", parse_postgres},
+    [SETTING_SQLITE] = {"FOREREAD_SQLITE", "sqlite", "on|off", "follow scans of SQLite files",
+                        "on or off", "on", parse_sqlite},
     [SETTING_DEPTH] = {"FOREREAD_DEPTH", "depth", "N", "most requests ahead of one stream",
                        "a whole number from 1 to 1000", "128", parse_depth},
     [SETTING_WINDOW] = {"FOREREAD_WINDOW", "window", "SIZE", "most bytes ahead of one stream",
@@ -123,6 +130,7 @@ void settings_set_defaults(struct settings *settings)
     settings->mode = MODE_ON;
     settings->backend = BACKEND_FADVISE;
     settings->postgres = POSTGRES_ON;
+    settings->sqlite = true;
     settings->limits = (struct limits){
         .depth = DEFAULT_DEPTH, .window = DEFAULT_WINDOW, .overread = DEFAULT_OVERREAD};
     settings->include[0] = settings->exclude[0] = settings->state[0] = '\0';

@@ -49,6 +49,7 @@ void state_record_settings(struct state_settings *record, const struct settings 
     record->backend = settings->backend;
     record->postgres = settings->postgres != POSTGRES_OFF;
     record->postgres_lists = settings->postgres == POSTGRES_ON;
+    record->sqlite = settings->sqlite;
     store_text(record->include, sizeof record->include, settings->include,
                strlen(settings->include));
     store_text(record->exclude, sizeof record->exclude, settings->exclude,

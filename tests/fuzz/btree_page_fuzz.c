@@ -24,6 +24,11 @@ static uint32_t take(struct input *input, size_t bytes)
 
 static void check_any_page(const uint8_t *page, struct btree_leaf *leaf)
 {
+    static struct btree_node node;
+    struct btree_root root;
+    const bool is_node = btree_page_decode_node(page, &node);
+    assert(node.items <= (is_node ? BTREE_MAX_ITEMS : 0));
+    assert(!is_node || !btree_page_decode_meta(page, &root));
     if (!btree_page_decode(page, leaf)) {
         assert(leaf->rows == 0);
         return;
@@ -74,6 +79,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     struct input input = {data, size};
     build_and_check(&input, page, leaf);
+    if (size % 3 == 0) {
+        built_put32(page + BUILT_LEVEL, 1);
+        built_put16(page + BUILT_FLAGS, 0);
+    }
     for (uint32_t wounds = 0; wounds < 16 && input.left > 0; wounds++) {
         uint8_t *const at = page + (size_t)2 * (take(&input, 2) % (PG_PAGE_BYTES / 2));
         built_put16(at, take(&input, 2));

@@ -108,9 +108,12 @@ shimmed() {
 
 # traced [NAME=VALUE...] COMMAND...: as shimmed, and records the hints of all its processes in
 # $TRACE. No other call is stopped, so reads keep their timing. TRACE_CALLS names other calls.
+# That takes a seccomp filter, under which the shim copies no page: TRACE_UNFILTERED does without.
 traced() {
+    local filter=(--seccomp-bpf)
+    [[ -z ${TRACE_UNFILTERED:-} ]] || filter=()
     : >"$TRACE" # appended to, so that a test may empty it again
-    strace -f -qq -y --seccomp-bpf -e signal=none -e trace="${TRACE_CALLS:-/fadvise}" \
+    strace -f -qq -y "${filter[@]}" -e signal=none -e trace="${TRACE_CALLS:-/fadvise}" \
         -A -o "$TRACE" env LD_PRELOAD="$PRELOAD" "$@"
 }
 

@@ -85,8 +85,16 @@ static void close_memory(const struct platform *self, int32_t handle)
     ((struct fake_platform *)self)->memory_is_open = false;
 }
 
-const struct platform fake_platform_functions = {
-    state, borrow, give_back, find_part, runs_program, open_memory, copy_page, close_memory};
+static enum file_copy refuse_copy(const struct platform *self, int32_t fd, uint64_t offset,
+                                  void *to, uint32_t bytes)
+{
+    (void)self, (void)fd, (void)offset, (void)to, (void)bytes;
+    return FILE_COPY_REFUSED;
+}
+
+const struct platform fake_platform_functions = {state,     borrow,       give_back,
+                                                 find_part, runs_program, open_memory,
+                                                 copy_page, close_memory, refuse_copy};
 
 void fake_platform_free(struct fake_platform *fake)
 {

@@ -227,6 +227,7 @@ static void build_world(struct world *world, const struct scenario *scenario)
     const struct limits *given = &scenario->limits;
     world->scenario = scenario;
     world->settings.postgres = POSTGRES_ON;
+    world->settings.sqlite = true;
     world->settings.limits = (struct limits){
         given->depth ? given->depth : DEFAULT_DEPTH, given->window ? given->window : DEFAULT_WINDOW,
         given->overread ? given->overread : DEFAULT_OVERREAD, given->rate};

@@ -7,6 +7,7 @@
  * Line pointers are in key order. Unless the page is the rightmost, the first names the high key,
  * which points to no row. An item is a row pointer, a word of size and flags, and the key. From
  * version 13 it may be a posting list, whose first six bytes locate row pointers after the key.
+ * In an internal page, an item has the block of a child where the row pointer would be.
  *
  * The page is the host's, and another thread may be writing to it. So each value that steers an
  * access is loaded once, and checked after loading.
@@ -34,6 +35,14 @@ struct page_special {
     uint16_t vacuum_cycle;
 };
 
+/* It follows the header of the first page. The fast root is the lowest level with one page. */
+struct meta {
+    uint32_t magic;
+    uint32_t version;
+    struct btree_root root;
+    struct btree_root fast_root;
+};
+
 /* Bit-fields, as PostgreSQL declares them, so that they follow the machine's byte order too. */
 struct line_pointer {
     uint32_t start : 15;
@@ -47,6 +56,7 @@ enum {
 
     PAGE_LEAF = 1 << 0,
     PAGE_ROOT = 1 << 1,
+    PAGE_META = 1 << 3,
     PAGE_SPLIT_END = 1 << 5,
     PAGE_HAS_GARBAGE = 1 << 6,
     PAGE_INCOMPLETE_SPLIT = 1 << 7,
@@ -55,6 +65,8 @@ enum {
     /* Hash and GiST pages keep their page type in this place, above this number. */
     LAST_VACUUM_CYCLE = 0xFF7F,
 
+    META_MAGIC = 0x053162,
+
     LINE_NORMAL = 1,
     LINE_DEAD = 3,
 
@@ -62,12 +74,15 @@ enum {
     ROW_LINE_FIELD = 4,
     ITEM_INFO_FIELD = 6,
     ITEM_HEADER_BYTES = 8,
+    NULLS_BYTES = 8,    /* a bit for each column that has a value, padded */
     ITEM_ALIGNMENT = 4, /* 8 on 64-bit machines */
     INFO_SIZE = 0x1FFF,
     INFO_NO_ROW_POINTER = 0x2000,
     INFO_HAS_NULLS = 0x8000,
     POSTING_COUNT = 0x0FFF,
     POSTING_FLAG = 0x2000,
+    PIVOT_OF_ONE_COLUMN =
+        1, /* in place of a line: the columns kept, and no flag of a row pointer */
 
     MAX_HEAP_LINE = (PG_PAGE_BYTES - sizeof(struct page_header)) / sizeof(struct line_pointer),
 };
@@ -123,14 +138,66 @@ static bool bounds_are_sound(uint32_t lower, uint32_t upper)
            lower <= upper && upper <= SPECIAL_START;
 }
 
-bool btree_page_is_leaf(const uint8_t *page)
+static bool is_live(const uint8_t *page, bool leaf)
 {
     return btree_page_possible(page) &&
-           (load16(SPECIAL_FIELD(page, flags)) & ~PAGE_FLAGS_HARMLESS) == PAGE_LEAF &&
+           (load16(SPECIAL_FIELD(page, flags)) & ~PAGE_FLAGS_HARMLESS) == (leaf ? PAGE_LEAF : 0) &&
            load16(SPECIAL_FIELD(page, vacuum_cycle)) <= LAST_VACUUM_CYCLE &&
-           load32(SPECIAL_FIELD(page, level)) == 0 &&
+           (load32(SPECIAL_FIELD(page, level)) == 0) == leaf &&
            (load16(HEADER_FIELD(page, flags)) & ~HEADER_FLAGS_KNOWN) == 0 &&
            bounds_are_sound(load16(HEADER_FIELD(page, lower)), load16(HEADER_FIELD(page, upper)));
+}
+
+bool btree_page_is_leaf(const uint8_t *page)
+{
+    return is_live(page, true);
+}
+
+void btree_page_siblings(const uint8_t *page, uint32_t *left, uint32_t *right)
+{
+    *left = load32(SPECIAL_FIELD(page, left));
+    *right = load32(SPECIAL_FIELD(page, right));
+}
+
+/* Goes through a page's live items. */
+struct cursor {
+    const uint8_t *page;
+    uint32_t at;
+    uint32_t lower;
+    uint32_t upper;
+    uint32_t room; /* items that overlap run out of it, which bounds the work and the counts */
+    bool unsound;
+};
+
+static struct cursor first_item(const uint8_t *page, uint32_t right)
+{
+    const uint32_t high_key = right != BTREE_NO_SIBLING ? sizeof(struct line_pointer) : 0;
+    struct cursor cursor = {.page = page,
+                            .at = (uint32_t)sizeof(struct page_header) + high_key,
+                            .lower = load16(HEADER_FIELD(page, lower)),
+                            .upper = load16(HEADER_FIELD(page, upper))};
+    cursor.room = SPECIAL_START - cursor.upper;
+    cursor.unsound = !bounds_are_sound(cursor.lower, cursor.upper) || cursor.at > cursor.lower;
+    return cursor;
+}
+
+/* NULL at the end, or at what is unsound. */
+static inline const uint8_t *next_item(struct cursor *cursor, uint32_t *bytes)
+{
+    while (!cursor->unsound && cursor->at < cursor->lower) {
+        const struct line_pointer line = load_line_pointer(cursor->page + cursor->at);
+        const uint32_t start = line.start;
+        cursor->at += sizeof line;
+        *bytes = line.bytes;
+        if (line.state == LINE_DEAD)
+            continue;
+        cursor->unsound = line.state != LINE_NORMAL || start < cursor->upper ||
+                          start + *bytes > SPECIAL_START || *bytes < ITEM_HEADER_BYTES ||
+                          *bytes > cursor->room;
+        cursor->room -= *bytes;
+        return cursor->unsound ? NULL : cursor->page + start;
+    }
+    return NULL;
 }
 
 /* `bytes` is at least an item's header, and lies within the page. */
@@ -192,41 +259,67 @@ static bool copy_rows(const struct item *item, struct btree_leaf *leaf, uint32_t
 bool btree_page_decode(const uint8_t *page, struct btree_leaf *leaf)
 {
     leaf->rows = 0;
-    const uint32_t lower = load16(HEADER_FIELD(page, lower));
-    const uint32_t upper = load16(HEADER_FIELD(page, upper));
-    if (!btree_page_is_leaf(page) || !bounds_are_sound(lower, upper))
+    if (!btree_page_is_leaf(page))
         return false;
-    leaf->left = load32(SPECIAL_FIELD(page, left));
-    leaf->right = load32(SPECIAL_FIELD(page, right));
-
-    uint32_t at = sizeof(struct page_header);
-    if (leaf->right != BTREE_NO_SIBLING)
-        at += sizeof(struct line_pointer); /* the high key */
-    if (at > lower)
-        return false;
-
-    /* Items that overlap run out of room, which bounds both the work and the count of rows. */
-    uint32_t room = SPECIAL_START - upper;
-    uint32_t rows = 0;
+    btree_page_siblings(page, &leaf->left, &leaf->right);
+    struct cursor cursor = first_item(page, leaf->right);
+    uint32_t rows = 0, bytes;
     struct key key_before = {.bytes = page, .length = UINT32_MAX};
-    for (; at < lower; at += sizeof(struct line_pointer)) {
-        const struct line_pointer line = load_line_pointer(page + at);
-        const uint32_t start = line.start;
-        const uint32_t bytes = line.bytes;
-        if (line.state == LINE_DEAD)
-            continue;
-        if (line.state != LINE_NORMAL || start < upper || start + bytes > SPECIAL_START ||
-            bytes < ITEM_HEADER_BYTES || bytes > room)
-            return false;
-        room -= bytes;
-
+    for (const uint8_t *at; (at = next_item(&cursor, &bytes));) {
         struct item item;
-        if (!parse_item(page + start, bytes, &item) || !copy_rows(&item, leaf, rows))
+        if (!parse_item(at, bytes, &item) || !copy_rows(&item, leaf, rows))
             return false;
         leaf->marks[rows] = ROW_STARTS_ITEM | (same_key(item.key, key_before) ? 0 : ROW_STARTS_KEY);
         key_before = item.key;
         rows += item.rows;
     }
-    leaf->rows = rows;
-    return true;
+    leaf->rows = cursor.unsound ? 0 : rows;
+    return !cursor.unsound;
+}
+
+static void copy_key(struct key key, struct btree_key *copy)
+{
+    *copy = (struct btree_key){0};
+    if (key.has_nulls) {
+        copy->is_null = key.length < NULLS_BYTES || !(key.bytes[0] & 1);
+        if (copy->is_null)
+            return;
+        key.bytes += NULLS_BYTES;
+        key.length -= NULLS_BYTES;
+    }
+    for (uint32_t at = 0; at + ITEM_ALIGNMENT <= key.length && at < BTREE_KEY_BYTES;
+         at += ITEM_ALIGNMENT)
+        memcpy(copy->bytes + at, key.bytes + at, ITEM_ALIGNMENT);
+}
+
+bool btree_page_decode_node(const uint8_t *page, struct btree_node *node)
+{
+    node->items = 0;
+    node->level = load32(SPECIAL_FIELD(page, level));
+    if (!is_live(page, node->level == 0))
+        return false;
+    btree_page_siblings(page, &node->left, &node->right);
+    struct cursor cursor = first_item(page, node->right);
+    uint32_t items = 0, bytes;
+    for (const uint8_t *at; (at = next_item(&cursor, &bytes)); items++) {
+        struct item item = {.key = {at + ITEM_HEADER_BYTES, bytes - ITEM_HEADER_BYTES,
+                                    load16(at + ITEM_INFO_FIELD) & INFO_HAS_NULLS}};
+        if (items == BTREE_MAX_ITEMS || (node->level == 0 && !parse_item(at, bytes, &item)))
+            return false;
+        node->children[items] = load_block(at);
+        copy_key(item.key, &node->keys[items]);
+        node->keys[items].starts_value = (load16(at + ITEM_INFO_FIELD) & INFO_NO_ROW_POINTER) &&
+                                         load16(at + ROW_LINE_FIELD) == PIVOT_OF_ONE_COLUMN;
+    }
+    node->items = cursor.unsound ? 0 : items;
+    return !cursor.unsound;
+}
+
+bool btree_page_decode_meta(const uint8_t *page, struct btree_root *root)
+{
+    struct meta meta;
+    memcpy(&meta, page + sizeof(struct page_header), sizeof meta);
+    *root = meta.fast_root;
+    return btree_page_possible(page) && (load16(SPECIAL_FIELD(page, flags)) & PAGE_META) &&
+           meta.magic == META_MAGIC && root->block != 0;
 }

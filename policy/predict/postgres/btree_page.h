@@ -1,4 +1,4 @@
-/* Decodes the leaf pages of PostgreSQL's B-tree indexes, 9.6 to 18. Any bytes are safe to pass. */
+/* Decodes the pages of PostgreSQL's B-tree indexes, 9.6 to 18. Any bytes are safe to pass. */
 #pragma once
 
 #include <stdbool.h>
@@ -9,7 +9,9 @@ enum {
     PG_PAGE_BYTES = 8192,
     PG_SEGMENT_BLOCKS = 131072,
     BTREE_SPECIAL_BYTES = 16,
-    BTREE_MAX_ROWS = PG_PAGE_BYTES / 6, /* a row pointer takes six bytes */
+    BTREE_MAX_ROWS = PG_PAGE_BYTES / 6,   /* a row pointer takes six bytes */
+    BTREE_MAX_ITEMS = PG_PAGE_BYTES / 12, /* a line pointer and an item's header */
+    BTREE_KEY_BYTES = 16,
     BTREE_NO_SIBLING = 0,
 };
 
@@ -26,6 +28,28 @@ struct btree_leaf {
     uint32_t blocks[BTREE_MAX_ROWS];
     uint16_t lines[BTREE_MAX_ROWS];
     uint8_t marks[BTREE_MAX_ROWS];
+};
+
+/* How a key starts. Its first column lies here, and maybe others; the rest is zeros. */
+struct btree_key {
+    uint8_t bytes[BTREE_KEY_BYTES];
+    bool is_null;
+    bool starts_value; /* in an internal page: no earlier child has this in its first column */
+};
+
+/* The live items of a leaf or an internal page. The first key of the latter means nothing. */
+struct btree_node {
+    uint32_t level; /* 0 for a leaf, whose children mean nothing */
+    uint32_t left;
+    uint32_t right;
+    uint32_t items;
+    uint32_t children[BTREE_MAX_ITEMS];
+    struct btree_key keys[BTREE_MAX_ITEMS];
+};
+
+struct btree_root {
+    uint32_t block;
+    uint32_t level;
 };
 
 /* Whether the header promises a special area of this size. A heap page has none. */
@@ -49,3 +73,9 @@ bool btree_page_is_leaf(const uint8_t *page);
 
 /* Returns false for all but a sound, live leaf. The page may change meanwhile, at any alignment. */
 bool btree_page_decode(const uint8_t *page, struct btree_leaf *leaf);
+
+/* Likewise, for the keys of a live page at any level, and for the first page of an index. */
+bool btree_page_decode_node(const uint8_t *page, struct btree_node *node);
+bool btree_page_decode_meta(const uint8_t *page, struct btree_root *root);
+
+void btree_page_siblings(const uint8_t *page, uint32_t *left, uint32_t *right);

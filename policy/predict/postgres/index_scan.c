@@ -7,9 +7,8 @@
  */
 #include "policy/predict/postgres/index_scan.h"
 
-#include <wchar.h>
-
 #include "include/arithmetic.h"
+#include "include/find.h"
 #include "policy/predict/postgres/tracked_index.h"
 
 enum {
@@ -125,20 +124,11 @@ void index_scan_next_leaf(struct index_scan *scan, const struct btree_leaf *leaf
         map_leaf(scan, leaf);
 }
 
-/* The C library searches with vector instructions. Returns UINT32_MAX if it is not there. */
-static uint32_t find_block(const uint32_t *blocks, uint32_t from, uint32_t end, uint32_t block)
-{
-    _Static_assert(sizeof(wchar_t) == sizeof block, "a wide character holds a block number");
-    const wchar_t *all = (const wchar_t *)blocks;
-    const wchar_t *found = wmemchr(all + from, (wchar_t)block, excess(end, from));
-    return found ? (uint32_t)(found - all) : UINT32_MAX;
-}
-
 static uint32_t find_stop(const struct itinerary *way, uint32_t from, uint32_t reach,
                           uint32_t block)
 {
-    return find_block(way->blocks, from, (uint32_t)least(way->stops, (uint64_t)from + reach),
-                      block);
+    return find_number(way->blocks, from, (uint32_t)least(way->stops, (uint64_t)from + reach),
+                       block);
 }
 
 static bool step_along(struct index_scan *scan, struct itinerary *way,
@@ -146,7 +136,7 @@ static bool step_along(struct index_scan *scan, struct itinerary *way,
 {
     const uint32_t reach = way->steps >= FIRM_STEPS ? REACH_WHEN_FIRM : REACH_AT_FIRST;
     const uint32_t found = find_stop(way, way->next_stop, reach, block);
-    if (found == UINT32_MAX)
+    if (found == NOT_FOUND)
         return false;
     for (uint32_t stop = way->next_stop; stop <= found; stop++) {
         way->passed += stop == found || !is_recent(recent, scan->heap, way->blocks[stop]);
@@ -165,7 +155,7 @@ static bool step_along(struct index_scan *scan, struct itinerary *way,
 static void place_at(struct itinerary *way, uint32_t block)
 {
     const uint32_t found = find_stop(way, 0, BTREE_MAX_ROWS, block);
-    way->next_stop = found == UINT32_MAX ? way->stops : found + 1;
+    way->next_stop = found == NOT_FOUND ? way->stops : found + 1;
     way->steps = way->read = way->passed = 0;
 }
 
@@ -189,7 +179,7 @@ static bool follow_block(struct index_scan *scan, const struct btree_leaf *leaf,
     }
     if (scan->placed && steps > 0 && heap != scan->heap)
         return false;
-    if (find_block(leaf->blocks, 0, leaf->rows, block) == UINT32_MAX ||
+    if (find_number(leaf->blocks, 0, leaf->rows, block) == NOT_FOUND ||
         (scan->placed && steps >= FIRM_STEPS && scan->strays++ < STRAYS_FORGIVEN))
         return false;
 

@@ -36,7 +36,8 @@ bool listed_scan_is_finished(const struct listed_scan *scan)
 {
     const uint64_t unread_per_read = quotient(scan->passed - scan->read, scan->read);
     return scan->list.complete &&
-           scan->list.count - scan->read_to <= blocks_gone(scan) / UNREAD_END_SHARE + UNREAD_END_GAPS * unread_per_read;
+           scan->list.count - scan->read_to <=
+               blocks_gone(scan) / UNREAD_END_SHARE + UNREAD_END_GAPS * unread_per_read;
 }
 
 static bool goes_on(const struct listed_scan *scan, const struct block_list *list)

@@ -1,7 +1,6 @@
 /*
- * A scan descriptor starts with the addresses of the table and the index. Further on it has some
- * flags, the address of the access method's own state, and the row being fetched. That state holds
- * the matching rows of one index page:
+ * After the address of the access method's state, a scan descriptor has the row being fetched. That
+ * state holds the matching rows of one index page:
  *
  *     B-tree, hash   int first, last, current; items of 10 or 8 bytes
  *     SP-GiST        int count, next; row pointers
@@ -16,10 +15,9 @@
 
 #include "include/arithmetic.h"
 #include "policy/predict/postgres/btree_page.h"
+#include "policy/predict/postgres/descriptor.h"
 
 enum {
-    DESCRIPTOR_WORDS = 20,
-    FLAGS = 5,
     STATE_HEAD_BYTES = 512,
     GIST_HEAD_BYTES = 128,
     GIST_ITEMS = 1024,
@@ -161,24 +159,14 @@ static bool take_before_numbers(const struct search *search, uint64_t state)
     return false;
 }
 
-static bool are_flags(const uint64_t *word)
-{
-    const uint8_t *const bytes = (const uint8_t *)word;
-    for (uint32_t i = 0; i < FLAGS; i++)
-        if (bytes[i] > 1)
-            return false;
-    return true;
-}
-
 /* `words[row]` is the row being fetched. The state's address is among those before it. */
 static bool take_state(const struct search *search, const uint64_t *words, uint32_t row)
 {
     for (uint32_t i = row - 1; i > 2; i--) {
-        if (!is_address(words[i], sizeof *words) || !are_flags(&words[i - 1]) ||
+        if (!descriptor_has_state_at(words, i) ||
             !(take_after_numbers(search, words[i]) || take_before_numbers(search, words[i])))
             continue;
-        const bool index_only = *(const uint8_t *)&words[i - 1];
-        if (index_only) {
+        if (descriptor_is_index_only(words, i)) {
             row_list_begin(search->list, search->scratch);
             row_list_add(search->list, search->scratch, block_of(search->row));
         }

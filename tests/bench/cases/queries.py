@@ -50,10 +50,11 @@ class Scan:
     warm_up: Callable[[Session], object] = lambda _: None
     server: Settings = field(default_factory=dict)
     installation: Callable[[Workspace], Postgres] = Postgres.usual
+    dataset: Callable[[Workspace, Postgres], Path] = cluster
 
     def measure(self, disk: str, bar: Bar, bench: Workspace, title: str) -> Result:
         postgres = self.installation(bench)
-        place = bench.place(cluster(bench, postgres), disk)
+        place = bench.place(self.dataset(bench, postgres), disk)
 
         def cold(query: Query, shim: Shim | None) -> Sample:
             return postgres.cold_query(place, query, shim, self.server, self.warm_up)

@@ -15,6 +15,9 @@ PROGRAM_NAMES = {
     "records-read": "record headers, read", "records-stdio": "record headers, stdio",
     "dd": "dd bs=8k", "dd-loop": "a loop of dd", "analyze": "PostgreSQL, ANALYZE",
     "toast": "PostgreSQL, TOASTed values"}
+TREE_NAMES = {
+    "aged-index": "PostgreSQL, aged index", "key-list": "PostgreSQL, list of 300 keys",
+    "sqlite-scan": "SQLite, scattered table", "sqlite-check": "SQLite, quick_check"}
 
 HEADLINES = {
     "file/cloud/every-third": "Every third block", "file/cloud/stride-50": "Every 50th block",
@@ -25,6 +28,10 @@ HEADLINES = {
     "postgres/cloud/index-in-shared-buffers": "Index in shared buffers",
     "postgres18/cloud/worker/index-scan": "Index scan, 18",
     "postgres18/cloud/worker/bitmap-thin": "Thin bitmap scan, 18",
+    "tree/cloud/aged-index": "Aged index, index-only", "tree/cloud/key-list": "List of 300 keys",
+    "tree/cloud/short-key-list": "List of 10 keys", "tree/cloud/sqlite-scan": "SQLite scan",
+    "tree/cloud/sqlite-check": "SQLite `quick_check`",
+    "tree/cached/sqlite-lookups": "Cached SQLite lookups",
     "load/capped/crowd-of-8": "Eight readers", "file/cached/scattered": "Cached `pread`",
     "pgbench/os-cache/select-only": "Cached pgbench", "footprint/start-up": "Starting a process",
     "footprint/memory": "Memory"}
@@ -68,8 +75,8 @@ def models(_sources: Sources) -> str:
 
 
 def draw_programs(sources: Sources, found: Sequence[Result]) -> str:
-    names = PROGRAM_NAMES | {"index-scan": "PostgreSQL, index scan",
-                             "seq-scan": "PostgreSQL, sequential scan"}
+    names = PROGRAM_NAMES | TREE_NAMES | {"index-scan": "PostgreSQL, index scan",
+                                          "seq-scan": "PostgreSQL, sequential scan"}
     ranked = sorted(found, key=lambda result: -result.value)
     page, [[axes]] = charts.grid(1, 1, (7.5, 1.1 + 0.25 * len(ranked)))
     drawn = axes.barh([names[result.case.split("/")[-1]] for result in ranked],
@@ -94,8 +101,8 @@ def programs(sources: Sources) -> str:
 
     places = [*disks.MODELS, disks.LOCAL]
     charted = results(sources, "program/cloud/") + [
-        result for result in results(sources, "postgres/cloud/")
-        if result.case.endswith(("/index-scan", "/seq-scan"))]
+        result for result in results(sources, "postgres/cloud/", "tree/cloud/")
+        if result.case.split("/")[-1] in ("index-scan", "seq-scan", *TREE_NAMES)]
     return paragraphs(
         draw_programs(sources, charted) if charted else "",
         table(["Program", *places], ([f"`{name}`", *(cell(disk, name) for disk in places)]

@@ -1,0 +1,82 @@
+"""Trees whose pages lie out of order: aged PostgreSQL indexes, lists of keys, and SQLite files."""
+
+import random
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from cases.case import Bar, Case, Result, scaled
+from cases.programs import Program, command, one_file
+from cases.queries import NO_HARM, Scan
+from harness import cache, readers
+from harness.commands import run
+from harness.disks import LOCAL
+from harness.postgres import Postgres, Query
+from harness.sampling import Effort, interleave, on_one_cpu
+from harness.workspace import Workspace
+
+AGED_ROWS, EVENTS, KEYS = 400_000, 16_000, 300
+SQLITE = ("sqlite3", "-readonly", "-init", "/dev/null")
+SCRAMBLED = "* 48271 * 48271 % 2147483647"
+
+
+def aged_cluster(bench: Workspace, postgres: Postgres) -> Path:
+    rows = scaled(bench, AGED_ROWS)
+    return postgres.cluster("aged", rows * 400, f"""
+        CREATE TABLE aged (id bigint PRIMARY KEY, token uuid UNIQUE, amount int, pad text);
+        INSERT INTO aged SELECT i, md5(i::text)::uuid, i % 997, repeat('x', 200)
+            FROM generate_series(1, {rows}) i""")
+
+
+def key_list(scan: str, keys: int) -> Query:
+    ids = ", ".join(map(str, random.Random(0).sample(range(1, AGED_ROWS), keys)))
+    return Query(f"SELECT sum(amount) FROM aged WHERE id IN ({ids})", scan)
+
+
+def write_events(file: Path, count: int) -> None:
+    run("sqlite3", file, f"""
+        CREATE TABLE events (id INTEGER PRIMARY KEY, pad);
+        INSERT INTO events SELECT value {SCRAMBLED}, zeroblob(300) FROM generate_series(1, {count})""")
+
+
+events = partial(one_file, "events", EVENTS, 450, write_events)
+
+
+def lookups(count: int, rows: int) -> str:
+    return (f"SELECT count(*) FROM generate_series(1, {count}) CROSS JOIN events "
+            f"WHERE id = (value * 53 % {rows} + 1) {SCRAMBLED}")
+
+
+def cached_lookups(bench: Workspace, title: str) -> Result:
+    """SQLite's own cache is cut to ten pages, so that each lookup makes a read."""
+    file = events(bench) / readers.DATA
+    cache.warm(file)
+    statements = f"PRAGMA cache_size = 10; {lookups(scaled(bench, 30_000), scaled(bench, EVENTS))}"
+    contenders = readers.pair(bench, partial(readers.timed, [*SQLITE, file, statements]))
+    with on_one_cpu():
+        results = interleave(title, contenders, Effort(bench.options.repeats or 61))
+    return Result.against_plain(results, Bar(1.03))
+
+
+def cases() -> Iterator[Case]:
+    leaves = Query("SELECT count(token) FROM aged WHERE token < '80000000000000000000000000000000'",
+                   "indexonlyscan")
+    for disk, name, query, bar in [
+        ("cloud", "aged-index", leaves, Bar(0.08, 1.3)),
+        ("cloud", "key-list", key_list("indexscan", KEYS), Bar(0.12, 1.3)),
+        ("cloud", "key-list-bitmap", key_list("bitmapscan", KEYS), Bar(0.12, 1.3)),
+        ("cloud", "short-key-list", key_list("indexscan", 10), NO_HARM),
+        (LOCAL, "aged-index", leaves, NO_HARM),
+        (LOCAL, "key-list", key_list("indexscan", KEYS), NO_HARM),
+    ]:
+        yield Case(f"tree/{disk}/{name}",
+                   partial(Scan(query, dataset=aged_cluster).measure, disk, bar))
+    for name, cloud_bar, statement in [
+        ("sqlite-scan", 0.1, "SELECT sum(length(hex(pad))) FROM events"),
+        ("sqlite-check", 0.15, "PRAGMA quick_check"),
+        ("sqlite-lookups", 1.1, lookups(100, EVENTS)),
+    ]:
+        program = Program(name, cloud_bar, events, command(*SQLITE, "FILE", statement))
+        for disk in "cloud", LOCAL:
+            yield Case(f"tree/{disk}/{name}", partial(program.measure, disk))
+    yield Case("tree/cached/sqlite-lookups", cached_lookups)

@@ -1,0 +1,151 @@
+#!/usr/bin/env bats
+# Cold indexes that have grown with their table, on the server in $PG_BINDIR.
+
+load helpers/common
+load helpers/slow_disk
+load helpers/postgres
+load helpers/scans
+
+setup_file() {
+    require perl strace fincore jq
+    (($(pg_major) >= 13)) || skip "the shapes are those of PostgreSQL 13 and later"
+    make_scratch
+    mount_slow_disk 512
+    pg_create
+    silence_own_hints
+    install -d -m 700 -o "$(stat -c %u "$PGDATA")" "$SLOW/tables"
+    pg_start
+    # The padding makes for many leaves, and for trees of three levels.
+    sql <<END
+CREATE EXTENSION pg_prewarm;
+CREATE TABLESPACE slow LOCATION '$SLOW/tables';
+SET default_tablespace = slow;
+SELECT setseed(0.5) \gset
+CREATE TABLE aged (n int, small smallint, big bigint, day date, moment timestamptz, token uuid,
+    word text, down int, shop int, pad text) WITH (fillfactor = 40);
+SELECT format('CREATE INDEX aged_%s ON aged (%s) INCLUDE (pad)', split_part(key, ' ', 1), key)
+    FROM unnest('{n, small, big, day, moment, token, word, down DESC, shop}'::text[]) key \gexec
+INSERT INTO aged SELECT n, n, n * 1e12, date '2000-01-01' + n, timestamptz '2000-01-01' + n * interval '1h',
+        md5(n::text)::uuid, md5(n::text), n, n / 100, repeat('x', 100)
+    FROM generate_series(-20000, 20000) n ORDER BY random();
+VACUUM (FREEZE, ANALYZE) aged;
+END
+    pg_stop
+}
+
+setup() {
+    require_slow_disk
+    export TRACE_UNFILTERED=1 TRACE_CALLS=/fadvise,pread64,preadv2
+}
+
+teardown_file() {
+    pg_stop
+    unmount_slow_disk
+    remove_scratch
+}
+
+teardown() {
+    pg_stop
+}
+
+# expect_reads_prefetched RELATION LEAST MOST: as expect_prefetched, for all that was read of it.
+expect_reads_prefetched() {
+    grep -F "<${FILES[$1]}>" "$TRACE" |
+        perl -ne 'print "$2 $1\n" if /pread64\(.*, (\d+), (\d+)\) += \d+$/' >"$SCRATCH/needed"
+    expect_prefetched "${FILES[$1]}" "$SCRATCH/needed" "$2" "$3"
+}
+
+# ranged COLUMN CLAUSES LEAST MOST [NAME=VALUE...]
+ranged() {
+    prepare "indexscan indexonlyscan" "Index Only Scan" "SELECT $1 FROM aged WHERE $2" "aged_$1" &&
+        perform "${@:5}" && expect_reads_prefetched "aged_$1" "$3" "$4"
+}
+
+# listed KIND COLUMN [CLAUSES [NAME=VALUE...]]: a scan for 120 values of the column.
+listed() {
+    local keys
+    pg_start
+    keys=$(sql "SELECT array_agg($2) FROM (SELECT $2 FROM aged ORDER BY md5(word) LIMIT 120) s")
+    pg_stop
+    prepare "$1" "aged_$2" "SELECT $BLOCK FROM aged WHERE $2 = ANY ('$keys') ${3:-}" aged "aged_$2" &&
+        perform "${@:4}"
+}
+
+@test "leaves ahead: across parents, either way, whatever the keys" {
+    ranged token "token > '80000000-0000-0000-0000-000000000000'" 95 103
+    ranged n "n < 0 ORDER BY n DESC" 95 103
+    ranged word "word < '8' ORDER BY word" 95 125
+    ranged down "down < 0" 95 103 FOREREAD_POSTGRES=pages
+}
+
+@test "leaves ahead: the pages above them may be in shared buffers" {
+    BEFORE="SELECT count(*) FROM generate_series(-20000, 20000, 1000) k, LATERAL
+        (SELECT FROM aged WHERE n = k LIMIT 1) s" ranged n "n > 0" 85 115
+}
+
+@test "leaves ahead: an index scan gets its leaves and their rows" {
+    prepare indexscan "using aged_n" "SELECT $BLOCK FROM aged WHERE n BETWEEN 0 AND 1200" aged aged_n
+    perform
+    expect_heap_prefetched aged 90 115
+    expect_reads_prefetched aged_n 70 130
+}
+
+@test "keys ahead: each plain type, to the leaves and their rows" {
+    for column in n small big day moment token; do
+        listed indexscan $column
+        expect_reads_prefetched "aged_$column" 85 105
+        expect_heap_prefetched aged 85 100
+    done
+}
+
+@test "keys ahead: backward, for a bitmap, and with many rows to a key" {
+    listed indexscan n "ORDER BY n DESC"
+    expect_reads_prefetched aged_n 85 105
+    expect_heap_prefetched aged 85 100
+    listed bitmapscan big
+    expect_reads_prefetched aged_big 85 105
+    prepare indexscan aged_shop "SELECT $BLOCK FROM aged WHERE shop IN
+        ($(seq -s , -190 27 190))" aged aged_shop
+    perform
+    expect_reads_prefetched aged_shop 70 110
+    expect_heap_prefetched aged 90 100
+}
+
+@test "keys ahead: it stays out of text and descending orders, and under FOREREAD_POSTGRES=pages" {
+    for variant in word:on down:on n:pages; do
+        listed indexscan "${variant%:*}" "" FOREREAD_POSTGRES="${variant#*:}"
+        expect_reads_prefetched "aged_${variant%:*}" 0 10
+    done
+}
+
+@test "keys ahead: a LIMIT wastes no more than it has used" {
+    listed indexscan n "LIMIT 20"
+    expect_reads_prefetched aged_n 30 200
+}
+
+@test "no page is copied in observe mode, or under a seccomp filter" {
+    listed indexscan n "LIMIT 30" FOREREAD_MODE=observe
+    run -1 grep preadv2 "$TRACE"
+    TRACE_UNFILTERED='' listed indexscan n "LIMIT 30"
+    run -1 grep preadv2 "$TRACE"
+}
+
+@test "stats names both patterns, and finds the hints used" {
+    listed indexscan n
+    evict_relations
+    evict "$SLOW/tables"
+    pg_start shimmed_as_server_user FOREREAD_STATE="$PGHOST/state"
+    sql "$PLANNER" "$QUERY" "RESET enable_indexonlyscan" "SELECT count(big) FROM aged WHERE big > 0"
+    "$BUILD/foreread" doctor --pid "$(head -n 1 "$PGDATA/postmaster.pid")" >"$SCRATCH/doctor" || true
+    pg_stop
+    "$BUILD/foreread" stats --state "$PGHOST/state" --json | jq --exit-status \
+        '(.totals.hinted_bytes_by_pattern | .keys > 1500000 and .leaves > 2500000)
+            and .totals.used_bytes > 0.9 * .totals.hinted_bytes'
+    run -1 grep "not walked ahead" "$SCRATCH/doctor"
+}
+
+@test "doctor says that a seccomp filter stops it" {
+    TRACE_UNFILTERED='' pg_start traced
+    run "$BUILD/foreread" doctor --pid "$(head -n 1 "$PGDATA/postmaster.pid")"
+    [[ $output == *"not walked ahead"* ]]
+}
