@@ -9,16 +9,9 @@ load helpers/scans
 
 setup_file() {
     require perl strace fincore
-    make_scratch
-    mount_slow_disk 768
-    pg_create
-    silence_own_hints
-    install -d -m 700 -o "$(stat -c %u "$PGDATA")" "$SLOW/tables"
-    pg_start
+    pg_start_with_slow_tablespace 768
     # `wide` has 15,000 blocks. Its `shuffled` is unique, and each `bucket` has 75 rows.
     sql <<END
-CREATE EXTENSION pg_prewarm;
-CREATE TABLESPACE slow LOCATION '$SLOW/tables';
 SET default_tablespace = slow;
 SELECT setseed(0.5) \gset
 CREATE TABLE wide WITH (fillfactor = 10) AS

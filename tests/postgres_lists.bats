@@ -9,16 +9,9 @@ load helpers/scans
 setup_file() {
     require perl strace fincore jq
     (($(pg_major) >= 13)) || skip "the shapes are those of PostgreSQL 13 and later"
-    make_scratch
-    mount_slow_disk 512
-    pg_create
-    silence_own_hints
+    pg_start_with_slow_tablespace 512
     (($(pg_major) < 18)) || echo "io_method = sync" >>"$PGDATA/postgresql.conf"
-    install -d -m 700 -o "$(stat -c %u "$PGDATA")" "$SLOW/tables"
-    pg_start
     sql <<END
-CREATE EXTENSION pg_prewarm;
-CREATE TABLESPACE slow LOCATION '$SLOW/tables';
 SELECT setseed(0.5) \gset
 CREATE TABLE orders WITH (fillfactor = 10) TABLESPACE slow AS
     SELECT id, (random() * 1000)::int AS shop, (random() * 1e6)::int AS price,

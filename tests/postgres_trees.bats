@@ -9,16 +9,9 @@ load helpers/scans
 setup_file() {
     require perl strace fincore jq
     (($(pg_major) >= 13)) || skip "the shapes are those of PostgreSQL 13 and later"
-    make_scratch
-    mount_slow_disk 512
-    pg_create
-    silence_own_hints
-    install -d -m 700 -o "$(stat -c %u "$PGDATA")" "$SLOW/tables"
-    pg_start
+    pg_start_with_slow_tablespace 512
     # The padding makes for many leaves, and for trees of three levels.
     sql <<END
-CREATE EXTENSION pg_prewarm;
-CREATE TABLESPACE slow LOCATION '$SLOW/tables';
 SET default_tablespace = slow;
 SELECT setseed(0.5) \gset
 CREATE TABLE aged (n int, small smallint, big bigint, day date, moment timestamptz, token uuid,
@@ -107,14 +100,15 @@ listed() {
     prepare indexscan aged_shop "SELECT $BLOCK FROM aged WHERE shop IN
         ($(seq -s , -190 27 190))" aged aged_shop
     perform
-    expect_reads_prefetched aged_shop 70 110
+    expect_reads_prefetched aged_shop 50 110 # 18 also steps to leaves that hold no key
     expect_heap_prefetched aged 90 100
 }
 
 @test "keys ahead: it stays out of text and descending orders, and under FOREREAD_POSTGRES=pages" {
     for variant in word:on down:on n:pages; do
-        listed indexscan "${variant%:*}" "" FOREREAD_POSTGRES="${variant#*:}"
-        expect_reads_prefetched "aged_${variant%:*}" 0 10
+        listed indexscan "${variant%:*}" "" FOREREAD_POSTGRES="${variant#*:}" FOREREAD_OVERREAD=1
+        # Some leaves are siblings by chance, and look like the start of a range.
+        expect_reads_prefetched "aged_${variant%:*}" 0 20
     done
 }
 

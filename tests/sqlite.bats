@@ -94,7 +94,7 @@ SCAN="SELECT id, length(pad) FROM events NOT INDEXED"
 }
 
 @test "FOREREAD_SQLITE=off and observe mode fetch nothing" {
-    for setting in FOREREAD_SQLITE=' Off' FOREREAD_MODE=observe; do
+    for setting in FOREREAD_SQLITE={off,$' "No"\r'} FOREREAD_MODE=observe; do
         fetched keyed "SELECT name FROM keyed LIMIT 2000" 0 0 "$setting" FOREREAD_OVERREAD=1
         expect copies "$(copies)" -eq 0
     done
@@ -124,11 +124,11 @@ SCAN="SELECT id, length(pad) FROM events NOT INDEXED"
 
 @test "a tree with a cycle and wild pointers gives the same error, for a bounded number of hints" {
     require_slow_disk
-    read -r root last < <(sqlite3 -separator ' ' "$DB" "SELECT min(pageno), max(pageno) FROM dbstat
+    read -r top last < <(sqlite3 -separator ' ' "$DB" "SELECT min(pageno), max(pageno) FROM dbstat
         WHERE name = 'keyed' AND pagetype = 'internal'")
     perl -e 'open my $file, "+<", shift or die; my ($root, $last) = @ARGV;
         for ([$root, $root], [$last, 0xfffffff0]) {
-            seek $file, ($$_[0] - 1) * 4096 + 8, 0; print $file pack "N", $$_[1] }' "$DB" "$root" "$last"
+            seek $file, ($$_[0] - 1) * 4096 + 8, 0; print $file pack "N", $$_[1] }' "$DB" "$top" "$last"
     evict "$DB"
     run traced sqlite3 "$DB" "SELECT name FROM keyed"
     shimmed_result="$status $output"

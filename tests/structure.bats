@@ -52,9 +52,10 @@ may_use() {
     run -1 grep -E ' [bBdDcC] ' <(nm "$BATS_TEST_TMPDIR/policy.o" | grep -v ' predictors$')
 }
 
-@test "outside its folder, the library names PostgreSQL only in the table and the setting" {
-    run -0 grep -rliE 'postgres|\bpg_|b-?tree' include policy shim --exclude-dir=postgres
-    diff <(sort <<<"$output") - <<END
+@test "outside its folder, the library names a format only in the table and the setting" {
+    for family in 'postgres:postgres|\bpg_|b-?tree' sqlite:sqlite; do
+        run -0 grep -rliE "${family#*:}" include policy shim --exclude-dir="${family%%:*}"
+        diff <(sort <<<"$output") - <<END
 include/settings.h
 include/state.h
 policy/predict/table.c
@@ -62,16 +63,5 @@ shim/settings/settings.c
 shim/settings/settings.h
 shim/state/slot.c
 END
-}
-
-@test "outside its folder, the library names SQLite only in the table and the setting" {
-    run -0 grep -rli sqlite include policy shim --exclude-dir=sqlite
-    diff <(sort <<<"$output") - <<END
-include/settings.h
-include/state.h
-policy/predict/table.c
-shim/settings/settings.c
-shim/settings/settings.h
-shim/state/slot.c
-END
+    done
 }

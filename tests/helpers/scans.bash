@@ -9,6 +9,13 @@ silence_own_hints() {
     (($(pg_major) < 13)) || echo "maintenance_io_concurrency = 0" >>"$PGDATA/postgresql.conf"
 }
 
+# pg_start_with_slow_tablespace MIB: a new cluster that has the tablespace `slow` on a modelled disk.
+pg_start_with_slow_tablespace() {
+    make_scratch && mount_slow_disk "$1" && pg_create && silence_own_hints &&
+        install -d -m 700 -o "$(stat -c %u "$PGDATA")" "$SLOW/tables" && pg_start &&
+        sql "CREATE EXTENSION pg_prewarm" "CREATE TABLESPACE slow LOCATION '$SLOW/tables'"
+}
+
 # only KIND...: statements that leave the planner no other kind of scan or join.
 only() {
     local kind

@@ -37,6 +37,11 @@ static struct index_walk *walk_of(struct walk_set *set, const struct question *q
     return NULL;
 }
 
+static bool has_keys_left(const struct index_walk *index)
+{
+    return index->by_keys && index->keys.current + 1 < index->keys.total;
+}
+
 static void begin(struct visit *visit, bool by_keys)
 {
     struct walk_set *set = visit->set;
@@ -49,8 +54,7 @@ static void begin(struct visit *visit, bool by_keys)
         index->by_keys = false;
         index->keys.array.count = 0;
     }
-    const bool finished =
-        index->by_keys && index->strays == 0 && index->keys.current + 1 >= index->keys.total;
+    const bool finished = index->by_keys && index->strays == 0 && !has_keys_left(index);
     index->precedent_pages = by_keys && finished ? index->walk.levels[index->walk.floor].proofs : 0;
     index->by_keys = by_keys;
     index->strays = 0;
@@ -123,7 +127,7 @@ static bool is_far_sibling(const struct visit *visit, const struct last_leaf *la
            !tree_route_are_near(PG_PAGE_BYTES, visit->block, last->block);
 }
 
-/* Returns whether the leaf is one of a range. */
+/* Returns whether the leaf is one of a range. A scan by keys may step to a sibling too. */
 static bool go_along_range(struct visit *visit, const struct last_leaf *last)
 {
     const bool backward = visit->block == last->left;
@@ -133,8 +137,7 @@ static bool go_along_range(struct visit *visit, const struct last_leaf *last)
     struct index_walk *index = visit->index;
     const bool goes_on = index && index->leaf == last->block &&
                          index->strays < STRAYS_TO_BEGIN_ANEW &&
-                         (index->by_keys ? tree_walk_ahead(&index->walk, LEAF_LEVEL) > 0
-                                         : index->backward == backward);
+                         (index->by_keys ? has_keys_left(index) : index->backward == backward);
     if (!goes_on && !is_far_sibling(visit, last))
         return false;
     if (!goes_on) {
@@ -144,8 +147,9 @@ static bool go_along_range(struct visit *visit, const struct last_leaf *last)
         index->walk.levels[LEAF_LEVEL].proofs = 1;
     }
     struct btree_node *leaf = &visit->set->scratch.node;
-    if (tree_walk_ahead(&index->walk, LEAF_LEVEL) == 0 && !tree_walk_has_guides(&index->walk) &&
-        is_far_sibling(visit, last) && btree_page_decode_node(visit->page, leaf)) {
+    if (!index->by_keys && tree_walk_ahead(&index->walk, LEAF_LEVEL) == 0 &&
+        !tree_walk_has_guides(&index->walk) && is_far_sibling(visit, last) &&
+        btree_page_decode_node(visit->page, leaf)) {
         parent_search_begin(&index->search, leaf);
         tree_walk_add(&index->walk, META_LEVEL, META_BLOCK, 0);
     }
@@ -213,7 +217,7 @@ static void follow_leaf(struct visit *visit, const struct last_leaf *last, struc
 static void follow_internal(const struct visit *visit, struct answer *answer)
 {
     struct index_walk *index = visit->index;
-    if (!index || !index->by_keys || index->keys.current + 1 >= index->keys.total)
+    if (!index || !has_keys_left(index))
         return;
     const struct walk_entry *entry = tree_walk_follow_guide(
         &index->walk, visit->block, visit->page, visit->question->read, index_walk_opener(index));

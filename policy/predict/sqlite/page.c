@@ -43,7 +43,7 @@ static uint32_t load(const uint8_t *at, uint32_t bytes)
 
 bool sqlite_page_is_first(const uint8_t *data, uint64_t length)
 {
-    static const char magic[] = "SQLite format 3";
+    static const uint8_t magic[] = "SQLite format 3";
     return length >= sizeof magic && data[0] == magic[0] && memcmp(data, magic, sizeof magic) == 0;
 }
 

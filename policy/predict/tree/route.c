@@ -47,7 +47,7 @@ static struct sample sample_of(const struct tree_walk *walk, uint32_t height)
         const uint32_t page = walk_entry_at(walk, height, number)->page;
         sample.steps++;
         sample.adjacent += page == before + 1;
-        sample.near += tree_route_are_near(walk->page_bytes, before, page);
+        sample.near += tree_route_are_near(walk->page_bytes, page, before);
     }
     return sample;
 }

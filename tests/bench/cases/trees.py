@@ -51,18 +51,21 @@ def cached_lookups(bench: Workspace, title: str) -> Result:
     """SQLite's own cache is cut to ten pages, so that each lookup makes a read."""
     file = events(bench) / readers.DATA
     cache.warm(file)
-    statements = f"PRAGMA cache_size = 10; {lookups(scaled(bench, 30_000), scaled(bench, EVENTS))}"
+    statements = f"PRAGMA cache_size = 10; {lookups(scaled(bench, 100_000), scaled(bench, EVENTS))}"
     contenders = readers.pair(bench, partial(readers.timed, [*SQLITE, file, statements]))
     with on_one_cpu():
-        results = interleave(title, contenders, Effort(bench.options.repeats or 61))
+        results = interleave(title, contenders, Effort(bench.options.repeats or 41))
     return Result.against_plain(results, Bar(1.03))
 
 
 def cases() -> Iterator[Case]:
     leaves = Query("SELECT count(token) FROM aged WHERE token < '80000000000000000000000000000000'",
                    "indexonlyscan")
+    rows = Query("SELECT sum(amount) FROM aged WHERE token < '02000000000000000000000000000000'",
+                 "indexscan")
     for disk, name, query, bar in [
         ("cloud", "aged-index", leaves, Bar(0.08, 1.3)),
+        ("cloud", "aged-index-scan", rows, Bar(0.05, 1.2)),
         ("cloud", "key-list", key_list("indexscan", KEYS), Bar(0.12, 1.3)),
         ("cloud", "key-list-bitmap", key_list("bitmapscan", KEYS), Bar(0.12, 1.3)),
         ("cloud", "short-key-list", key_list("indexscan", 10), NO_HARM),
