@@ -93,11 +93,16 @@ SCAN="SELECT id, length(pad) FROM events NOT INDEXED"
     expect copies "$(copies)" -eq 0
 }
 
-@test "FOREREAD_SQLITE=off and observe mode fetch nothing" {
-    for setting in FOREREAD_SQLITE={off,$' "No"\r'} FOREREAD_MODE=observe; do
-        fetched keyed "SELECT name FROM keyed LIMIT 2000" 0 0 "$setting" FOREREAD_OVERREAD=1
+@test "FOREREAD_SQLITE=off leaves a scan to offsets, and observe mode fetches nothing" {
+    for value in off $' "No"\r'; do
+        fetched keyed "SELECT name FROM keyed LIMIT 2000" 0 100 FOREREAD_SQLITE="$value" \
+            FOREREAD_STATE="$SCRATCH/off"
         expect copies "$(copies)" -eq 0
     done
+    "$BUILD/foreread" stats --state "$SCRATCH/off" --json |
+        jq --exit-status '.totals | .waited_reads > 20 and .hinted_bytes_by_pattern.sqlite == 0'
+    fetched keyed "SELECT name FROM keyed LIMIT 2000" 0 0 FOREREAD_MODE=observe
+    expect copies "$(copies)" -eq 0
 }
 
 @test "under a seccomp filter no page is copied, and scans still gain" {
