@@ -91,14 +91,15 @@ uint64_t benefit_plain_cost(const struct benefit *benefit)
     return scale(benefit->plain_wait_ns, MIB, benefit->plain.bytes);
 }
 
+/* A scan that is being hinted must also stop and be watched when its plan turns into a risk. */
 static bool has_seen_enough(const struct benefit *benefit, const struct plan *plan,
-                            uint64_t latency_ns)
+                            uint64_t latency_ns, bool hinting)
 {
-    if (plan->tactic == TACTIC_EXACT && !plan->kernel_may_help)
-        return benefit->plain_waits >= WAITS_TO_JUDGE;
+    const bool safe = plan->tactic == TACTIC_EXACT && !plan->kernel_may_help;
+    const uint64_t waits = safe || plan->foretold ? WAITS_TO_JUDGE : 2 * WAITS_TO_JUDGE;
     const bool may_be_a_stumble = benefit->readahead_bytes && latency_ns < SCHEDULER_NOISE_NS;
-    return benefit->plain_waits >= (plan->foretold ? WAITS_TO_JUDGE : 2 * WAITS_TO_JUDGE) &&
-           benefit->plain_wait_ns >= (may_be_a_stumble ? WATCH_READAHEAD_NS : WATCH_NS);
+    return (hinting || benefit->plain_waits >= waits) &&
+           (safe || benefit->plain_wait_ns >= (may_be_a_stumble ? WATCH_READAHEAD_NS : WATCH_NS));
 }
 
 static void rest(struct benefit *benefit, bool after_a_loss)
@@ -113,7 +114,7 @@ enum restraint benefit_rule(struct benefit *benefit, const struct plan *plan, ui
 {
     if (benefit->waits_to_rest > 0)
         return benefit->crowded_out ? RESTRAINT_CROWDED : RESTRAINT_NO_GAIN;
-    if (!hinting && !has_seen_enough(benefit, plan, latency_ns))
+    if (!has_seen_enough(benefit, plan, latency_ns, hinting))
         return benefit->plain_waits ? RESTRAINT_UNPROVEN : RESTRAINT_CACHED;
     if (cannot_lose(plan))
         return RESTRAINT_NONE;

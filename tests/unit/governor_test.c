@@ -125,6 +125,22 @@ static void used_bytes_are_counted(void **state __attribute__((unused)))
     assert_in_range(run.counts[COUNT_USED_BYTES], 4980 * SIM_BLOCK, 5000 * SIM_BLOCK);
 }
 
+/* Its first reads may look like a stride, and hints for that keep the readahead from starting. */
+static void a_dense_scan_of_a_fast_disk_is_left_to_the_kernel(void **state __attribute__((unused)))
+{
+    const struct disk disk = {70 * MICROSECOND, 64, 3000000000, 0, 0, 512 * KIB};
+    const struct scenario scenario = {.disk = &disk, .wake_ns = 300 * MICROSECOND};
+    uint32_t slowed = 0;
+    for (uint64_t seed = 1; seed <= 60; seed++) {
+        const uint64_t percent =
+            compare_with(scenario, thinned(every(1, 40000, 0), 33, seed)).time_percent;
+        assert_in_range(percent, 0, 135);
+        slowed += percent > 102;
+    }
+    /* Now and then the readahead loses its way for longer than the scan is watched. */
+    assert_in_range(slowed, 0, 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -142,6 +158,7 @@ int main(void)
         cmocka_unit_test(evicted_pages_shrink_the_window),
         cmocka_unit_test(observing_fetches_nothing_and_estimates),
         cmocka_unit_test(used_bytes_are_counted),
+        cmocka_unit_test(a_dense_scan_of_a_fast_disk_is_left_to_the_kernel),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
