@@ -16,18 +16,20 @@ $(BUILD)/%.o: %.c
 	@mkdir -p $(@D)
 	$(CC) $(OWN_CFLAGS) $(CPPFLAGS) $(CFLAGS) $(LATE_CFLAGS) -MMD -MP -c $< -o $@
 
-# The hooks define libc's own names, which fortified or large-file headers would redirect.
-$(BUILD)/shim/hooks/%.o: LATE_CFLAGS += -U_FORTIFY_SOURCE -U_FILE_OFFSET_BITS
+# The library defines libc's own names, which fortified or large-file headers would redirect.
+$(call objects,$(POLICY_SOURCES) $(SHIM_SOURCES)): LATE_CFLAGS += -U_FORTIFY_SOURCE -U_FILE_OFFSET_BITS
+# Or the compiler would turn memset's loop into a call of memset.
+$(BUILD)/shim/libc/%.o: LATE_CFLAGS += -fno-builtin -fno-lto
 
 -include shim/backend/backend.mk
 
 # Bound at load, so that no hook ever enters the dynamic linker to find a function.
 $(BUILD)/libforeread.so: $(call objects,$(POLICY_SOURCES) $(SHIM_SOURCES)) shim/exports.map
 	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,--version-script=shim/exports.map \
-	    -Wl,-z,now,-z,relro,-z,nodelete,--as-needed -o $@ $(filter %.o,$^) $(SHIM_LIBS) -ldl -pthread
+	    -Wl,-z,now,-z,relro,-z,nodelete,--as-needed -o $@ $(filter %.o,$^) -ldl -pthread
 
 clean:
 	rm -rf $(BUILD)
 
--include cli/cli.mk tests/tests.mk tests/bench/bench.mk
--include $(shell find $(BUILD) -name '*.d' 2>/dev/null)
+-include cli/cli.mk tests/tests.mk tests/bench/bench.mk platforms/platforms.mk
+-include $(shell find $(addprefix $(BUILD)/,checking cli policy shim tests) -name '*.d' 2>/dev/null)

@@ -54,7 +54,7 @@ struct restraint_name restraint_name(uint32_t restraint)
         [RESTRAINT_NO_PATTERN] = {"no_pattern", "nothing foretold them"},
         [RESTRAINT_UNPROVEN] = {"unproven", "a pattern was forming, or recent ones ended early"},
         [RESTRAINT_TOO_THIN] = {"too_thin", "FOREREAD_OVERREAD forbade reading the gaps"},
-        [RESTRAINT_NO_GAIN] = {"no_gain", "the kernel or the program already did as well"},
+        [RESTRAINT_NO_GAIN] = {"no_gain", "hints did not make reads faster"},
         [RESTRAINT_CROWDED] = {"crowded", "other scans needed the device's bandwidth"},
         [RESTRAINT_RATE] = {"rate", "FOREREAD_RATE was used up"},
         [RESTRAINT_MEMORY] = {"memory", "fetched pages were evicted before use"},

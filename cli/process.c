@@ -82,7 +82,12 @@ void process_read_maps_or_fail(pid_t pid, struct process_maps *maps)
         return;
     if (errno == ENOENT || errno == ESRCH)
         fail("there is no process %d", pid);
-    fail("cannot look into process %d: %s; run this as its user or as root", pid, strerror(errno));
+    const char *cause = strerror(errno);
+    /* In a container, root may not trace the processes of others. */
+    if (geteuid() == 0)
+        fail("cannot look into process %d: %s; run this as its user, as with `docker exec -u %d`",
+             pid, cause, (int)process_field(pid, "status", "Uid:", 10));
+    fail("cannot look into process %d: %s; run this as its user or as root", pid, cause);
 }
 
 int64_t process_field(pid_t pid, const char *name, const char *label, int base)

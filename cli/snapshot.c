@@ -6,6 +6,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "cli/damage.h"
 #include "cli/liveness.h"
 #include "cli/names.h"
 #include "cli/text.h"
@@ -54,6 +55,7 @@ static void view_totals(struct totals *totals, const struct state_header *header
     copy_counts(totals->counts, header->totals, COUNTER_KINDS);
     copy_counts(totals->waits_by_restraint, header->waits_by_restraint, RESTRAINT_KINDS);
     copy_counts(totals->hinted_bytes_by_pattern, header->hinted_bytes_by_pattern, PATTERN_KINDS);
+    totals->fallback_hints = header->fallback_hints;
     totals->processes = header->claims;
     totals->processes_unplaced = header->claims_unplaced;
 }
@@ -146,6 +148,16 @@ static void add_process(struct snapshot *snapshot, const struct state *state, si
     snapshot->live_count += view->live;
 }
 
+static void withhold_figures(struct snapshot *snapshot)
+{
+    snapshot->totals = (struct totals){0};
+    snapshot->device_count = 0;
+    for (size_t i = 0; i < snapshot->process_count; i++) {
+        snapshot->processes[i].activity = (struct activity){0};
+        snapshot->processes[i].file_count = 0;
+    }
+}
+
 static struct snapshot *view_state(const struct state *state)
 {
     struct snapshot *snapshot = allocated(calloc(1, sizeof *snapshot));
@@ -163,6 +175,9 @@ static struct snapshot *view_state(const struct state *state)
     for (size_t slot = 0; slot < STATE_PROCESSES; slot++)
         if (state->owners[slot] != 0)
             add_process(snapshot, state, slot);
+    snapshot->damage = damage_in(state);
+    if (snapshot->damage)
+        withhold_figures(snapshot);
     qsort_r(snapshot->processes, snapshot->process_count, sizeof *snapshot->processes,
             compare_processes, &snapshot->taken_ns);
     return snapshot;
@@ -208,6 +223,7 @@ void snapshot_subtract(struct snapshot *snapshot, const struct snapshot *earlier
     subtract(now->counts, then->counts, COUNTER_KINDS);
     subtract(now->waits_by_restraint, then->waits_by_restraint, RESTRAINT_KINDS);
     subtract(now->hinted_bytes_by_pattern, then->hinted_bytes_by_pattern, PATTERN_KINDS);
+    subtract(&now->fallback_hints, &then->fallback_hints, 1);
     subtract(&now->processes, &then->processes, 1);
     subtract(&now->processes_unplaced, &then->processes_unplaced, 1);
 

@@ -45,12 +45,14 @@ struct totals {
     uint64_t counts[COUNTER_KINDS];
     uint64_t waits_by_restraint[RESTRAINT_KINDS];
     uint64_t hinted_bytes_by_pattern[PATTERN_KINDS];
+    uint64_t fallback_hints;
     uint64_t processes;
     uint64_t processes_unplaced;
 };
 
 struct snapshot {
     uint64_t taken_ns;
+    const char *damage;      /* NULL if none; otherwise every figure is withheld, as 0 */
     uint32_t commanded_mode; /* 0 if none */
     struct totals totals;
     size_t device_count;

@@ -34,6 +34,8 @@ void table_heading(FILE *out, const struct snapshot *snapshot, const char *path,
     if (snapshot->totals.processes_unplaced > 0)
         fprintf(out, ", %" PRIu64 " in the totals only", snapshot->totals.processes_unplaced);
     fputc('\n', out);
+    if (snapshot->damage)
+        fprintf(out, "Damaged   %s, so no figure is shown\n", snapshot->damage);
 }
 
 void table_totals(FILE *out, const struct totals *totals)
@@ -46,6 +48,9 @@ void table_totals(FILE *out, const struct totals *totals)
     fprintf(out, "Bytes     %s hinted, %s used, %s wasted or not yet used\n",
             brief_bytes(counts[COUNT_HINTED_BYTES]).text,
             brief_bytes(counts[COUNT_USED_BYTES]).text, brief_bytes(wasted_bytes(counts)).text);
+    if (totals->fallback_hints > 0)
+        fprintf(out, "Fell back %" PRIu64 " hints went by fadvise, though io_uring was asked for\n",
+                totals->fallback_hints);
     if (counts[COUNT_LISTED_BYTES] > 0)
         fprintf(out, "Listed    %s of the hints came from PostgreSQL's own lists of rows\n",
                 brief_bytes(counts[COUNT_LISTED_BYTES]).text);

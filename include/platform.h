@@ -46,4 +46,7 @@ struct platform {
     /* Copies from the file without waiting. `fd` must be that of the present read. */
     enum file_copy (*copy_from_file)(const struct platform *self, int32_t fd, uint64_t offset,
                                      void *to, uint32_t bytes);
+
+    /* Whether the host's working directory has a file of this name. */
+    bool (*has_file)(const struct platform *self, const char *name);
 };

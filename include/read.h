@@ -44,8 +44,17 @@ struct read_event {
     uint64_t hint_ns;       /* what the hints after this reader's previous read took */
     bool waited;            /* for the device */
     uint64_t fetched_bytes; /* that it asked of the device, readahead included; 0 if in doubt */
+    bool unaccounted;       /* the kernel does not say what it asked, so that figure is a guess */
     bool host_hints;        /* the host has lately given hints of its own for this file */
     uint64_t host_lead;     /* bytes by which those are beyond this read */
+};
+
+/* The device on which a thread's hints were last in vain. */
+struct futility {
+    uint64_t device;
+    uint64_t waits_to_rest;
+    uint32_t vain_hints; /* in a row */
+    bool in_doubt;
 };
 
 /* A thread, as far as the policy needs to know it. It starts as zeros, but for `id`. */
@@ -54,4 +63,5 @@ struct reader {
     uint64_t waited_ns;  /* in all, for pages that had been hinted */
     uint32_t copy_shift; /* which copy of a predictor's state it uses for a file */
     volatile bool in_trusted_state;
+    struct futility futility;
 };

@@ -39,7 +39,7 @@ enum restraint {
     RESTRAINT_NO_PATTERN, /* nothing foretells its reads */
     RESTRAINT_UNPROVEN,   /* a pattern is forming, or recent ones ended early */
     RESTRAINT_TOO_THIN,   /* FOREREAD_OVERREAD forbids reading through its gaps */
-    RESTRAINT_NO_GAIN,    /* the kernel or the host already does as well */
+    RESTRAINT_NO_GAIN,    /* hints do not make its reads faster */
     RESTRAINT_CROWDED,    /* other scans need the device's bandwidth */
     RESTRAINT_RATE,       /* FOREREAD_RATE is used up */
     RESTRAINT_MEMORY,     /* fetched pages were evicted before use */
@@ -50,6 +50,7 @@ enum restraint {
 /* Counts are additions since the last tally; the pattern and restraint are the present ones. */
 struct tally {
     uint64_t counts[COUNTER_KINDS];
+    uint64_t fallback_hints; /* that went by fadvise, though io_uring was wanted */
     enum pattern pattern;
     enum restraint restraint;
 };

@@ -13,6 +13,8 @@ PER_THREAD struct cold_detector detector;
 
 /* A read this long is always looked into. */
 #define UNMISTAKABLE_NS MILLISECOND
+/* Where input is no proof, a read this long is taken to have waited. */
+#define UNACCOUNTED_WAIT_NS (100 * MICROSECOND)
 #define LONG_WAIT_NS (50 * MICROSECOND)
 
 enum {
@@ -20,32 +22,55 @@ enum {
     MOST_DEAFNESS = 256,
     /* In pages read: how long a thread counts as cold with nothing coming from a device. */
     PATIENCE = 256 * PAGE_BYTES,
+    UNACCOUNTED_PATIENCE = 8 * PATIENCE,
     COASTING_DISCOUNT = 16,
     HINT_WORK = 4 * PAGE_BYTES,
     INPUT_BLOCK_BYTES = 512,
     LEAST_READ_WORK = PAGE_BYTES / 16,
 };
 
-/* The bytes that the thread has asked of devices since it last looked. */
-static uint64_t new_input(uint64_t now_ns)
+struct news {
+    uint64_t input; /* bytes asked of devices */
+    bool fetching;  /* that, or hints that were carried out for it */
+    bool slept;
+};
+
+/* A ring's hints are carried out by other threads, whose input shows only in the process's. */
+static bool ring_has_fetched(void)
 {
-    /* The ring's hints are carried out by other threads of the process. */
-    const long who = shim_settings.backend == BACKEND_IO_URING ? RUSAGE_SELF : RUSAGE_THREAD;
     struct rusage usage;
-    if (syscall(SYS_getrusage, who, &usage) != 0)
-        return PAGE_BYTES;
-    const uint64_t blocks = distance((uint64_t)usage.ru_inblock, detector.input_blocks);
+    if (shim_settings.backend != BACKEND_IO_URING ||
+        syscall(SYS_getrusage, (long)RUSAGE_SELF, &usage))
+        return false;
+    const bool grew = (uint64_t)usage.ru_inblock != detector.process_input_blocks;
+    detector.process_input_blocks = (uint64_t)usage.ru_inblock;
+    return grew;
+}
+
+/* What the thread has done since it last looked. */
+static struct news look(uint64_t now_ns, enum accounting accounting)
+{
+    struct rusage usage;
+    if (syscall(SYS_getrusage, (long)RUSAGE_THREAD, &usage) != 0)
+        return (struct news){PAGE_BYTES, true, true};
+    const bool believed = accounting != ACCOUNTING_FALSE;
+    const uint64_t blocks =
+        believed ? distance((uint64_t)usage.ru_inblock, detector.input_blocks) : 0;
+    const struct news news = {scale(blocks, INPUT_BLOCK_BYTES, 1),
+                              blocks > 0 || (believed && detector.cold && ring_has_fetched()),
+                              (uint64_t)usage.ru_nvcsw != detector.sleeps};
     detector.input_blocks = (uint64_t)usage.ru_inblock;
+    detector.sleeps = (uint64_t)usage.ru_nvcsw;
     detector.input_at_ns = now_ns;
     detector.hinted = false;
-    if (blocks > 0)
+    if (news.fetching)
         detector.unproven_work = 0;
-    return scale(blocks, INPUT_BLOCK_BYTES, 1);
+    return news;
 }
 
 void cold_detector_start(uint64_t now_ns)
 {
-    new_input(now_ns);
+    look(now_ns, ACCOUNTING_UNKNOWN);
 }
 
 /* A kernel built without the accounting has no /proc/self/io either. */
@@ -76,45 +101,68 @@ static void note_false_alarm(void)
     detector.deaf_until_read = detector.reads + detector.deafness;
 }
 
-void cold_detector_judge(struct read_event *read, bool unaccounted)
+/* An overlay does not say what lies beneath it, so that is learnt from its reads. */
+static enum accounting revise(enum accounting accounting, const struct read_event *read,
+                              bool input_was_its_own)
+{
+    if (accounting == ACCOUNTING_PARTIAL && input_was_its_own)
+        return ACCOUNTING_BORNE_OUT;
+    return accounting == ACCOUNTING_BORNE_OUT && read->unaccounted ? ACCOUNTING_PARTIAL
+                                                                   : accounting;
+}
+
+static bool may_hide_input(enum accounting accounting)
+{
+    return accounting >= ACCOUNTING_PARTIAL ||
+           (accounting == ACCOUNTING_BORNE_OUT && !detector.cold) || !kernel_counts_input();
+}
+
+enum accounting cold_detector_judge(struct read_event *read, enum accounting accounting)
 {
     /* A wait for a page that is on its way adds no input, and needs no proof in a cold scan. */
     const bool in_cold_scan = detector.cold && detector.fetches >= 2;
     /* A count from long before the read may have grown by input that no hook saw. */
-    bool attributable =
+    const bool counted_lately =
         detector.cold || excess(read->now_ns, detector.input_at_ns) < 2 * read->duration_ns;
-    uint64_t input = in_cold_scan && detector.hinted ? 0 : new_input(read->now_ns);
-    if (!input && read->duration_ns >= UNACCOUNTED_WAIT_NS &&
-        (unaccounted || !kernel_counts_input())) {
-        input = read->length;
-        attributable = true;
+    const bool hinted = detector.hinted;
+    const struct news news =
+        in_cold_scan && hinted ? (struct news){.slept = true} : look(read->now_ns, accounting);
+    /* But a long wait explains a little input by itself, as for each new thread of a pool. */
+    const bool attributable =
+        counted_lately || (read->duration_ns >= UNMISTAKABLE_NS &&
+                           news.input <= read->length + USUAL_READAHEAD_BYTES);
+    read->unaccounted = !news.input && news.slept && read->duration_ns >= UNACCOUNTED_WAIT_NS &&
+                        may_hide_input(accounting);
+    if (read->unaccounted)
         detector.unproven_work = 0;
-    }
-    read->fetched_bytes = attributable ? input : 0;
-    read->waited = input || in_cold_scan;
+    const bool fetched = news.fetching || read->unaccounted;
+    read->fetched_bytes = read->unaccounted ? read->length : attributable ? news.input : 0;
+    read->waited = fetched || (in_cold_scan && accounting != ACCOUNTING_FALSE);
     if (!read->waited) {
         note_false_alarm();
-        return;
-    }
-    if (!detector.cold) {
+    } else if (!detector.cold) {
         detector.cold = detector.resumed = true;
         detector.fetches = detector.deafness = 0;
     }
-    detector.fetches += input && detector.fetches < UINT32_MAX;
+    detector.fetches += fetched && detector.fetches < UINT32_MAX;
+    return revise(accounting, read, news.input && attributable && !hinted);
 }
 
-void cold_detector_account(const struct read_event *read, uint32_t hints, bool foreseen)
+void cold_detector_account(const struct read_event *read, enum accounting accounting,
+                           uint32_t hints, bool foreseen)
 {
     detector.quiet_reads = detector.kept_reads = 0;
     detector.hinted |= hints > 0;
     /* After a long wait, set the hints' input aside: the next may be for an evicted page. */
     if (detector.hinted && read->waited && read->duration_ns > LONG_WAIT_NS)
-        new_input(read->now_ns);
+        look(read->now_ns, accounting);
     detector.unproven_work += (uint64_t)hints * HINT_WORK;
     if (!foreseen)
         detector.unproven_work +=
             clamp(read->length, LEAST_READ_WORK, PAGE_BYTES) + read->coasted / COASTING_DISCOUNT;
-    if (detector.unproven_work > PATIENCE && !new_input(read->now_ns)) {
+    /* Where hints show no input, one that works leaves no trace, and only the next wait tells. */
+    const uint64_t patience = accounting >= ACCOUNTING_PARTIAL ? UNACCOUNTED_PATIENCE : PATIENCE;
+    if (detector.unproven_work > patience && !look(read->now_ns, accounting).fetching) {
         detector.cold = false;
         detector.unproven_work = 0;
     }

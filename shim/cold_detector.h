@@ -1,15 +1,14 @@
 /*
  * Decides, for each thread, whether it is cold: whether its reads go to a device. While they do
  * not, the shim only times them. A slow read is not enough, because a page fault, a busy processor
- * or a tracer also makes one. The kernel's count of the thread's input is the proof.
+ * or a tracer also makes one. The kernel's count of the thread's input is the proof. Where that is
+ * not to be trusted, a long read counts if the thread has slept.
  */
 #pragma once
 
 #include "include/arithmetic.h"
 #include "include/relaxed.h"
-
-/* Where the kernel counts no input, a read this long is taken to have waited. */
-#define UNACCOUNTED_WAIT_NS (100 * MICROSECOND)
+#include "shim/fd/accounting.h"
 
 struct cold_detector {
     bool cold;
@@ -22,6 +21,8 @@ struct cold_detector {
     uint32_t deafness;
     uint32_t fetches; /* times that input was seen to grow since it turned cold */
     uint64_t input_blocks;
+    uint64_t process_input_blocks;
+    uint64_t sleeps;
     uint64_t input_at_ns;
     uint64_t unproven_work; /* since input was last seen to grow */
 };
@@ -70,10 +71,14 @@ void cold_detector_start(uint64_t now_ns);
 /* Whether a slow read is worth a system call. After a run of false alarms, few are. */
 bool cold_detector_is_listening(uint64_t duration_ns);
 
-/* Judges a slow read: sets `waited` and `fetched_bytes`, and turns cold if it waited. */
-void cold_detector_judge(struct read_event *read, bool unaccounted);
+/*
+ * Judges a slow read: sets `waited`, `fetched_bytes` and `unaccounted`, and turns cold if it
+ * waited. Returns what is now known of its file system.
+ */
+enum accounting cold_detector_judge(struct read_event *read, enum accounting accounting);
 
 /* Takes the work done for a read, and ceases to be cold if much of it has fetched nothing. */
-void cold_detector_account(const struct read_event *read, uint32_t hints, bool foreseen);
+void cold_detector_account(const struct read_event *read, enum accounting accounting,
+                           uint32_t hints, bool foreseen);
 
 void cold_detector_forked(void);

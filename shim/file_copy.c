@@ -1,6 +1,7 @@
 #include "shim/file_copy.h"
 
 #include <errno.h>
+#include <linux/fs.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>

@@ -11,16 +11,19 @@ enum { BATCH = 16 };
 struct batch {
     struct advice advice[BATCH];
     uint32_t count;
+    uint64_t *fallbacks;
 };
 
 static void flush(struct batch *batch)
 {
     /* Another thread may confine the process at any time. A filter may well kill for a ring. */
-    if (batch->count > 0 && !sandbox_forbids_us())
-        backend_advise(shim_settings.backend == BACKEND_IO_URING && !sandbox_has_filter()
-                           ? BACKEND_IO_URING
-                           : BACKEND_FADVISE,
-                       batch->advice, batch->count);
+    if (batch->count > 0 && !sandbox_forbids_us()) {
+        const bool wants_ring = shim_settings.backend == BACKEND_IO_URING;
+        const uint32_t by_fadvise =
+            backend_advise(wants_ring && !sandbox_has_filter() ? BACKEND_IO_URING : BACKEND_FADVISE,
+                           batch->advice, batch->count);
+        *batch->fallbacks += wants_ring ? by_fadvise : 0;
+    }
     batch->count = 0;
 }
 
@@ -50,6 +53,7 @@ void hints_issue(struct outcome *outcome, const struct read_event *read)
 {
     struct batch batch;
     batch.count = 0;
+    batch.fallbacks = &outcome->tally.fallback_hints;
     for (uint32_t i = 0; i < outcome->hint_count; i++) {
         const struct hint *hint = &outcome->hints[i];
         if (hint->fd == read->file.fd) {

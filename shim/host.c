@@ -7,6 +7,7 @@
 
 #include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -38,6 +39,13 @@ bool host_runs_program(const struct platform *self, const char *name)
     if (PEEK(program) == 0)
         POKE(program, hash_of_program());
     return PEEK(program) == hash_text(name, strlen(name));
+}
+
+bool host_has_file(const struct platform *self, const char *name)
+{
+    (void)self;
+    struct stat unused;
+    return syscall(SYS_newfstatat, (long)AT_FDCWD, name, &unused, 0L) == 0;
 }
 
 int32_t host_open_memory(const struct platform *self)

@@ -4,6 +4,7 @@
 #include "shim/backend/backend.h"
 #include "shim/fd/identity.h"
 #include "shim/hooks/real.h"
+#include "shim/libc/libc.h"
 #include "shim/read_path.h"
 #include "shim/report.h"
 #include "shim/settings/settings.h"
@@ -13,8 +14,10 @@
 /* The parent's scans, and the leases that its other threads held, are not the child's. */
 static void after_fork(void)
 {
-    if (!shim_active())
+    if (!shim_active()) {
+        atomic_store(&shim_started, false);
         return;
+    }
     const int saved_errno = errno;
     state_forked();
     backend_forked();
@@ -33,7 +36,10 @@ static bool admits_path(const char *path)
 static bool prepare(void)
 {
     if (!settings_load(&shim_settings) || (shim_settings.mode == MODE_OFF && !shim_reports()) ||
-        sandbox_forbids_us() || !state_attach(&shim_settings))
+        sandbox_forbids_us())
+        return false;
+    libc_find_clock();
+    if (!state_attach(&shim_settings))
         return false;
     clock_start();
     sandbox_note_process();

@@ -89,7 +89,8 @@ const struct platform shim_platform = {state,
                                        host_open_memory,
                                        host_copy_page,
                                        host_close_memory,
-                                       file_copy_without_waiting};
+                                       file_copy_without_waiting,
+                                       host_has_file};
 
 void platform_wipe(void)
 {

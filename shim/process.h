@@ -4,6 +4,7 @@
 #include "include/relaxed.h"
 #include "include/settings.h"
 #include "shim/sandbox/sandbox.h"
+#include "shim/stack.h"
 
 /* Constant once the shim is active. */
 extern INTERNAL struct settings shim_settings;
@@ -11,7 +12,8 @@ extern INTERNAL _Atomic bool shim_started;
 
 static inline bool shim_active(void)
 {
-    return atomic_load_explicit(&shim_started, memory_order_acquire) && !sandbox_forbids_us();
+    return atomic_load_explicit(&shim_started, memory_order_acquire) && !sandbox_forbids_us() &&
+           stack_is_large_enough();
 }
 
 /* Whether anybody can see the counters. */

@@ -48,6 +48,11 @@ static struct reader *own_reader(void)
     return &reader;
 }
 
+static enum accounting accounting_for(const struct fd_entry *entry)
+{
+    return (enum accounting)PEEK(entry->accounting);
+}
+
 static void describe(const struct fd_entry *entry, struct read_event *read)
 {
     read->file.id = PEEK(entry->inode) + (PEEK(entry->device) << 40);
@@ -72,6 +77,8 @@ static void report_read(struct fd_entry *entry, const struct read_event *read, s
 static __attribute__((noinline)) void consult_engine(struct fd_entry *entry,
                                                      const struct read_event *read)
 {
+    if ((read->cold || read->relayed) && (!state_refresh() || state_mode() == MODE_OFF))
+        return;
     struct outcome outcome;
     engine_read(&engine, own_reader(), read, state_mode() == MODE_OBSERVE, &outcome);
     if (!read->cold && !read->relayed)
@@ -85,7 +92,7 @@ static __attribute__((noinline)) void consult_engine(struct fd_entry *entry,
         hints_issue(&outcome, read);
 
     hint_ns = outcome.tally.counts[COUNT_HINT_NS];
-    cold_detector_account(read, outcome.hint_count, outcome.foreseen);
+    cold_detector_account(read, accounting_for(entry), outcome.hint_count, outcome.foreseen);
     report_read(entry, read, &outcome.tally);
 }
 
@@ -94,11 +101,10 @@ static void judge(struct fd_entry *entry, struct read_event *read)
     if (read->file_reads > 1 && !cold_detector_is_listening(read->duration_ns))
         return;
     /* Waiting is what pipes and sockets do. Once known, they are not timed again. */
-    if (PEEK(entry->kind) != FD_FILE && (!PEEK(entry->seekable) || PEEK(entry->kind) > FD_FILE ||
-                                         read->duration_ns >= UNACCOUNTED_WAIT_NS))
+    if (PEEK(entry->kind) > FD_FILE || PEEK(entry->accounting) == ACCOUNTING_UNKNOWN)
         identity_confirm(entry, read->file.fd, SMALL_FILE_BYTES, read->now_ns);
     if (PEEK(entry->kind) <= FD_FILE)
-        cold_detector_judge(read, PEEK(entry->unaccounted));
+        POKE(entry->accounting, (uint8_t)cold_detector_judge(read, accounting_for(entry)));
 }
 
 /* A file is asked about again before each hint for it, and now and then for its counters' sake. */
@@ -142,7 +148,7 @@ static bool follow(struct fd_entry *entry, struct read_call *call)
     if (slow)
         judge(entry, &read);
     read.cold = detector.cold;
-    read.relayed = may_relay && relay_takes(read.waited, read.now_ns);
+    read.relayed = may_relay && state_refresh() && relay_takes(read.waited, read.now_ns);
 
     if ((read.cold || read.relayed) && is_file_to_follow(entry, &read, recognised) &&
         read_call_find_offset(call, entry, read.waited)) {
@@ -153,7 +159,7 @@ static bool follow(struct fd_entry *entry, struct read_call *call)
         return true;
     }
     if (read.cold) {
-        cold_detector_account(&read, 0, false);
+        cold_detector_account(&read, accounting_for(entry), 0, false);
         if (read.waited)
             report_read(entry, &read, &(struct tally){.restraint = RESTRAINT_NO_PATTERN});
     } else if (worth_keeping && PEEK(entry->kind) <= FD_FILE) {
@@ -188,6 +194,8 @@ void read_path_attend(struct fd_entry *entry, struct read_call *call)
         return;
     const int saved_errno = errno;
     bool reported = false;
+    if (state_mode() == MODE_OFF)
+        state_refresh();
     if (state_mode() == MODE_OFF)
         detector.cold = false;
     else

@@ -12,19 +12,19 @@ void report_tally(struct fd_entry *entry, int fd, struct tally *tally)
     if (!shim_reports())
         return;
     tally->counts[COUNT_READS] = fd_take_unreported_reads(entry);
+    const struct state_file_ref file = {PEEK(entry->device), PEEK(entry->inode), fd};
+    const bool known = PEEK(entry->kind) == FD_FILE;
+    if (!(known || identity_is_file(entry, fd)) || !state_refresh())
+        return;
     if (state_mode() != MODE_ON)
         tally->restraint = RESTRAINT_MODE;
-    const struct state_file_ref file = {PEEK(entry->device), PEEK(entry->inode), fd};
-    if (PEEK(entry->kind) == FD_FILE)
-        state_count(&file, tally);
-    else if (identity_is_file(entry, fd))
-        state_count(NULL, tally);
+    state_count(known ? &file : NULL, tally);
 }
 
 void report_orphaned_reads(void)
 {
     const uint64_t reads = atomic_exchange(&fd_orphaned_reads, 0);
-    if (reads > 0)
+    if (reads > 0 && state_refresh())
         state_count(NULL,
                     &(struct tally){.counts[COUNT_READS] = reads, .restraint = RESTRAINT_CACHED});
 }

@@ -10,6 +10,7 @@ BARE_CALLS=read,pread64,write,exit_group
 # What the shim calls as it takes up a file.
 SHIM_CALLS=(fadvise64 getrusage fstat fstatfs fcntl lseek readlinkat)
 FORKING_CALLS=$BARE_CALLS,clone,set_robust_list,wait4,close,openat,getdents64,newfstatat,brk
+! is_musl || FORKING_CALLS+=,fork,lstat,open,fcntl,gettid,set_tid_address,rt_sigprocmask,mmap,munmap,writev,ioctl
 
 # watched [STRACE-OPTION...] -- [NAME=VALUE...] SCENARIO: unlike `traced`, it sets no seccomp
 # filter, which would keep the ring from being tried.
@@ -25,10 +26,24 @@ watched() {
         >/dev/null 2>"$BATS_TEST_TMPDIR/watched.err" && all_prefetched watched
 }
 
+# total NAME STATE
+total() {
+    "$BUILD/foreread" stats --json --state "$2" | jq --exit-status ".totals.$1"
+}
+
+# rebuild NAME [MAKE-ARGUMENT...]: the library in $SCRATCH/NAME, with another io_uring back end.
+rebuild() {
+    mkdir "$SCRATCH/$1"
+    cp -a "$BUILD/policy" "$BUILD/shim" "$SCRATCH/$1"
+    rm "$SCRATCH/$1/shim/backend/uring.o"
+    make -s -C "$ROOT" BUILD="$SCRATCH/$1" "${@:2}" "$SCRATCH/$1/libforeread.so"
+}
+
 calls_of() {
     grep -c "$1(" "$TRACE" || true
 }
 
+# bats test_tags=glibc
 @test "the library exports only hooks: names that libc defines too" {
     require nm
     libc=$(ldd "$LIBRARY" | awk '$1 ~ /^libc\.so/ { print $3 }')
@@ -39,16 +54,17 @@ calls_of() {
     [[ -z $strangers ]] || fail "exported: $strangers"
 }
 
-@test "the library needs only libc, and none of its heap, locks, stdio or cancellation points" {
+# Another library can replace any function, and may hold its lock as it enters one of our hooks.
+@test "the library needs only libc, and calls it only as it starts" {
     require readelf nm
     needed=$(readelf -d "$LIBRARY" | sed -n 's/.*(NEEDED).*\[\(.*\)\]/\1/p')
-    grep -qx libc.so.6 <<<"$needed"
+    grep -qE '^libc\.so' <<<"$needed"
     # Before glibc 2.34, libc came in several files.
     run -1 grep -vE '^(libc|libdl|libpthread)\.so|^ld-linux' <<<"$needed"
-    imported=$(nm -D --undefined-only "$LIBRARY")
-    run -1 grep -wE 'malloc|calloc|realloc|free|strdup|qsort|fnmatch|__tls_get_addr' <<<"$imported"
-    run -1 grep -wE 'abort|__assert_fail|pthread_\w*lock|\w*printf\w*|f?puts|fwrite' <<<"$imported"
-    run -1 grep -wE '(f?open|openat|fcntl)(64)?|dup|\w*sleep|poll|msync' <<<"$imported"
+    local at_start='dlsym|dlerror|secure_getenv|getauxval|__register_atfork|pthread_atfork'
+    local variables='_*environ|program_invocation_short_name|__progname|stdout|stderr|__errno_location'
+    local compiler='__stack_chk_\w+|__cxa_finalize|__gmon_start__|_ITM_\w+|__(de)?register_frame_info'
+    run -1 grep -vE " ($at_start|$variables|$compiler)(@.*)?\$" <(nm -D --undefined-only "$LIBRARY")
 }
 
 @test "by default fadvise carries the hints, and WILLNEED is the only advice" {
@@ -95,9 +111,15 @@ calls_of() {
 
 @test "a ring that fails in mid-scan gives way to fadvise" {
     require_ring
-    watched -e inject=io_uring_enter:error=EBADF:when=2+ -- FOREREAD_BACKEND=io_uring plain_scan
+    local state=$BATS_TEST_TMPDIR/state
+    watched -e inject=io_uring_enter:error=EBADF:when=2+ -- FOREREAD_BACKEND=io_uring \
+        FOREREAD_STATE="$state" plain_scan
     expect "submissions" "$(calls_of io_uring_enter)" -eq 2
     expect "hints" "$(count_hints "$DATA")" -gt 0
+    expect "hints that fell back" "$(total fallback_hints "$state")" -eq "$(count_hints)"
+    "$BUILD/foreread" stats --state "$state" | grep "^Fell back $(count_hints) hints"
+    "$BUILD/foreread" stats --prometheus --state "$state" | grep "^foreread_fallback_hints_total.* $(count_hints)\$"
+    "$BUILD/foreread" doctor --state "$state" | grep 'hints went by fadvise'
 }
 
 @test "a process that may start no kernel worker falls back" {
@@ -110,8 +132,23 @@ calls_of() {
     holds own_ring
 }
 
+# bats test_tags=glibc
+@test "with the newest liburing, the ring goes round many times and never falls back" {
+    require_ring
+    local headers=${NEWEST_LIBURING:-/var/tmp/foreread-liburing}/include state=$BATS_TEST_TMPDIR/state
+    [[ -f $headers/liburing.h ]] || lacking "the newest liburing in NEWEST_LIBURING"
+    rebuild newest CPPFLAGS="-I$headers"
+    grep -q "$headers/liburing.h" "$SCRATCH/newest/shim/backend/uring.d"
+    PRELOAD=$SCRATCH/newest/libforeread.so watched -- FOREREAD_BACKEND=io_uring \
+        FOREREAD_STATE="$state" entry_points
+    expect "hints" "$(total hints "$state")" -gt 640
+    expect "hints by fadvise" "$(count_hints)" -eq 0
+    expect "hints that fell back" "$(total fallback_hints "$state")" -eq 0
+}
+
+# bats test_tags=glibc
 @test "a build without liburing says so, and falls back" {
-    run -0 make -s -C "$ROOT" BUILD="$SCRATCH/bare" CFLAGS=-O0 LIBURING= "$SCRATCH/bare/libforeread.so"
+    run -0 rebuild bare LIBURING=
     expect "lines" "$(grep -c liburing <<<"$output")" -eq 1
     PRELOAD=$SCRATCH/bare/libforeread.so watched -- FOREREAD_BACKEND=io_uring plain_scan
     expect "rings" "$(calls_of io_uring_setup)" -eq 0

@@ -94,3 +94,17 @@ finds() {
     rm "$STATE"
     finds 1 'has been removed' --pid "$HOST"
 }
+
+@test "it tells root in a container, who may not trace, to run as the process's user" {
+    require_root
+    start_host "${AS_NOBODY[@]}" env LD_PRELOAD="$PRELOAD"
+    run -1 setpriv --bounding-set=-sys_ptrace,-sys_admin,-perfmon "$FOREREAD" doctor --pid "$HOST"
+    says "$output" "docker exec -u $(id -u nobody)"
+    run -0 "${AS_NOBODY[@]}" "$FOREREAD" doctor --pid "$HOST"
+}
+
+@test "it knows a program for musl from one for glibc" {
+    require musl-gcc
+    musl-gcc -x c -o for-musl - <<<'int main(void) { return 0; }'
+    finds 1 'make musl' ./for-musl
+}

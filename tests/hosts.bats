@@ -14,6 +14,7 @@ NEIGHBOURS=$BUILD/tests/hosts/neighbours
     holds failing_calls
 }
 
+# bats test_tags=glibc
 @test "fortified calls still abort on an overflow" {
     holds fortified_overflow
 }
@@ -70,7 +71,13 @@ NEIGHBOURS=$BUILD/tests/hosts/neighbours
 
 @test "a thread has the smallest stack allowed" {
     require_plain_build
-    holds smallest_stack
+    if is_musl; then
+        behaves smallest_stack
+        expect_said fadvise '^missed: thread'
+        expect_said fadvise '^prefetched: main'
+    else
+        holds smallest_stack
+    fi
 }
 
 @test "a hook needs at most 8 KiB of stack" {
@@ -154,18 +161,45 @@ NEIGHBOURS=$BUILD/tests/hosts/neighbours
 }
 
 @test "stdio streams keep their buffering and position" {
-    holds stream_state
+    holds_in_stdio stream_state
 }
 
 # bats test_tags=threads
 @test "stdio streams keep their locking" {
-    holds stream_locking
+    holds_in_stdio stream_locking
 }
 
 @test "cookie, memory and pipe streams see no extra call" {
-    holds odd_streams
+    holds_in_stdio odd_streams
 }
 
+@test "a stream in memory is not taken for a file's" {
+    holds memory_streams
+}
+
+@test "the state file is emptied or cut short in mid-scan" {
+    for length in 0 100 65536; do
+        holds state_cut_short $length
+    done
+}
+
+# bats test_tags=glibc
+@test "beside libfaketime, which holds its lock as it enters a hook, in either order" {
+    require_plain_build
+    faketime=$(cc -print-file-name=faketime/libfaketimeMT.so.1)
+    [[ -f $faketime ]] || lacking libfaketime
+    local -x FAKETIME_NO_CACHE=1 FAKETIME_TIMESTAMP_FILE=$BATS_TEST_TMPDIR/time
+    echo +1d >"$FAKETIME_TIMESTAMP_FILE"
+    for scenario in time_after_unseen_close time_after_pclose; do
+        BEFORE=$faketime gains $scenario
+        AFTER=$faketime gains $scenario
+        play off LD_PRELOAD="$PRELOAD:$faketime" FOREREAD_MODE=off \
+            FOREREAD_STATE="$BATS_TEST_TMPDIR/state" -- $scenario
+        expect_said off '^missed'
+    done
+}
+
+# bats test_tags=glibc
 @test "beside jemalloc, in either order" {
     require_plain_build
     jemalloc=$(cc -print-file-name=libjemalloc.so.2)
@@ -174,6 +208,7 @@ NEIGHBOURS=$BUILD/tests/hosts/neighbours
     BEFORE=$jemalloc holds entry_points
 }
 
+# bats test_tags=glibc
 @test "beside AddressSanitizer, in either order" {
     require_plain_build
     asan=$(cc -print-file-name=libasan.so)
@@ -189,6 +224,7 @@ NEIGHBOURS=$BUILD/tests/hosts/neighbours
     grep -qx 'the other library saw 96 reads' "$BATS_TEST_TMPDIR/fadvise.out"
 }
 
+# bats test_tags=glibc
 @test "hooks never allocate, and an allocator may read files" {
     require_plain_build
     BEFORE=$NEIGHBOURS/allocator.so holds threads_share_fd

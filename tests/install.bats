@@ -63,6 +63,21 @@ works_from() {
         root/usr/share/doc/foreread/examples/deploy/postgres.env
 }
 
+@test "the RPM package builds, works, and switches nothing on" {
+    require rpmbuild rpm2cpio cpio
+    clone
+    make -s -C foreread rpm >log 2>&1 || fail "$(tail -n 30 log)"
+    expect "untracked files" "$(git -C foreread status --porcelain)" = ''
+    cp foreread/build/rpm/RPMS/*/foreread-[0-9]*.rpm foreread.rpm
+    rm -rf foreread
+    expect scripts "$(rpm -qp --scripts foreread.rpm)" = ''
+    expect version "foreread $(rpm -qp --queryformat '%{VERSION}' foreread.rpm)" = "$("$FOREREAD" --version)"
+    mkdir root
+    rpm2cpio foreread.rpm | cpio --quiet -id -D root
+    expect "top directories" "$(echo root/*)" = root/usr
+    works_from "$HERE/root/usr"
+}
+
 @test "it cross-compiles for aarch64, and the two architectures share a state file" {
     require aarch64-linux-gnu-gcc qemu-aarch64
     clone

@@ -30,10 +30,12 @@ CREATE TABLE churned WITH (fillfactor = 20) AS SELECT id, shuffled, word FROM ot
 CREATE INDEX churned_shuffled ON churned (shuffled);
 CREATE TABLE stale WITH (fillfactor = 10) AS SELECT id, shuffled, word FROM wide WHERE id <= 60000;
 CREATE INDEX stale_shuffled ON stale (shuffled);
+CREATE TABLE buried WITH (fillfactor = 10) AS SELECT id, shuffled, word FROM wide WHERE id <= 60000;
+CREATE INDEX buried_shuffled ON buried (shuffled);
 RESET default_tablespace;
 CREATE TABLE near WITH (fillfactor = 10) AS SELECT id, shuffled, word FROM wide WHERE id <= 80000;
 CREATE INDEX near_shuffled ON near (shuffled);
-VACUUM (FREEZE, ANALYZE) wide, other, churned, stale, near;
+VACUUM (FREEZE, ANALYZE) wide, other, churned, stale, buried, near;
 
 -- 60 rows, too far apart and too irregular for offsets to foretell.
 DELETE FROM stale WHERE id IN (SELECT n * 1000 - (random() * 600)::int FROM generate_series(1, 60) n);
@@ -45,6 +47,10 @@ DELETE FROM churned WHERE id % 4 = 0;
 $(only indexscan)
 SELECT sum(id) FROM churned WHERE shuffled < 6000 \gset
 DELETE FROM churned WHERE id % 11 = 0;
+
+CREATE TABLE graves AS SELECT $BLOCK AS block FROM buried WHERE shuffled < 3000;
+DELETE FROM buried WHERE shuffled < 3000 AND id % 5 > 0;
+SELECT sum(id) FROM buried WHERE shuffled < 3000 \gset
 END
     pg_stop
 }
@@ -61,6 +67,7 @@ setup() {
 
 teardown() {
     pg_stop
+    rm -f "$PGDATA/standby.signal"
 }
 
 RANGE="SELECT $BLOCK, id FROM wide WHERE shuffled BETWEEN 50000 AND 52000"
@@ -72,6 +79,18 @@ some() {
     perl -MList::Util=shuffle -e 'srand 1; print join ",", (shuffle 1 .. $ARGV[1])[1 .. $ARGV[0]]' "$@"
 }
 
+# expect_hinted_beforehand RELATION LEAST [NAME=VALUE...]: performs the query, and counts the percent
+# of its reads.
+expect_hinted_beforehand() {
+    local percent
+    TRACE_CALLS=/fadvise,/pread perform FOREREAD_OVERREAD=1 "${@:3}"
+    percent=$(grep -F "<${FILES[$1]}>" "$TRACE" | perl -ne '
+        if (/, (\d+), (\d+), POSIX_FADV_WILLNEED/) { $hinted{$_}++ for $1 >> 13 .. ($1 + $2 - 1) >> 13 }
+        elsif (/pread.*, (\d+)\) = 8192/) { $reads++; $foreseen++ if $hinted{$1 >> 13} }
+        END { print int 100 * $foreseen / $reads }')
+    expect "percent of reads hinted beforehand" "$percent" -ge "$2"
+}
+
 @test "index scan: heap blocks are hinted before they are read" {
     require_slow_disk
     prepare indexscan "Index Scan using wide_shuffled" "$RANGE" wide wide_shuffled
@@ -79,12 +98,7 @@ some() {
     expect_heap_prefetched wide 90 130
 
     (($(pg_major) >= 12)) || return 0 # earlier servers seek and read, and the trace has no offsets
-    TRACE_CALLS=/fadvise,/pread perform
-    percent=$(grep -F "<${FILES[wide]}>" "$TRACE" | perl -ne '
-        if (/, (\d+), (\d+), POSIX_FADV_WILLNEED/) { $hinted{$_}++ for $1 >> 13 .. ($1 + $2 - 1) >> 13 }
-        elsif (/pread.*, (\d+)\) = 8192/) { $reads++; $foreseen++ if $hinted{$1 >> 13} }
-        END { print int 100 * $foreseen / $reads }')
-    expect "percent of reads hinted beforehand" "$percent" -ge 90
+    expect_hinted_beforehand wide 90
 }
 
 @test "index scan: on the machine's own disk, with a cold catalog" {
@@ -116,6 +130,17 @@ some() {
         perform
         expect_heap_prefetched wide 85 130
     done
+}
+
+# Versions up to 18 take a posting list from its start, and later ones from its end.
+@test "index scan: backward, the rows of a repeated key are hinted in the server's order" {
+    require_slow_disk
+    (($(pg_major) >= 13)) || skip "posting lists came with 13"
+    prepare indexscan "Index Scan Backward" \
+        "SELECT $BLOCK, id FROM wide WHERE bucket BETWEEN 700 AND 712 ORDER BY bucket DESC" \
+        wide wide_bucket
+    # So few ahead that a list taken from the wrong end is not covered.
+    expect_hinted_beforehand wide 90 FOREREAD_DEPTH=4
 }
 
 @test "index scan: text keys" {
@@ -170,6 +195,32 @@ some() {
         "SELECT $BLOCK, id FROM churned WHERE shuffled < 6000" churned churned_shuffled
     perform
     expect_heap_prefetched churned 85 170
+}
+
+@test "index scan: items marked dead are passed over, but on a standby, which reads their rows" {
+    (($(pg_major) >= 12)) || skip "standby.signal came with 12"
+    prepare indexscan "Index Scan using buried_shuffled" \
+        "SELECT $BLOCK, id FROM buried WHERE shuffled < 3000" buried buried_shuffled
+    perform
+    expect_heap_prefetched buried 85 150 # the last leaf goes on past the range
+
+    touch "$PGDATA/standby.signal"
+    perform
+    pg_start
+    expect "in recovery" "$(sql 'SELECT pg_is_in_recovery()')" = t
+    sql "SELECT block FROM graves" >"$SCRATCH/answer"
+    expect_heap_prefetched buried 85 150
+}
+
+@test "doctor on the postmaster finds debug_io_direct" {
+    (($(pg_major) >= 16)) || skip "the setting came with 16"
+    for setting in wal:0 data:1; do
+        PG_SETTINGS=debug_io_direct=${setting%:*} pg_start shimmed
+        sql "SELECT count(*) FROM pg_class" >/dev/null
+        run "-${setting#*:}" "$BUILD/foreread" doctor --pid "$(head -n 1 "$PGDATA/postmaster.pid")"
+        expect "mentions" "$(grep -c debug_io_direct <<<"$output")" -eq "${setting#*:}"
+        pg_stop
+    done
 }
 
 @test "index scan: shared buffers hide half of the heap" {

@@ -148,6 +148,46 @@ is_refused() {
     done
 }
 
+@test "a damaged body is named by doctor, and its figures are withheld" {
+    local place
+    scan FOREREAD_STATE="$STATE"
+    figure '.damaged == false'
+    mv "$STATE" sound
+    # The mode, some totals, waits by reason, a device, and the first slot.
+    for place in 20 128 136 160 256 2048 $((576 << 10)); do
+        cp -p sound "$STATE"
+        poke "$STATE" $place a8 garbage!
+        run -1 "$FOREREAD" doctor --state "$STATE"
+        says "$output" 'is damaged'
+        figure '.damaged and .totals.reads == 0 and .devices == []'
+        says "$("$FOREREAD" stats --state "$STATE")" Damaged
+        "$FOREREAD" stats --prometheus --state "$STATE" >metrics
+        grep -q '^foreread_state_damaged.* 1$' metrics
+        run -1 grep _total metrics
+    done
+}
+
+@test "a process whose file was emptied stands back, and goes on once the file is whole again" {
+    HOST_CODE='sub scan { open my $data, "<", $ENV{DATA} or die;
+            sysseek $data, $_ * 57344, 0 and sysread $data, my $block, 8192 for 1 .. 400;
+            syswrite STDOUT, "scanned\n" }
+        $SIG{USR1} = \&scan; syswrite STDOUT, "ready\n"; sleep 1 for 1 .. 100' \
+        start_host LD_PRELOAD="$PRELOAD" FOREREAD_STATE="$STATE"
+    : >"$STATE"
+    evict "$DATA"
+    kill -USR1 "$HOST"
+    eventually grep -q scanned ready
+    expect "size" "$(stat -c %s "$STATE")" -eq 0
+    run -1 "$FOREREAD" doctor --pid "$HOST"
+    says "$output" 'empty'
+
+    attach
+    evict "$DATA"
+    kill -USR1 "$HOST"
+    eventually awk '/scanned/ { scans++ } END { exit scans != 2 }' ready
+    figure '.totals.hints > 0 and .damaged == false'
+}
+
 @test "a version 1 file, written from the manual's table, still opens" {
     head -c $STATE_BYTES /dev/zero >"$STATE"
     chmod 600 "$STATE"

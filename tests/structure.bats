@@ -29,7 +29,7 @@ may_use() {
         may_use "$family" policy/predict/tree/
     done
     may_use shim/ policy/engine.h
-    for folder in fd backend sandbox settings; do
+    for folder in fd backend libc sandbox settings; do
         may_use shim/$folder/
     done
     may_use shim/state/ shim/settings/
@@ -46,7 +46,7 @@ may_use() {
     require nm ld
     mapfile -t objects < <(find policy -name '*.c' | sed -E "s|(.*)\.c|$BUILD/\1.o|")
     ld -r -o "$BATS_TEST_TMPDIR/policy.o" "${objects[@]}"
-    run -1 grep -vE ' (_*w?mem\w+|__u?(div|mod)ti3|__stack_chk_\w+|_GLOBAL_OFFSET_TABLE_|__aarch64_\w+)$' \
+    run -1 grep -vE ' (_*mem\w+|__u?(div|mod)ti3|__stack_chk_\w+|_GLOBAL_OFFSET_TABLE_|__aarch64_\w+)$' \
         <(nm --undefined-only "$BATS_TEST_TMPDIR/policy.o")
     # The table holds addresses, so it is written once, at load.
     run -1 grep -E ' [bBdDcC] ' <(nm "$BATS_TEST_TMPDIR/policy.o" | grep -v ' predictors$')

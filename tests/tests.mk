@@ -1,7 +1,7 @@
 # Tests and lint. docs/testing.md says what each target covers.
 FUZZ_CC ?= clang
 FUZZ_FLAGS ?= -seed=1 -runs=200000 -max_total_time=10
-SUITES ?= $(wildcard tests/*.bats)
+SUITES ?= $(filter-out tests/valgrind.bats,$(wildcard tests/*.bats))
 
 UNIT_SOURCES := $(wildcard tests/unit/*_test.c)
 SIMULATOR_SOURCES := $(wildcard tests/sim/*.c)
@@ -11,14 +11,14 @@ HELPER_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/helpers/*.c))
 
 TEST_PACKAGES := build-essential pkg-config liburing-dev libncurses-dev libfuse3-dev \
     libseccomp-dev libjemalloc2 libcmocka-dev clang libclang-rt-dev bats strace util-linux-extra \
-    e2fsprogs perl python3 postgresql sqlite3 jq tmux git vmtouch
+    e2fsprogs perl python3 postgresql sqlite3 jq tmux git vmtouch libfaketime btrfs-progs
 LINT_PACKAGES := build-essential pkg-config liburing-dev libncurses-dev libfuse3-dev \
     libseccomp-dev libcmocka-dev clang clang-format clang-tidy shellcheck mypy
 # Large, or services: `make test` does not force these on anyone, and skips the tests that need them.
 OPTIONAL_PACKAGES := python3-matplotlib prometheus debhelper lintian fakeroot man-db bash-completion \
-    systemd libcap2-bin gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
+    systemd libcap2-bin gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user musl-tools rpm cpio valgrind
 
-.PHONY: test lint all-packages test-programs test-unit test-fuzz test-suites test-postgres
+.PHONY: test lint all-packages test-programs test-unit test-fuzz test-suites test-postgres test-valgrind
 
 test:
 	@scripts/need-packages $(TEST_PACKAGES)
@@ -55,11 +55,12 @@ $(FUZZERS): $(BUILD)/%: %.c $(POLICY_SOURCES) tests/sim/fake_platform.c tests/si
 	    -fno-sanitize-recover=all -o $@ $(filter %.c,$^)
 
 test-unit: $(UNIT_TESTS)
-	@status=0; for test in $^; do CMOCKA_MESSAGE_OUTPUT=TAP $$test || status=1; done; exit $$status
+	@status=0; for test in $^; do CMOCKA_MESSAGE_OUTPUT=TAP $(EMULATOR) $$test || status=1; done; exit $$status
 
 test-fuzz: $(FUZZERS)
 	@scripts/fuzz '$(FUZZ_FLAGS)' $^
 
 test-postgres: SUITES = $(wildcard tests/postgres*.bats)
-test-suites test-postgres: test-programs
+test-valgrind: SUITES = tests/valgrind.bats
+test-suites test-postgres test-valgrind: test-programs
 	BUILD=$(BUILD) bats --timing --print-output-on-failure $(SUITES)

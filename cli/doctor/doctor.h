@@ -26,7 +26,11 @@ void check_state_file(int fd, const char *path, enum mode configured);
 /* process.c */
 void check_process(struct patient *patient);
 
-/* postgres.c. It says nothing of other programs. */
+/* descriptors.c */
+void check_descriptors(pid_t pid);
+
+/* postgres.c. The check says nothing of other programs. */
+bool is_postgres_server(pid_t pid);
 void check_postgres(const struct patient *patient);
 
 /* program.c */

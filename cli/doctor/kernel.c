@@ -1,11 +1,13 @@
 /* What the kernel offers: io_uring, and the file system and readahead under a path. */
 #include <fcntl.h>
 #include <inttypes.h>
+#include <linux/btrfs.h>
 #include <linux/magic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
+#include <sys/syscall.h>
 #include <sys/sysmacros.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -20,12 +22,17 @@
 /* Puts the library's own back end to work, in a child since a ring lasts as long as its thread. */
 static bool ring_carries_advice(void)
 {
+    enum { BATCHES = 100 }; /* enough for each of the ring's entries to be used again */
     fflush(stdout);
     const pid_t child = fork();
     if (child == 0) {
         uring_forked();
-        const struct advice advice = {.fd = open("/proc/self/exe", O_RDONLY), .length = 1};
-        _exit(!sandbox_has_filter() && uring_advise(&advice, 1) == 1 ? EXIT_SUCCESS : EXIT_FAILURE);
+        const int fd = open("/proc/self/exe", O_RDONLY);
+        const struct advice advice[] = {{.fd = fd, .length = 1}, {.fd = fd, .length = 1}};
+        bool carried = !sandbox_has_filter();
+        for (uint32_t batch = 0; carried && batch < BATCHES; batch++)
+            carried = uring_advise(advice, 2) == 2;
+        _exit(carried ? EXIT_SUCCESS : EXIT_FAILURE);
     }
     int status = 0;
     return child > 0 && waitpid(child, &status, 0) == child && status == 0;
@@ -115,13 +122,31 @@ static int64_t readahead_kib(dev_t device)
     return kib;
 }
 
-static void check_disk(int fd, const char *name, const struct mount *mount)
+/* Btrfs has a setting of its own, and pays no heed to those of its disks. */
+static int64_t btrfs_readahead_kib(const char *path)
+{
+    struct btrfs_ioctl_fs_info_args volume = {0};
+    const int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return -1;
+    const bool known = syscall(SYS_ioctl, (long)fd, BTRFS_IOC_FS_INFO, &volume) == 0;
+    close(fd);
+    const uint8_t *id = volume.fsid;
+    char *setting = text_format("/sys/fs/btrfs/%02x%02x%02x%02x-%02x%02x-%02x%02x-%02x%02x-"
+                                "%02x%02x%02x%02x%02x%02x/bdi/read_ahead_kb",
+                                id[0], id[1], id[2], id[3], id[4], id[5], id[6], id[7], id[8],
+                                id[9], id[10], id[11], id[12], id[13], id[14], id[15]);
+    const int64_t kib = known ? number_in_file(setting) : -1;
+    free(setting);
+    return kib;
+}
+
+static void check_disk(const char *path, const char *name, const struct mount *mount)
 {
     struct stat status;
-    int64_t kib = fstat(fd, &status) == 0 ? readahead_kib(status.st_dev) : -1;
-    /* Btrfs gives each subvolume a device number of its own. */
-    if (kib < 0 && stat(mount->source, &status) == 0 && S_ISBLK(status.st_mode))
-        kib = readahead_kib(status.st_rdev);
+    const int64_t kib = strcmp(mount->type, "btrfs") == 0 ? btrfs_readahead_kib(path)
+                        : stat(path, &status) == 0        ? readahead_kib(status.st_dev)
+                                                          : -1;
     if (kib < 0)
         found_ok("%s is on %s, whose readahead is not shown", name, mount->type);
     else
@@ -132,7 +157,10 @@ static void check_disk(int fd, const char *name, const struct mount *mount)
                    "without readahead, the kernel may cut hints short or drop them");
     if (strcmp(mount->type, "zfs") == 0)
         found_note("Compare runs of `foreread run --report` with --mode on and --mode observe.",
-                   "ZFS has a cache of its own, and may ignore hints");
+                   "ZFS has a cache of its own, and ignores hints before version 2.2");
+    if (strncmp(mount->type, "fuse", 4) == 0 || strcmp(mount->type, "virtiofs") == 0)
+        found_note("If stats says no_gain, mount it without direct_io or cache=never.",
+                   "this file system may bypass the page cache, and hints are then of no use");
 }
 
 void check_storage(const char *path, const char *name, pid_t viewer, bool asked)
@@ -148,6 +176,6 @@ void check_storage(const char *path, const char *name, pid_t viewer, bool asked)
                                              "%s is on %s, in memory: there is nothing to fetch",
                                              name, mount.type);
     else
-        check_disk(fd, name, &mount);
+        check_disk(path, name, &mount);
     close(fd);
 }

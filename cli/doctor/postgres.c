@@ -10,7 +10,7 @@
 #include "cli/process.h"
 #include "cli/text.h"
 
-static bool is_server(pid_t pid)
+bool is_postgres_server(pid_t pid)
 {
     char *path = text_format("/proc/%d/exe", pid);
     char program[PATH_MAX] = {0};
@@ -32,7 +32,7 @@ static bool can_open_own_memory(pid_t pid)
 
 void check_postgres(const struct patient *patient)
 {
-    if (!is_server(patient->pid))
+    if (!is_postgres_server(patient->pid))
         return;
     if (patient->settings.postgres != POSTGRES_ON)
         found_note("Restart it with this release's library and FOREREAD_POSTGRES=on.",

@@ -1,4 +1,3 @@
-#include <dirent.h>
 #include <elf.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -117,36 +116,6 @@ static void explain_stillness(struct patient *patient, char *const *environment)
                   "the library switched itself off when the process began");
     if (usable && patient->settings.state[0])
         check_state_path(patient, patient->settings.state);
-}
-
-static void check_descriptors(pid_t pid)
-{
-    char *path = text_format("/proc/%d/fd", pid);
-    DIR *directory = opendir(path);
-    free(path);
-    if (!directory)
-        return;
-    bool direct = false;
-    bool ring = false;
-    for (const struct dirent *entry; (entry = readdir(directory));) {
-        char name[PATH_MAX] = {0};
-        if (readlinkat(dirfd(directory), entry->d_name, name, sizeof name - 1) <= 0)
-            continue;
-        ring |= strcmp(name, "anon_inode:[io_uring]") == 0;
-        char *info = text_format("fdinfo/%s", entry->d_name);
-        const int64_t flags = process_field(pid, info, "flags:", 8);
-        free(info);
-        if (direct || name[0] != '/' || flags < 0 || !(flags & O_DIRECT) ||
-            (flags & O_ACCMODE) == O_WRONLY)
-            continue;
-        direct = true;
-        found_problem("Switch direct I/O off in the program: it bypasses the page cache.",
-                      "it reads %s with direct I/O, which cannot be prefetched for", name);
-    }
-    closedir(directory);
-    if (ring)
-        found_note("In PostgreSQL 18, set io_method = sync to let the library see all reads.",
-                   "it uses io_uring, and reads made that way are invisible");
 }
 
 void check_process(struct patient *patient)

@@ -47,6 +47,18 @@ static bool is_native(const struct image *image)
             own.header.e_ident[EI_CLASS] == image->header.e_ident[EI_CLASS]);
 }
 
+static bool uses_musl(const struct image *image)
+{
+    return strstr(image->loader, "musl");
+}
+
+/* The command and the library are built together. */
+static bool has_our_libc(const struct image *image)
+{
+    struct image own;
+    return !read_image("/proc/self/exe", &own) || uses_musl(&own) == uses_musl(image);
+}
+
 static const char *privilege_of(const char *path)
 {
     struct stat status;
@@ -78,8 +90,11 @@ bool check_program(const char *path, const char *name)
     else if (!image.loader[0])
         found_problem("Use a dynamically linked build of it.",
                       "%s is statically linked, so nothing can be preloaded", name);
-    else if (strstr(image.loader, "musl"))
-        found_problem("Use a build of it for glibc.", "%s is linked against musl", name);
+    else if (!has_our_libc(&image))
+        found_problem(uses_musl(&image) ? "Use the library and command that `make musl` builds."
+                                        : "Use a build of foreread for glibc.",
+                      "%s is linked against %s, and the library is not", name,
+                      uses_musl(&image) ? "musl" : "glibc");
     else
         found_ok("%s is dynamically linked and can load the library", name);
     return true;

@@ -19,14 +19,23 @@ void check_state_file(int fd, const char *path, enum mode configured)
     struct snapshot *snapshot = snapshot_take(fd);
     struct stat status;
     if (!snapshot || fstat(fd, &status) != 0) {
-        found_problem(choose_another, "state file %s: it has been cut short", path);
+        found_problem("As its owner, empty it and run `foreread run --state FILE true`.",
+                      "state file %s has been cut short, so its programs do not prefetch", path);
         free(snapshot);
         return;
     }
     const uint64_t *counts = snapshot->totals.counts;
-    found_ok("state file %s: %zu live process%s, %s reads, %s hints", path, snapshot->live_count,
-             text_es(snapshot->live_count), brief_count(counts[COUNT_READS]).text,
-             brief_count(counts[COUNT_HINTS]).text);
+    if (snapshot->damage)
+        found_problem("Remove it and restart its programs. Until then, `foreread off` still works.",
+                      "state file %s is damaged: %s", path, snapshot->damage);
+    else
+        found_ok("state file %s: %zu live process%s, %s reads, %s hints", path,
+                 snapshot->live_count, text_es(snapshot->live_count),
+                 brief_count(counts[COUNT_READS]).text, brief_count(counts[COUNT_HINTS]).text);
+    if (snapshot->totals.fallback_hints > 0)
+        found_note("Unset FOREREAD_BACKEND, or see docs/safety.md for when a ring is not used.",
+                   "%s hints went by fadvise, though io_uring was asked for",
+                   brief_count(snapshot->totals.fallback_hints).text);
     if (status.st_mode & (S_IWGRP | S_IWOTH))
         found_problem("Run chmod 600 on it.",
                       "other users can write to the state file, so new programs refuse it");

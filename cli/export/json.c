@@ -86,6 +86,7 @@ static void write_totals(const struct totals *totals)
 {
     begin("totals", '{');
     write_counts(totals->counts);
+    number("fallback_hints", totals->fallback_hints);
     number("processes", totals->processes);
     number("processes_without_slot", totals->processes_unplaced);
     begin("hinted_bytes_by_pattern", '{');
@@ -150,6 +151,7 @@ void export_json(const struct snapshot *snapshot, const char *path)
     string("state", path);
     string("mode", snapshot_mode(snapshot));
     boolean("mode_by_command", snapshot->commanded_mode);
+    boolean("damaged", snapshot->damage);
     write_totals(&snapshot->totals);
     begin("devices", '[');
     for (size_t i = 0; i < snapshot->device_count; i++)

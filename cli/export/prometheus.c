@@ -49,6 +49,8 @@ static void write_totals(const struct totals *totals)
     family("held_back_", "reads", true, "Reads that waited, by the reason for not fetching");
     for (uint32_t i = 0; i < RESTRAINT_KINDS; i++)
         sample("reason", restraint_name(i).key, totals->waits_by_restraint[i], false);
+    family("", "fallback_hints", true, "Hints that went by fadvise though io_uring was asked for");
+    sample(NULL, NULL, totals->fallback_hints, false);
     family("", "attached_processes", true, "Processes that have used the state");
     sample(NULL, NULL, totals->processes, false);
 }
@@ -120,7 +122,10 @@ static void write_files(const struct snapshot *snapshot)
 void export_prometheus(const struct snapshot *snapshot, const char *path)
 {
     state_path = path;
-    write_totals(&snapshot->totals);
+    family("", "state_damaged", false, "1 if the state file is damaged, and its figures withheld");
+    sample(NULL, NULL, snapshot->damage != NULL, false);
+    if (!snapshot->damage)
+        write_totals(&snapshot->totals);
     write_modes(snapshot);
     write_devices(snapshot);
     write_files(snapshot);

@@ -2,6 +2,7 @@
 
 #include "include/check.h"
 #include "policy/govern/crowd.h"
+#include "policy/govern/futility.h"
 #include "policy/govern/mechanism.h"
 #include "policy/govern/requests.h"
 #include "policy/govern/tuning.h"
@@ -15,7 +16,7 @@ static struct view view_of(const struct step *step)
 {
     return (struct view){step->device,
                          step->estimate.latency_ns,
-                         step->governor->reader->waited_ns,
+                         step->scan->held.ns,
                          step->governor->read->waited,
                          step->plan.tactic == TACTIC_THROUGH,
                          is_only_fetcher(step),
@@ -48,17 +49,45 @@ static void learn_from_wait(const struct step *step, const struct arrival *arriv
     struct scan_state *scan = step->scan;
     const uint64_t age_ns = excess(read->now_ns, scan->ledger.reached.issued_ns);
     const uint64_t latency_ns = step->estimate.latency_ns;
-    step->governor->reader->waited_ns += read->duration_ns;
-    if (read->fetched_bytes > 0 && read->duration_ns > latency_ns / 2 &&
+    if (read->fetched_bytes > 0 && !read->unaccounted && read->duration_ns > latency_ns / 2 &&
         excess(age_ns, read->duration_ns) >
             ROUND_TRIP_LATENCIES * window_target_ns(&scan->window, latency_ns)) {
         scan->window.round.evictions++;
         step->governor->outcome->tally.counts[COUNT_EVICTED_BYTES] += arrival->used_bytes;
     } else if (arrival->sum.requests == 1 && read->duration_ns > age_ns / STALL_LATENCIES &&
                is_only_fetcher(step) && step->crowd == 1 &&
+               !futility_doubts(&step->governor->reader->futility, step->prediction->device) &&
                scan->ledger.reached.queue_bytes <= LONE_REQUEST_BYTES) {
         device_learn_from_lone_hint(step->device, age_ns);
     }
+}
+
+/* Where input is counted, a hinted read that asks the device itself shows an eviction instead. */
+static enum hint_fate fate_of_hint(const struct step *step)
+{
+    const struct read_event *read = step->governor->read;
+    const uint64_t latency_ns = step->estimate.latency_ns;
+    if (!read->unaccounted || read->duration_ns < percent_of(latency_ns, CLEAR_GAIN_PERCENT))
+        return HINT_HELPED;
+    const bool too_late = excess(read->now_ns, step->scan->ledger.reached.issued_ns) <
+                          read->duration_ns + latency_ns / 2;
+    /* The transfer of a large read takes that long with or without a hint. */
+    return too_late || read->length >= USUAL_READAHEAD_BYTES ? HINT_UNTOLD : HINT_IN_VAIN;
+}
+
+/* A device that serves one request at a time looks the same, until gaps have been tried. */
+static bool is_last_resort(const struct step *step)
+{
+    return step->plan.tactic == TACTIC_THROUGH || step->plan.measured ||
+           !step->prediction->in_file_order;
+}
+
+/* Returns whether the read may be credited to its hint. */
+static bool judge_hint(const struct step *step)
+{
+    struct futility *futility = &step->governor->reader->futility;
+    futility_note(futility, step->prediction->device, fate_of_hint(step), is_last_resort(step));
+    return !futility_doubts(futility, step->prediction->device);
 }
 
 static void replan(struct scan_state *scan)
@@ -94,6 +123,18 @@ static void review(const struct step *step)
     benefit_review(&scan->benefit, step->governor->read, &step->plan, step->estimate.latency_ns);
 }
 
+/* A wait for one of a thread's scans holds all of them back. A pool hands a scan from one to
+ * another. */
+static void count_waiting(const struct step *step, uint64_t waited_ns)
+{
+    struct reader *reader = step->governor->reader;
+    struct holdup *held = &step->scan->held;
+    reader->waited_ns += waited_ns;
+    held->ns += held->reader == reader->id ? reader->waited_ns - held->reader_ns : waited_ns;
+    held->reader = reader->id;
+    held->reader_ns = reader->waited_ns;
+}
+
 /* Moves the reader along the route, and learns from what it came to. */
 static void settle(const struct step *step)
 {
@@ -111,9 +152,11 @@ static void settle(const struct step *step)
         return;
     }
     outcome->foreseen = arrival.foreseen;
-    outcome->tally.counts[COUNT_USED_BYTES] += arrival.used_bytes;
+    if (arrival.foreseen && judge_hint(step))
+        outcome->tally.counts[COUNT_USED_BYTES] += arrival.used_bytes;
     if (scan->tactic == TACTIC_NOTHING)
         return;
+    count_waiting(step, arrival.foreseen && read->waited ? read->duration_ns : 0);
     if (arrival.foreseen && read->waited)
         learn_from_wait(step, &arrival);
     const struct view view = view_of(step);
@@ -133,7 +176,7 @@ static void settle_guide(const struct step *step)
         return;
     step->governor->outcome->foreseen = true;
     step->governor->outcome->tally.counts[COUNT_USED_BYTES] += page_ceiling(read->length);
-    step->governor->reader->waited_ns += read->waited ? read->duration_ns : 0;
+    count_waiting(step, read->waited ? read->duration_ns : 0);
 }
 
 static void record_progress(const struct step *step)
@@ -179,6 +222,8 @@ static enum restraint rule(const struct step *step, uint64_t trusted_bytes)
     if (step->plan.frugal && crowd_saturates(step->device, step->crowd, step->estimate.latency_ns,
                                              step->governor->read->now_ns))
         return RESTRAINT_CROWDED;
+    if (futility_forbids(&step->governor->reader->futility, step->prediction->device))
+        return step->crowd > 1 ? RESTRAINT_CROWDED : RESTRAINT_NO_GAIN;
     const enum restraint restraint =
         benefit_rule(&scan->benefit, &step->plan, step->crowd, step->estimate.latency_ns,
                      scan->tactic != TACTIC_NOTHING);
@@ -259,7 +304,10 @@ void governor_extend(const struct governor *governor, struct scan_state *scan,
 void governor_measure(const struct governor *governor)
 {
     const struct read_event *read = governor->read;
-    if (read->waited && read->fetched_bytes > 0)
+    if (!read->waited)
+        return;
+    futility_pass_wait(&governor->reader->futility, read->file.device);
+    if (read->fetched_bytes > 0)
         device_learn_from_read(device_find(governor->devices, read->file.device, read->now_ns),
                                read);
 }

@@ -11,7 +11,8 @@
  *
  * A limit that has not been seen is hoped to be high, so each tactic is tried before it is ruled
  * out, exact first. The cheaper is followed if  cost x N < 3/4 P,  where N counts only if the
- * tactic wastes bytes. It is given up when that fails, or when the reader turns out slower.
+ * tactic wastes bytes. It is given up when that fails, when the reader turns out slower, or when
+ * hinted reads wait as long as any other (futility.c).
  *
  * What is then asked for ahead of the reader (requests.c) is the least of:
  *

@@ -18,6 +18,13 @@ struct governor {
     struct outcome *outcome;
 };
 
+/* How long a scan's readers have waited for hinted pages. */
+struct holdup {
+    uint64_t ns;
+    uint64_t reader;    /* the last */
+    uint64_t reader_ns; /* its own count then */
+};
+
 /* It holds no pointer and no bool, and is safe with any contents. */
 struct scan_state {
     uint64_t route;
@@ -30,6 +37,7 @@ struct scan_state {
     uint32_t misses;               /* reads in a row that waited for a page that was not hinted */
     uint32_t tactic;
     uint32_t held_by_caution;
+    struct holdup held;
     struct benefit benefit;
     struct window window;
     struct ledger ledger;

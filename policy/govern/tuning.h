@@ -43,8 +43,9 @@ enum {
     LONG_SCAN_LATENCIES = 64,    /* of waiting: a failed trial then adds under a tenth */
     WAITS_TO_JUDGE = 2,          /* one may be chance; a mere trend needs twice as many */
     ROUNDS_TO_JUDGE = 8,         /* of hinting: by then the window is open */
-    REST_WAITS = 16,             /* time enough for the kernel's readahead to reach its full size */
-    MOST_REST_DOUBLINGS = 8,     /* so that a scan that has changed is tried again in the end */
+    VAIN_HINTS = 8,  /* in a row: a working queue lets some read off within a round or two */
+    REST_WAITS = 16, /* time enough for the kernel's readahead to reach its full size */
+    MOST_REST_DOUBLINGS = 8, /* so that a scan that has changed is tried again in the end */
 
     /* Window. */
     QUEUE_PERCENT = 25,    /* of the latency: what we may add to other processes' reads */

@@ -1,8 +1,8 @@
-# liburing goes in statically and hidden, since the host may bring its own.
-LIBURING := $(wildcard $(shell $(CC) $(CFLAGS) $(LDFLAGS) -print-file-name=liburing.a))
+# Only liburing's header is used: the library makes its own system calls.
+LIBURING := $(shell $(CC) $(CPPFLAGS) $(CFLAGS) -D_GNU_SOURCE -M -include liburing.h -x c /dev/null \
+    2>/dev/null | grep -o '[^ ]*/liburing\.h')
 
 ifneq ($(LIBURING),)
-SHIM_LIBS += $(LIBURING) -Wl,--exclude-libs,liburing.a
 # Installing liburing later brings the back end in without a `make clean`.
 $(BUILD)/shim/backend/uring.o: $(LIBURING)
 else
@@ -10,5 +10,5 @@ $(BUILD)/shim/backend/uring.o: LATE_CFLAGS += -DWITHOUT_LIBURING
 $(BUILD)/shim/backend/uring.o: | say-no-liburing
 .PHONY: say-no-liburing
 say-no-liburing:
-	@echo "No liburing.a (Debian: liburing-dev): in this build, the io_uring back end falls back to fadvise."
+	@echo "No liburing.h (Debian: liburing-dev): in this build, the io_uring back end falls back to fadvise."
 endif

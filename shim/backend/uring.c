@@ -4,13 +4,13 @@
  *
  * - A ring never has an fd, not even while it is made: it lives in our own memory and is known by
  *   a number private to its thread (Linux 6.5). liburing's queue functions map rings through an
- *   fd, so only its system calls, barriers and request builders are used.
+ *   fd, so only its barriers and request builders are used.
  * - The caller waits until the advice has been given, as it does in fadvise; nobody waits for the
  *   data. A request looks up its fd late, in a kernel worker, and under DEFER_TASKRUN holds that
  *   file until the thread next enters the ring. Left behind, it would keep a closed file's flock
  *   held, or a socket that took over the number open.
- * - A batch is one chain. That keeps its order and needs one worker, without lowering the thread's
- *   worker limit, which the host's own rings share.
+ * - The requests of a batch are not linked to each other. Each link would pass from the worker to
+ *   the caller and back, which takes as long as a read of a fast disk.
  * - Signals are blocked meanwhile, so no handler re-enters the ring or jumps out of it.
  */
 #include "shim/backend/uring.h"
@@ -34,6 +34,7 @@ void uring_forked(void)
 #include <fcntl.h>
 #include <liburing.h>
 #include <signal.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -44,11 +45,15 @@ void uring_forked(void)
 #define IORING_SETUP_REGISTERED_FD_ONLY (1U << 15)
 #define user_addr resv2
 #endif
+#ifndef SYS_io_uring_setup
+#define SYS_io_uring_setup 425
+#define SYS_io_uring_enter 426
+#endif
 
 enum {
     MAX_RINGS = 16,    /* further threads use fadvise */
     RING_ENTRIES = 64, /* the requests fill one 4 KiB page, and the queues fit in another */
-    MAX_CHAIN = RING_ENTRIES - 1,
+    MAX_BATCH = RING_ENTRIES / 2,
     /* Some kernels retry for ever to start a worker in a process that may have no more threads. */
     PATIENCE_SECONDS = 2,
 };
@@ -69,6 +74,7 @@ static struct ring rings[MAX_RINGS];
 
 /* The process that `rings` belongs to. A child of vfork or of a raw clone has another id. */
 static pid_t home;
+static size_t page_bytes;
 
 /* Other TLS models may allocate on first use. */
 static _Thread_local struct {
@@ -76,9 +82,10 @@ static _Thread_local struct {
     bool refused;
 } this_thread __attribute__((tls_model("initial-exec")));
 
-__attribute__((constructor)) static void remember_home(void)
+__attribute__((constructor)) static void start(void)
 {
     home = (pid_t)syscall(SYS_getpid);
+    page_bytes = getauxval(AT_PAGESZ);
 }
 
 /* The parent's rings are left to be claimed: their owners are no threads of this process. */
@@ -86,7 +93,7 @@ void uring_forked(void)
 {
     this_thread.ring = NULL;
     this_thread.refused = false;
-    remember_home();
+    home = (pid_t)syscall(SYS_getpid);
 }
 
 /* The kernel frees a ring when its thread ends. The slot is taken over here. */
@@ -104,16 +111,15 @@ static struct ring *claim_slot(pid_t thread)
 
 static bool set_up(struct ring *ring)
 {
-    const size_t page = (size_t)getpagesize();
     if (ring->requests)
-        syscall(SYS_munmap, ring->requests, 2 * page);
+        syscall(SYS_munmap, ring->requests, 2 * page_bytes);
     ring->requests = NULL;
-    const long address = syscall(SYS_mmap, NULL, 2 * page, (long)(PROT_READ | PROT_WRITE),
+    const long address = syscall(SYS_mmap, NULL, 2 * page_bytes, (long)(PROT_READ | PROT_WRITE),
                                  (long)(MAP_PRIVATE | MAP_ANONYMOUS), -1L, 0L);
     if (address == -1)
         return false;
     ring->requests = (struct io_uring_sqe *)address; // NOLINT(performance-no-int-to-ptr)
-    char *const queues = (char *)ring->requests + page;
+    char *const queues = (char *)ring->requests + page_bytes;
 
     struct io_uring_params params = {
         .flags = IORING_SETUP_SINGLE_ISSUER | IORING_SETUP_DEFER_TASKRUN | IORING_SETUP_NO_MMAP |
@@ -121,7 +127,7 @@ static bool set_up(struct ring *ring)
         .sq_off.user_addr = (uintptr_t)ring->requests,
         .cq_off.user_addr = (uintptr_t)queues,
     };
-    const int number = io_uring_setup(RING_ENTRIES, &params);
+    const long number = syscall(SYS_io_uring_setup, (long)RING_ENTRIES, &params);
     if (number < 0)
         return false;
 
@@ -163,10 +169,11 @@ static int enter(const struct ring *ring, uint32_t fresh, int64_t seconds)
 {
     const struct __kernel_timespec patience = {.tv_sec = seconds};
     struct io_uring_getevents_arg wait = {.ts = (uintptr_t)&patience};
-    return io_uring_enter2(ring->number, fresh, ring->unfinished + fresh,
-                           IORING_ENTER_REGISTERED_RING | IORING_ENTER_GETEVENTS |
-                               IORING_ENTER_EXT_ARG,
-                           (sigset_t *)&wait, sizeof wait);
+    const long submitted = syscall(
+        SYS_io_uring_enter, (long)ring->number, (long)fresh, (long)ring->unfinished + fresh,
+        (long)(IORING_ENTER_REGISTERED_RING | IORING_ENTER_GETEVENTS | IORING_ENTER_EXT_ARG), &wait,
+        sizeof wait);
+    return submitted < 0 ? -errno : (int)submitted;
 }
 
 static void collect_results(struct ring *ring)
@@ -195,26 +202,32 @@ static bool finish(struct ring *ring, int64_t seconds)
     return true;
 }
 
-static bool carry_chain(struct ring *ring, const struct advice *advice, uint32_t count)
+/* From liburing 2.6, a builder leaves the fields that it does not know of as they were. */
+static struct io_uring_sqe *blank_request(const struct ring *ring, uint32_t number)
+{
+    struct io_uring_sqe *const request = &ring->requests[number % RING_ENTRIES];
+    *request = (struct io_uring_sqe){0};
+    return request;
+}
+
+static bool carry_batch(struct ring *ring, const struct advice *advice, uint32_t count)
 {
     uint32_t tail = *ring->request_tail;
     for (uint32_t i = 0; i < count; i++) {
-        struct io_uring_sqe *const request = &ring->requests[tail++ % RING_ENTRIES];
+        struct io_uring_sqe *const request = blank_request(ring, tail++);
         io_uring_prep_fadvise(request, advice[i].fd, advice[i].offset, advice[i].length,
                               POSIX_FADV_WILLNEED);
         io_uring_sqe_set_flags(request, IOSQE_IO_HARDLINK);
+        /* A request may still hold its file when its result is in, but not when its link's is. */
+        io_uring_prep_nop(blank_request(ring, tail++));
     }
-    /* A request may still hold its file when its result is in, but not when the next one's is. */
-    struct io_uring_sqe *const last = &ring->requests[tail++ % RING_ENTRIES];
-    io_uring_prep_nop(last);
-    io_uring_sqe_set_flags(last, 0);
     io_uring_smp_store_release(ring->request_tail, tail);
 
-    const int submitted = enter(ring, count + 1, PATIENCE_SECONDS);
+    const int submitted = enter(ring, 2 * count, PATIENCE_SECONDS);
     if (submitted > 0)
         ring->unfinished += (uint32_t)submitted;
     /* Requests left in the queue would be stale by the next batch. */
-    if (submitted != (int)count + 1)
+    if (submitted != 2 * (int)count)
         this_thread.refused = true;
     return finish(ring, PATIENCE_SECONDS) && !this_thread.refused;
 }
@@ -226,10 +239,10 @@ static uint32_t carry(const struct advice *advice, uint32_t count)
         return 0;
     uint32_t carried = 0;
     while (carried < count) {
-        const uint32_t chain = count - carried < MAX_CHAIN ? count - carried : MAX_CHAIN;
-        if (!carry_chain(ring, advice + carried, chain))
+        const uint32_t batch = count - carried < MAX_BATCH ? count - carried : MAX_BATCH;
+        if (!carry_batch(ring, advice + carried, batch))
             break;
-        carried += chain;
+        carried += batch;
     }
     /* Publishes the slot to the thread that will take it over. */
     atomic_fetch_or(&ring->owner, 0);

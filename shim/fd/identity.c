@@ -14,6 +14,7 @@
 enum {
     PATH_BYTES = 1024, /* hooks may run on a small stack */
     MOST_PART_DIGITS = 6,
+    REMEMBERED_DEVICES = 7,
     FDS_IDENTIFIED_PER_SEARCH = 32,
 };
 
@@ -31,11 +32,19 @@ static bool lives_in_memory(uint32_t type)
            type == TRACEFS_MAGIC || type == CGROUP_SUPER_MAGIC || type == CGROUP2_SUPER_MAGIC;
 }
 
-/* Network and FUSE file systems count no input. */
-static bool input_is_counted(uint32_t type)
+/* Small files are many, so the answer is kept for their device. */
+static enum accounting accounting_on(uint64_t device, int fd)
 {
-    return type == EXT4_SUPER_MAGIC || type == XFS_SUPER_MAGIC || type == BTRFS_SUPER_MAGIC ||
-           type == F2FS_SUPER_MAGIC || type == OVERLAYFS_SUPER_MAGIC;
+    static _Atomic uint64_t answers[REMEMBERED_DEVICES];
+    _Atomic uint64_t *const slot = &answers[device % REMEMBERED_DEVICES];
+    uint64_t answer = PEEK(*slot);
+    if (answer == 0 || answer >> 8 != device) {
+        struct statfs system = {0};
+        syscall(SYS_fstatfs, (long)fd, &system);
+        answer = device << 8 | accounting_of((uint32_t)system.f_type);
+        POKE(*slot, answer);
+    }
+    return (enum accounting)(uint8_t)answer;
 }
 
 /* Returns the path's length, or 0 if it is not to be had. */
@@ -77,7 +86,7 @@ static __attribute__((noinline)) bool admit(struct fd_entry *entry, int fd, bool
     if (syscall(SYS_fstatfs, (long)fd, &system) != 0 ||
         (!block_device && lives_in_memory((uint32_t)system.f_type)))
         return false;
-    POKE(entry->unaccounted, !input_is_counted((uint32_t)system.f_type));
+    POKE(entry->accounting, (uint8_t)accounting_of((uint32_t)system.f_type));
 
     char path[PATH_BYTES];
     const size_t length = path_of(fd, path);
@@ -97,22 +106,25 @@ static enum fd_kind examine(struct fd_entry *entry, int fd, uint64_t least_bytes
     const uint64_t bytes = block_device ? INT64_MAX : (uint64_t)status.st_size;
     const bool known = PEEK(entry->kind) == FD_FILE && PEEK(entry->device) == device &&
                        PEEK(entry->inode) == status.st_ino;
-    if (!known && bytes < least_bytes)
+    POKE(entry->bytes, bytes);
+    if (!known && bytes < least_bytes) {
+        POKE(entry->accounting, (uint8_t)accounting_on(device, fd));
         return FD_UNKNOWN;
+    }
 
     const long flags = syscall(SYS_fcntl, (long)fd, (long)F_GETFL);
     if (flags < 0 || (flags & O_DIRECT))
         return FD_IGNORED;
     POKE(entry->device, device);
     POKE(entry->inode, status.st_ino);
-    POKE(entry->bytes, bytes);
     return known || admit(entry, fd, block_device) ? FD_FILE : FD_IGNORED;
 }
 
 bool identity_confirm(struct fd_entry *entry, int fd, uint64_t least_bytes, uint64_t now_ns)
 {
-    if (PEEK(entry->kind) == FD_UNKNOWN ||
-        distance(now_ns, PEEK(entry->confirmed_ns)) > CONFIRMATION_LASTS_NS) {
+    const uint64_t age_ns = distance(now_ns, PEEK(entry->confirmed_ns));
+    const bool just_found_small = age_ns == 0 && PEEK(entry->bytes) < least_bytes;
+    if (PEEK(entry->kind) == FD_UNKNOWN ? !just_found_small : age_ns > CONFIRMATION_LASTS_NS) {
         POKE(entry->kind, (uint8_t)examine(entry, fd, least_bytes));
         POKE(entry->confirmed_ns, now_ns);
     }

@@ -12,7 +12,7 @@ struct fd_entry *fd_claim(int fd)
     POKE(entry->kind, FD_UNKNOWN);
     POKE(entry->position_sure, false);
     POKE(entry->seekable, false);
-    POKE(entry->unaccounted, false);
+    POKE(entry->accounting, ACCOUNTING_UNKNOWN);
     POKE(entry->recognised, false);
     POKE(entry->position, NO_POSITION);
     POKE(entry->reads, 0);

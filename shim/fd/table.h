@@ -8,6 +8,7 @@
 #include <stdint.h>
 
 #include "include/relaxed.h"
+#include "shim/fd/accounting.h"
 #include "shim/fd/coast.h"
 
 enum { FD_SLOTS = 4096, NO_POSITION = -1 };
@@ -25,8 +26,8 @@ struct fd_entry {
     _Atomic uint8_t kind;
     _Atomic bool position_sure; /* a seek has told it since the last read */
     _Atomic bool seekable;      /* so it is no pipe or socket */
-    _Atomic bool unaccounted;   /* the kernel does not count input from its file system */
-    _Atomic bool recognised;    /* a predictor has known the content of one of its reads */
+    _Atomic uint8_t accounting;
+    _Atomic bool recognised; /* a predictor has known the content of one of its reads */
     _Atomic int64_t position;
     _Atomic uint32_t reads;
     _Atomic uint32_t reads_reported;

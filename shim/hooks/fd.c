@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "shim/hooks/real.h"
+#include "shim/hooks/stream.h"
 #include "shim/read_path.h"
 #include "shim/report.h"
 
@@ -25,10 +26,12 @@ HOOK off_t lseek(int fd, off_t offset, int whence)
     return sought(fd, whence, REAL_LSEEK(lseek));
 }
 
+#ifdef __GLIBC__
 HOOK off_t lseek64(int fd, off_t offset, int whence)
 {
     return sought(fd, whence, REAL_LSEEK(lseek64));
 }
+#endif
 
 /* With O_APPEND a write can leave the position anywhere, so it is asked for when next needed. */
 static void lose_position(int fd)
@@ -67,11 +70,13 @@ HOOK int posix_fadvise(int fd, off_t offset, off_t length, int advice)
     return CALL_REAL(posix_fadvise, 0, fd, offset, length, advice);
 }
 
+#ifdef __GLIBC__
 HOOK int posix_fadvise64(int fd, off_t offset, off_t length, int advice)
 {
     note_advice(fd, offset, length, advice);
     return CALL_REAL(posix_fadvise64, 0, fd, offset, length, advice);
 }
+#endif
 
 /* This comes before the real call: after it, the number may already be another thread's. */
 static void forget_range(uint32_t first, uint32_t last)
@@ -102,7 +107,7 @@ HOOK int close(int fd)
     return CALL_REAL(close, (int)syscall(SYS_close, (long)fd), fd);
 }
 
-#if __GLIBC_PREREQ(2, 34)
+#if defined(__GLIBC__) && __GLIBC_MINOR__ >= 34
 static int raw_close_range(uint32_t first, uint32_t last, int flags)
 {
     return (int)syscall(SYS_close_range, (long)first, (long)last, (long)flags);
@@ -141,6 +146,6 @@ HOOK int dup3(int from, int to, int flags)
 
 HOOK int fclose(FILE *stream)
 {
-    forget(stream->_fileno);
+    forget(stream_fd(stream));
     return CALL_REAL(fclose, EOF, stream);
 }

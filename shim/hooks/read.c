@@ -4,11 +4,10 @@
 #include "shim/hooks/real.h"
 #include "shim/read_path.h"
 
-/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): libc's own names */
-ssize_t __read_chk(int fd, void *buffer, size_t bytes, size_t room);
-ssize_t __pread_chk(int fd, void *buffer, size_t bytes, off_t offset, size_t room);
-ssize_t __pread64_chk(int fd, void *buffer, size_t bytes, off_t offset, size_t room);
-/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+#ifndef __GLIBC__
+/* musl has it from 1.2.5. */
+ssize_t preadv2(int fd, const struct iovec *vectors, int count, off_t offset, int flags);
+#endif
 
 /* Nothing is held across `real_call`, so it may be cancelled or jumped out of. */
 #define TIMED(style_, offset_, vectors_, count_, real_call)        \
@@ -54,11 +53,6 @@ HOOK ssize_t read(int fd, void *buffer, size_t bytes)
     TIMED_READ(read, fd, buffer, bytes);
 }
 
-HOOK ssize_t __read_chk(int fd, void *buffer, size_t bytes, size_t room)
-{
-    TIMED_READ(__read_chk, fd, buffer, bytes, room);
-}
-
 HOOK ssize_t readv(int fd, const struct iovec *vectors, int count)
 {
     TIMED(READ_AT_POSITION, NO_POSITION, vectors, count,
@@ -68,6 +62,26 @@ HOOK ssize_t readv(int fd, const struct iovec *vectors, int count)
 HOOK ssize_t pread(int fd, void *buffer, size_t bytes, off_t offset)
 {
     TIMED_PREAD(pread, fd, buffer, bytes, offset);
+}
+
+HOOK ssize_t preadv(int fd, const struct iovec *vectors, int count, off_t offset)
+{
+    TIMED_PREADV(preadv);
+}
+
+HOOK ssize_t preadv2(int fd, const struct iovec *vectors, int count, off_t offset, int flags)
+{
+    TIMED_PREADV2(preadv2);
+}
+
+#ifdef __GLIBC__
+ssize_t __read_chk(int fd, void *buffer, size_t bytes, size_t room);
+ssize_t __pread_chk(int fd, void *buffer, size_t bytes, off_t offset, size_t room);
+ssize_t __pread64_chk(int fd, void *buffer, size_t bytes, off_t offset, size_t room);
+
+HOOK ssize_t __read_chk(int fd, void *buffer, size_t bytes, size_t room)
+{
+    TIMED_READ(__read_chk, fd, buffer, bytes, room);
 }
 
 HOOK ssize_t pread64(int fd, void *buffer, size_t bytes, off_t offset)
@@ -85,22 +99,13 @@ HOOK ssize_t __pread64_chk(int fd, void *buffer, size_t bytes, off_t offset, siz
     TIMED_PREAD(__pread64_chk, fd, buffer, bytes, offset, room);
 }
 
-HOOK ssize_t preadv(int fd, const struct iovec *vectors, int count, off_t offset)
-{
-    TIMED_PREADV(preadv);
-}
-
 HOOK ssize_t preadv64(int fd, const struct iovec *vectors, int count, off_t offset)
 {
     TIMED_PREADV(preadv64);
-}
-
-HOOK ssize_t preadv2(int fd, const struct iovec *vectors, int count, off_t offset, int flags)
-{
-    TIMED_PREADV2(preadv2);
 }
 
 HOOK ssize_t preadv64v2(int fd, const struct iovec *vectors, int count, off_t offset, int flags)
 {
     TIMED_PREADV2(preadv64v2);
 }
+#endif

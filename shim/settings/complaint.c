@@ -3,11 +3,12 @@
 #include <errno.h>
 #include <signal.h>
 #include <stddef.h>
+#include <stdint.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
-enum { PART_BYTES = 256, KERNEL_SIGSET_BYTES = _NSIG / 8 };
+enum { PART_BYTES = 256 };
 
 struct line {
     char text[3 * PART_BYTES];
@@ -33,29 +34,28 @@ static void add(struct line *line, const char *text)
         add_letter(line, '.');
 }
 
+/* As the kernel has it. */
+static uint64_t set_of(int signal)
+{
+    return UINT64_C(1) << (signal - 1);
+}
+
 /* stderr may be a pipe with no reader, or a file at its size limit. */
 static void write_without_signals(const struct line *line)
 {
-    sigset_t raised;
-    sigset_t mask;
-    sigset_t pending;
-    sigemptyset(&raised);
-    sigemptyset(&pending);
-    sigaddset(&raised, SIGPIPE);
-    sigaddset(&raised, SIGXFSZ);
-    if (syscall(SYS_rt_sigprocmask, SIG_BLOCK, &raised, &mask, KERNEL_SIGSET_BYTES) != 0)
+    const uint64_t raised = set_of(SIGPIPE) | set_of(SIGXFSZ);
+    uint64_t mask = 0, pending = 0;
+    if (syscall(SYS_rt_sigprocmask, SIG_BLOCK, &raised, &mask, sizeof mask) != 0)
         return;
-    syscall(SYS_rt_sigpending, &pending, KERNEL_SIGSET_BYTES);
+    syscall(SYS_rt_sigpending, &pending, sizeof pending);
     if (syscall(SYS_write, STDERR_FILENO, line->text, line->length) < 0 &&
         (errno == EPIPE || errno == EFBIG)) {
-        const int ours = errno == EPIPE ? SIGPIPE : SIGXFSZ;
+        const uint64_t ours = set_of(errno == EPIPE ? SIGPIPE : SIGXFSZ);
         const struct timespec no_wait = {0};
-        sigemptyset(&raised);
-        sigaddset(&raised, ours);
-        if (!sigismember(&pending, ours))
-            syscall(SYS_rt_sigtimedwait, &raised, NULL, &no_wait, KERNEL_SIGSET_BYTES);
+        if (!(pending & ours))
+            syscall(SYS_rt_sigtimedwait, &ours, NULL, &no_wait, sizeof ours);
     }
-    syscall(SYS_rt_sigprocmask, SIG_SETMASK, &mask, NULL, KERNEL_SIGSET_BYTES);
+    syscall(SYS_rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof mask);
 }
 
 void complain(const char *variable, const char *value, const char *lead, const char *cause)

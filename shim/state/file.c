@@ -28,6 +28,11 @@ struct prologue {
 static const char other_owner[] = "it belongs to another user";
 static const char not_regular[] = "it is not a regular file";
 
+static uid_t own_user(void)
+{
+    return (uid_t)syscall(SYS_geteuid);
+}
+
 /* strerror(3) may allocate. */
 static const char *explain(int error)
 {
@@ -71,7 +76,7 @@ static const char *explain_open(const char *path, enum state_access access, int 
         syscall(SYS_newfstatat, AT_FDCWD, path, &status, AT_SYMLINK_NOFOLLOW) == 0) {
         if (S_ISLNK(status.st_mode))
             return explain(ELOOP);
-        if (status.st_uid != geteuid())
+        if (status.st_uid != own_user())
             return other_owner;
     }
     return explain(error);
@@ -96,7 +101,8 @@ static uint64_t bytes_held(const struct stat *status)
 static int allocate(int fd, const struct stat *status, bool is_new)
 {
     struct rlimit limit;
-    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < sizeof(struct state))
+    if (syscall(SYS_prlimit64, 0, RLIMIT_FSIZE, NULL, &limit) == 0 &&
+        limit.rlim_cur < sizeof(struct state))
         return EFBIG; /* going on would raise SIGXFSZ */
 
     /* A failed fallocate may keep what it got, which would be the last of the space. */
@@ -141,7 +147,7 @@ static const char *prepare(int fd, enum state_access access)
         return explain(errno);
     if (!S_ISREG(status.st_mode))
         return not_regular;
-    if (access == STATE_AS_HOST && status.st_uid != geteuid())
+    if (access == STATE_AS_HOST && status.st_uid != own_user())
         return other_owner;
 
     const bool is_new = got == 0;
@@ -151,7 +157,7 @@ static const char *prepare(int fd, enum state_access access)
     if (found.allocated && (uint64_t)status.st_size < sizeof(struct state))
         return "it has been cut short (remove it)";
     if (access != STATE_AS_HOST)
-        return found.allocated ? NULL : "no program has set it up yet";
+        return found.allocated ? NULL : "it is empty, or no program has set it up yet";
 
     if (is_new && status.st_nlink > 1)
         return "it is a hard link to another file";
@@ -170,7 +176,7 @@ static const char *prepare(int fd, enum state_access access)
 static bool would_squat(const char *path)
 {
     struct stat status;
-    if (geteuid() != 0 ||
+    if (own_user() != 0 ||
         syscall(SYS_newfstatat, AT_FDCWD, path, &status, AT_SYMLINK_NOFOLLOW) == 0)
         return false;
     char directory[SETTING_TEXT_BYTES];
@@ -178,7 +184,8 @@ static bool would_squat(const char *path)
     const size_t length = slash ? (size_t)(slash + 1 - path) : 0;
     if (length + sizeof "." > sizeof directory)
         return false;
-    memcpy(mempcpy(directory, path, length), ".", sizeof ".");
+    memcpy(directory, path, length);
+    memcpy(directory + length, ".", sizeof ".");
     return syscall(SYS_newfstatat, AT_FDCWD, directory, &status, 0) == 0 && status.st_uid != 0 &&
            !(status.st_mode & S_IWOTH);
 }
@@ -202,4 +209,12 @@ int state_file_open(const char *path, enum state_access access, const char **cau
         return fd;
     syscall(SYS_close, fd);
     return -1;
+}
+
+/* The kernel loads the last byte, as a path. That byte ends a text, so the path names nothing. */
+bool state_file_is_whole(const struct state *mapped)
+{
+    struct stat unused;
+    return syscall(SYS_newfstatat, -1L, (const char *)(mapped + 1) - 1, &unused, 0L) == 0 ||
+           errno != EFAULT;
 }

@@ -13,3 +13,6 @@ extern const struct state_signature state_signature;
 
 /* Returns an fd of a whole state file, or -1 and the cause in words. */
 int state_file_open(const char *path, enum state_access access, const char **cause);
+
+/* Whether a mapped file still has its end. It makes one system call, and may change errno. */
+bool state_file_is_whole(const struct state *mapped);

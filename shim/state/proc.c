@@ -1,8 +1,8 @@
 #include "shim/state/proc.h"
 
+#include <asm/param.h>
 #include <fcntl.h>
 #include <string.h>
-#include <sys/auxv.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -53,7 +53,7 @@ bool proc_shows_owner_gone(int32_t pid, uint64_t claimed_ns)
     uint64_t started_ticks = 0;
     for (field++; *field >= '0' && *field <= '9'; field++)
         started_ticks = started_ticks * 10 + (uint64_t)(*field - '0');
-    return started_ticks * (UINT64_C(1000000000) / getauxval(AT_CLKTCK)) > claimed_ns;
+    return started_ticks * (UINT64_C(1000000000) / HZ) > claimed_ns;
 }
 
 long proc_name_of_fd(int32_t fd, char *name, size_t capacity)

@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "shim/settings/settings.h"
+#include "shim/state/file.h"
 #include "shim/state/proc.h"
 
 /* In a full table, only a sample of the owners is checked against /proc, which is slow. */
@@ -114,7 +115,6 @@ static void claim(void)
     const uint64_t number = atomic_fetch_add(&header->claims, 1);
     const uint64_t token = number << 32 | (uint32_t)pid;
 
-    own_token = 0;
     end_namesakes(pid);
     if (!take_slot(token, number, 1, is_plainly_free) &&
         !take_slot(token, number, CLOSE_LOOK_STEP, is_free_on_a_close_look)) {
@@ -148,7 +148,9 @@ void state_forked(void)
     /* Only a parent outside the child's namespace has no pid in it. */
     if (syscall(SYS_getppid) == 0)
         own_namespace = proc_own_pid_namespace();
-    claim();
+    own_token = 0;
+    if (state_file_is_whole(shared))
+        claim();
     errno = host_errno;
 }
 
@@ -156,7 +158,7 @@ void state_exiting(void)
 {
     /* The child of a vfork or of a raw clone still has its parent's token. */
     uint64_t token = own_token;
-    if (token && state_owner_pid(token) == syscall(SYS_getpid))
+    if (token && state_owner_pid(token) == syscall(SYS_getpid) && state_file_is_whole(shared))
         atomic_compare_exchange_strong(&shared->owners[own_slot], &token,
                                        token | STATE_OWNER_ENDED);
 }
@@ -217,6 +219,7 @@ void state_count(const struct state_file_ref *file, const struct tally *tally)
     struct state_header *header = &shared->core.header;
     for (size_t i = 0; i < COUNTER_KINDS; i++)
         add(&header->totals[i], tally->counts[i]);
+    add(&header->fallback_hints, tally->fallback_hints);
     add(&header->waits_by_restraint[tally->restraint % STATE_KINDS], tally->counts[COUNT_WAITS]);
     add(&header->hinted_bytes_by_pattern[tally->pattern % STATE_KINDS],
         tally->counts[COUNT_HINTED_BYTES]);

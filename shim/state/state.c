@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "include/relaxed.h"
 #include "shim/settings/complaint.h"
 #include "shim/settings/settings.h"
 #include "shim/state/file.h"
@@ -14,6 +15,7 @@
 static struct state_core *core;
 static void *relay;
 static enum mode configured_mode = MODE_OFF;
+static _Atomic uint32_t mode_in_force = MODE_OFF;
 
 static void *map_shared(size_t bytes, int flags, int fd)
 {
@@ -58,16 +60,27 @@ bool state_attach(const struct settings *settings)
     if (cause)
         complain(settings_table[SETTING_STATE].variable, settings->state, "", cause);
     else
-        configured_mode = settings->mode;
+        mode_in_force = configured_mode = settings->mode;
     errno = host_errno;
     return !cause;
 }
 
+bool state_refresh(void)
+{
+    if (!relay)
+        return true;
+    const bool whole = state_file_is_whole((const struct state *)core);
+    const uint32_t commanded = whole ? PEEK(core->header.commanded_mode) : MODE_OFF;
+    const uint32_t mode =
+        commanded >= MODE_ON && commanded <= MODE_OFF ? commanded : configured_mode;
+    if (PEEK(mode_in_force) != mode)
+        POKE(mode_in_force, mode);
+    return whole;
+}
+
 enum mode state_mode(void)
 {
-    const uint32_t commanded =
-        core ? atomic_load_explicit(&core->header.commanded_mode, memory_order_relaxed) : 0;
-    return commanded >= MODE_ON && commanded <= MODE_OFF ? (enum mode)commanded : configured_mode;
+    return (enum mode)PEEK(mode_in_force);
 }
 
 struct device *state_devices(void)

@@ -10,7 +10,13 @@
 /* Maps the state: FOREREAD_STATE, or anonymous memory. On failure writes one line to stderr. */
 bool state_attach(const struct settings *settings);
 
-/* The mode in force: what `foreread on|off|observe` last said, or else FOREREAD_MODE. */
+/*
+ * Takes up the mode, and says whether the state may be touched: in a file that has been cut short,
+ * that would raise SIGBUS. Ask just before each use. While the answer is no, the mode is off.
+ */
+bool state_refresh(void);
+
+/* As of the last refresh: what `foreread on|off|observe` last said, or else FOREREAD_MODE. */
 enum mode state_mode(void);
 
 /* STATE_DEVICES records. */

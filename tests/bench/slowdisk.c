@@ -1,7 +1,7 @@
 /*
  * slowdisk: serves a blank disk, held in memory, through FUSE with the timing of a model.
  *
- *   slowdisk MOUNTPOINT BYTES LATENCY_US DEPTH MB_PER_S IOPS
+ *   slowdisk MOUNTPOINT BYTES LATENCY_US DEPTH MB_PER_S IOPS [direct_io]
  *
  * The disk is the file MOUNTPOINT/disk. Up to DEPTH reads wait out their latency side by side;
  * all of them share one MB_PER_S link and one IOPS budget (0: none), where, as on cloud volumes,
@@ -11,6 +11,7 @@
 #include <errno.h>
 #include <fuse_lowlevel.h>
 #include <pthread.h>
+#include <stdbool.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -29,6 +30,7 @@ struct pending_read {
 
 static char *image;
 static int64_t image_bytes, latency_ns, depth, mb_per_s, iops;
+static bool direct_io;
 
 /* Due times never decrease, because the link is shared, so a FIFO is enough. */
 static struct pending_read queue[MAX_PENDING];
@@ -110,6 +112,13 @@ static void on_getattr(fuse_req_t request, fuse_ino_t inode, struct fuse_file_in
     fuse_reply_attr(request, &status, CACHE_SECONDS);
 }
 
+static void on_open(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *file)
+{
+    (void)inode;
+    file->direct_io = direct_io;
+    fuse_reply_open(request, file);
+}
+
 static void on_read(fuse_req_t request, fuse_ino_t inode, size_t size, off_t offset,
                     struct fuse_file_info *file)
 {
@@ -133,8 +142,9 @@ static void on_write(fuse_req_t request, fuse_ino_t inode, const char *data, siz
 
 int main(int argc, char **argv)
 {
-    if (argc != 7)
-        errx(2, "usage: slowdisk MOUNTPOINT BYTES LATENCY_US DEPTH MB_PER_S IOPS");
+    direct_io = argc == 8 && strcmp(argv[7], "direct_io") == 0;
+    if (argc != 7 + direct_io)
+        errx(2, "usage: slowdisk MOUNTPOINT BYTES LATENCY_US DEPTH MB_PER_S IOPS [direct_io]");
     image_bytes = number_between(argv[2], 1, INT64_MAX);
     latency_ns = number_between(argv[3], 0, INT32_MAX) * 1000;
     depth = number_between(argv[4], 1, MAX_DEPTH);
@@ -149,6 +159,7 @@ int main(int argc, char **argv)
     const struct fuse_lowlevel_ops operations = {.init = on_init,
                                                  .lookup = on_lookup,
                                                  .getattr = on_getattr,
+                                                 .open = on_open,
                                                  .read = on_read,
                                                  .write = on_write};
     struct fuse_args arguments = FUSE_ARGS_INIT(1, argv);

@@ -26,10 +26,11 @@ static void check_any_page(const uint8_t *page, struct btree_leaf *leaf)
 {
     static struct btree_node node;
     struct btree_root root;
-    const bool is_node = btree_page_decode_node(page, &node);
+    const enum dead_items dead = page[0] & 1 ? DEAD_ITEMS_READ : DEAD_ITEMS_SKIPPED;
+    const bool is_node = btree_page_decode_node(page, dead, &node);
     assert(node.items <= (is_node ? BTREE_MAX_ITEMS : 0));
     assert(!is_node || !btree_page_decode_meta(page, &root));
-    if (!btree_page_decode(page, leaf)) {
+    if (!btree_page_decode(page, dead, leaf)) {
         assert(leaf->rows == 0);
         return;
     }
@@ -60,7 +61,7 @@ static void build_and_check(struct input *input, uint8_t *page, struct btree_lea
             for (uint32_t row = 0; row < item.rows; row++)
                 blocks[rows++] = item.block + row;
     }
-    const bool decoded = btree_page_decode(page, leaf);
+    const bool decoded = btree_page_decode(page, DEAD_ITEMS_SKIPPED, leaf);
     assert(decoded && leaf->rows == rows && leaf->right == right);
     assert(memcmp(leaf->blocks, blocks, rows * sizeof *blocks) == 0);
 }

@@ -8,6 +8,7 @@
 
 #include "tests/hosts/host.h"
 
+#ifdef __GLIBC__
 /* What _FORTIFY_SOURCE makes of the plain calls. */
 // NOLINTBEGIN(*-reserved-identifier,cert-dcl*)
 ssize_t __read_chk(int fd, void *buffer, size_t bytes, size_t room);
@@ -15,6 +16,7 @@ ssize_t __pread_chk(int fd, void *buffer, size_t bytes, off_t offset, size_t roo
 ssize_t __pread64_chk(int fd, void *buffer, size_t bytes, off_t offset, size_t room);
 size_t __fread_chk(void *buffer, size_t room, size_t size, size_t count, FILE *stream);
 // NOLINTEND(*-reserved-identifier,cert-dcl*)
+#endif
 
 #define HALVES(block) \
     (const struct iovec[]){{(block), BLOCK / 2}, {(char *)(block) + BLOCK / 2, BLOCK / 2}}, 2
@@ -41,17 +43,19 @@ size_t __fread_chk(void *buffer, size_t room, size_t size, size_t count, FILE *s
     }
 
 POSITIONED(pread, block, BLOCK, at)
+POSITIONED(preadv, HALVES(block), at)
+SEEKING(read, lseek(fd, at, SEEK_SET), read(fd, block, BLOCK))
+SEEKING(readv, lseek(fd, at - before, SEEK_CUR), readv(fd, HALVES(block)))
+#ifdef __GLIBC__
 POSITIONED(pread64, block, BLOCK, at)
 POSITIONED(__pread_chk, block, BLOCK, at, BLOCK)
 POSITIONED(__pread64_chk, block, BLOCK, at, BLOCK)
-POSITIONED(preadv, HALVES(block), at)
 POSITIONED(preadv64, HALVES(block), at)
 POSITIONED(preadv2, HALVES(block), at, 0)
 POSITIONED(preadv64v2, HALVES(block), at, 0)
-SEEKING(read, lseek(fd, at, SEEK_SET), read(fd, block, BLOCK))
 SEEKING(read_chk, lseek64(fd, at, SEEK_SET), __read_chk(fd, block, BLOCK, BLOCK))
-SEEKING(readv, lseek(fd, at - before, SEEK_CUR), readv(fd, HALVES(block)))
 SEEKING(preadv2_here, lseek(fd, at - DATA_BYTES, SEEK_END), preadv2(fd, HALVES(block), -1, 0))
+#endif
 
 #define ENTRY(name)       \
     {                     \
@@ -61,9 +65,11 @@ static const struct {
     const char *name;
     reader *read_block;
 } entries[] = {
-    ENTRY(pread),  ENTRY(pread64),  ENTRY(__pread_chk), ENTRY(__pread64_chk),
-    ENTRY(preadv), ENTRY(preadv64), ENTRY(preadv2),     ENTRY(preadv64v2),
-    ENTRY(read),   ENTRY(read_chk), ENTRY(readv),       ENTRY(preadv2_here),
+    ENTRY(pread),   ENTRY(preadv),      ENTRY(read),          ENTRY(readv),
+#ifdef __GLIBC__
+    ENTRY(pread64), ENTRY(__pread_chk), ENTRY(__pread64_chk), ENTRY(preadv64),
+    ENTRY(preadv2), ENTRY(preadv64v2),  ENTRY(read_chk),      ENTRY(preadv2_here),
+#endif
 };
 
 SCENARIO(entry_points)
@@ -123,7 +129,9 @@ SCENARIO(failing_calls)
 #if !defined(__SANITIZE_ADDRESS__) /* whose own hook would look at the vector */
     SHOW(readv(fd, (const struct iovec *)forbidden_page(), 2));
 #endif
+#ifdef __GLIBC__
     SHOW(preadv2(fd, HALVES(block), 0, 1 << 30));
+#endif
     SHOW(lseek(fd, -1, SEEK_SET));
     SHOW(lseek(fd, 0, 99));
     SHOW(lseek(fd, DATA_BYTES, SEEK_DATA));
@@ -145,6 +153,7 @@ SCENARIO(failing_calls)
     scan("after", fd);
 }
 
+#ifdef __GLIBC__
 static void overflow(int fd)
 {
     static char block[BLOCK];
@@ -176,6 +185,7 @@ SCENARIO(fortified_overflow)
         CHECK(WIFSIGNALED(status) && WTERMSIG(status) == SIGABRT);
     }
 }
+#endif
 
 SCENARIO(truncation)
 {

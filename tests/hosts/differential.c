@@ -28,6 +28,11 @@ static void record(const char *call, int fd, int64_t result, int64_t bytes_read)
 
 #define RECORD(fd, call) record(#call, fd, call, 0)
 
+#ifndef __GLIBC__
+#define preadv2(fd, parts, count, at, flags) \
+    ((at) < 0 ? readv(fd, parts, count) : preadv(fd, parts, count, at))
+#endif
+
 static void read_somehow(int fd, int64_t way, size_t bytes, off_t at)
 {
     const struct iovec parts[] = {{buffer, bytes / 3}, {buffer + bytes / 3, bytes - bytes / 3}};

@@ -6,7 +6,7 @@
 
 #include "tests/hosts/host.h"
 
-#if __GLIBC_PREREQ(2, 34)
+#if defined(__GLIBC__) && __GLIBC_MINOR__ >= 34
 static void by_closefrom(int fd)
 {
     closefrom(fd);
@@ -35,7 +35,7 @@ static void by_fclose(int fd)
 
 static void (*const closers[])(int fd) = {
     by_close,     by_raw_close,   by_fclose,
-#if __GLIBC_PREREQ(2, 34)
+#if defined(__GLIBC__) && __GLIBC_MINOR__ >= 34
     by_closefrom, by_close_range,
 #endif
 };

@@ -1,6 +1,7 @@
 # The awkward host programs, and the suites on sanitized builds.
 HOST := $(BUILD)/tests/hosts/host
 NEIGHBOURS := $(patsubst %.c,$(BUILD)/%.so,$(wildcard tests/hosts/neighbours/*.c))
+HOST_LIBS := -lseccomp -luring
 HOST_OBJECTS := $(call objects,$(wildcard tests/hosts/*.c))
 
 .PHONY: host-programs test-asan test-tsan test-asan-build test-tsan-build
@@ -12,11 +13,11 @@ $(HOST_OBJECTS): LATE_CFLAGS += -U_FORTIFY_SOURCE -U_FILE_OFFSET_BITS
 
 # Bound at load, so that measuring a hook's stack does not measure the dynamic linker's.
 $(HOST): $(HOST_OBJECTS)
-	$(CC) $(CFLAGS) $(LDFLAGS) -Wl,-z,now -o $@ $^ -lseccomp -luring -pthread
+	$(CC) $(CFLAGS) $(LDFLAGS) -Wl,-z,now -o $@ $^ $(HOST_LIBS) -pthread
 
 $(NEIGHBOURS): $(BUILD)/%.so: %.c
 	@mkdir -p $(@D)
-	$(CC) $(OWN_CFLAGS) -O1 -U_FORTIFY_SOURCE -shared -o $@ $< -ldl $(NEIGHBOUR_LDFLAGS)
+	$(CC) $(OWN_CFLAGS) $(CPPFLAGS) -O1 -U_FORTIFY_SOURCE -shared -o $@ $< -ldl $(NEIGHBOUR_LDFLAGS)
 
 ASAN_STARTER := $(BUILD)/tests/hosts/neighbours/asan_starter.so
 $(ASAN_STARTER): NEIGHBOUR_LDFLAGS := -Wl,-z,initfirst
@@ -25,9 +26,12 @@ ASAN_SUITES ?= $(patsubst %,tests/%.bats,hosts lists differential files programs
 ASAN_POSTGRES_TESTS ?= backward|text keys|nested-loop|dead rows|bitmap|vacuum
 SANITIZED_BATS = BUILD=$(BUILD) bats --timing --print-output-on-failure
 
+ASAN_MAKE = $(MAKE) BUILD=$(BUILD)-asan \
+    CFLAGS='-O1 -g -DFOREREAD_CHECKS -fsanitize=address,undefined -fno-sanitize-recover=all'
+TSAN_MAKE = $(MAKE) BUILD=$(BUILD)-tsan CFLAGS='-O1 -g -DFOREREAD_CHECKS -fsanitize=thread'
+
 test-asan:
-	$(MAKE) test-asan-build BUILD=$(BUILD)-asan \
-	    CFLAGS='-O1 -g -DFOREREAD_CHECKS -fsanitize=address,undefined -fno-sanitize-recover=all'
+	+$(ASAN_MAKE) test-asan-build
 
 # The starter is copied to where a server's user can read it. Leaks would be the hosts' own, and
 # ASan trips over its signal stack as a cancelled thread ends.
@@ -40,7 +44,7 @@ test-asan-build: test-programs
 	    TEST_POSTGRES=on $(SANITIZED_BATS) --filter '$(ASAN_POSTGRES_TESTS)' tests/postgres.bats
 
 test-tsan:
-	$(MAKE) test-tsan-build BUILD=$(BUILD)-tsan CFLAGS='-O1 -g -DFOREREAD_CHECKS -fsanitize=thread'
+	+$(TSAN_MAKE) test-tsan-build
 
 # Older TSan runtimes cannot place their shadow memory under today's wider address randomization.
 test-tsan-build: $(BUILD)/libforeread.so $(HOST)

@@ -99,3 +99,16 @@ holds() {
         expect_said io_uring '^ring worker'
     fi
 }
+
+is_musl() {
+    grep -q ld-musl "$HOST"
+}
+
+# musl reads past a block to fill its buffer, which sets off the kernel's readahead with no shim too.
+holds_in_stdio() {
+    if is_musl; then
+        behaves "$@" && all_prefetched "${SHIMMED_RUNS[@]}"
+    else
+        holds "$@"
+    fi
+}

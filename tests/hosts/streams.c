@@ -1,5 +1,6 @@
 /* stdio streams keep their buffering, locking and position. */
 #include <inttypes.h>
+#include <stddef.h>
 #include <stdio_ext.h>
 #include <wchar.h>
 
@@ -14,13 +15,21 @@ static FILE *open_stream(void)
     return opened;
 }
 
+static ptrdiff_t unread_bytes(void)
+{
+#ifdef __GLIBC__
+    return stream->_IO_read_end - stream->_IO_read_ptr;
+#else
+    return (ptrdiff_t)__freadahead(stream);
+#endif
+}
+
 /* Without a call into stdio, which might itself change what is being looked at. */
 static void show_stream(void)
 {
     printf("fd at %ld, buffer of %zu, %td unread, eof %d, error %d, wide %d\n",
            syscall(SYS_lseek, fileno_unlocked(stream), 0L, SEEK_CUR), __fbufsize(stream),
-           stream->_IO_read_end - stream->_IO_read_ptr, feof_unlocked(stream),
-           ferror_unlocked(stream), fwide(stream, 0));
+           unread_bytes(), feof_unlocked(stream), ferror_unlocked(stream), fwide(stream, 0));
 }
 
 static ssize_t by_fread(int fd, void *block, off_t offset)
@@ -65,12 +74,15 @@ SCENARIO(stream_state)
     }
 }
 
+#ifdef __GLIBC__
 /* It would never end if the shim took the lock that the main thread holds. */
 static void *scan_without_lock(void *unused)
 {
     scan_with("while another thread holds the lock", by_fread, fileno_unlocked(stream));
     return unused;
 }
+
+#endif
 
 static void *try_lock(void *unused)
 {
@@ -104,10 +116,12 @@ SCENARIO(stream_locking)
     join_thread(rival);
     SHOW(sum_of_offsets);
 
+#ifdef __GLIBC__ /* musl locks all the same */
     __fsetlocking(stream, FSETLOCKING_BYCALLER);
     flockfile(stream);
     join_thread(start_thread(scan_without_lock, NULL));
     funlockfile(stream);
+#endif
 }
 
 static ssize_t read_cookie(void *cookie, char *data, size_t bytes)
@@ -154,4 +168,29 @@ SCENARIO(odd_streams)
     SHOW(fread(bytes, 1, 4, stream));
     close(ends[0]);
     SHOW(fclose(stream));
+}
+
+/* glibc leaves such a stream's fd as malloc gave it, so the heap is first filled with ours. */
+static ssize_t by_pread_among_memory_streams(int fd, void *block, off_t offset)
+{
+    for (size_t words = 32; words <= 256; words += 2) {
+        volatile int *const used = malloc(words * sizeof *used);
+        CHECK(used);
+        for (size_t i = 0; i < words; i++)
+            used[i] = fd;
+        free((void *)used);
+    }
+    char *text = NULL, bytes[4];
+    size_t length = 0;
+    FILE *const memory = open_memstream(&text, &length);
+    CHECK(memory && fputs("some text", memory) >= 0 && fseek(memory, 5, SEEK_SET) == 0);
+    CHECK(fread(bytes, 1, sizeof bytes, memory) <= sizeof bytes && fclose(memory) == 0);
+    free(text);
+    errno = UNTOUCHED_ERRNO;
+    return by_pread(fd, block, offset);
+}
+
+SCENARIO(memory_streams)
+{
+    scan_with("among memory streams", by_pread_among_memory_streams, open_data());
 }

@@ -92,9 +92,15 @@ static enum file_copy refuse_copy(const struct platform *self, int32_t fd, uint6
     return FILE_COPY_REFUSED;
 }
 
-const struct platform fake_platform_functions = {state,     borrow,       give_back,
-                                                 find_part, runs_program, open_memory,
-                                                 copy_page, close_memory, refuse_copy};
+static bool has_no_file(const struct platform *self, const char *name)
+{
+    (void)self, (void)name;
+    return false;
+}
+
+const struct platform fake_platform_functions = {state,        borrow,      give_back, find_part,
+                                                 runs_program, open_memory, copy_page, close_memory,
+                                                 refuse_copy,  has_no_file};
 
 void fake_platform_free(struct fake_platform *fake)
 {

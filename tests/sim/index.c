@@ -80,6 +80,18 @@ struct script index_scan(uint32_t first_item, uint32_t items, int32_t step,
     return script;
 }
 
+struct script wholly_backward_scan(uint32_t first_item, uint32_t items)
+{
+    struct script script = {0};
+    uint32_t last_leaf = UINT32_MAX;
+    for (uint32_t i = 1; i <= items * tree.rows_per_item; i++) {
+        const uint32_t row = (first_item + 1) * tree.rows_per_item - i;
+        read_leaf_of(&script, row, &last_leaf);
+        script_add(&script, tree.blocks[row], NULL);
+    }
+    return script;
+}
+
 struct script bitmap_scan(uint32_t first_item, uint32_t items, uint32_t step)
 {
     static uint32_t wanted[MOST_ROWS];

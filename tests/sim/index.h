@@ -14,4 +14,6 @@ void add_index_scan(struct script *script, uint32_t first_item, uint32_t items, 
                     uint32_t visible_percent);
 struct script index_scan(uint32_t first_item, uint32_t items, int32_t step,
                          uint32_t visible_percent);
+/* Backward, and each posting list from its end, as the versions after 18 do. */
+struct script wholly_backward_scan(uint32_t first_item, uint32_t items);
 struct script bitmap_scan(uint32_t first_item, uint32_t items, uint32_t step);

@@ -15,7 +15,13 @@ const struct disk fast_disk = {80 * MICROSECOND, 64, 2000000000, 0, 0, 0};
 #define START_NS (1000 * SECOND)
 #define PART_BYTES (1024 * MIB)
 
-enum { FILES = 3, WAIT_NS = 10000, ORACLE_READS_AHEAD = 128, ORACLE_BLOCKS_AHEAD = 1024 };
+enum {
+    POOL_THREADS = 4,
+    FILES = 3,
+    WAIT_NS = 10000,
+    ORACLE_READS_AHEAD = 128,
+    ORACLE_BLOCKS_AHEAD = 1024
+};
 
 struct process {
     const struct script *script;
@@ -27,7 +33,7 @@ struct process {
     uint64_t oracle_done;
     struct readahead readaheads[FILES];
     struct coast coasts[FAKE_FDS];
-    struct reader reader;
+    struct reader threads[POOL_THREADS];
     struct fake_platform fake;
 };
 
@@ -142,18 +148,24 @@ static void begin_read(struct world *world, struct process *process, struct acce
         hint_range(world, process);
     const uint32_t file = file_of(fd_of(process, access));
     const struct call_result call =
-        cache_read(&world->files[file], &process->readaheads[file], offset_of(access),
-                   length_of(access), process->now_ns);
+        world->scenario->reads_bypass_cache
+            ? (struct call_result){disk_request(world->files[file].queue, length_of(access),
+                                                process->now_ns),
+                                   length_of(access)}
+            : cache_read(&world->files[file], &process->readaheads[file], offset_of(access),
+                         length_of(access), process->now_ns);
     process->fetched_bytes = call.fetched_bytes;
     process->read_began_ns = process->now_ns;
     process->now_ns = call.done_ns;
 }
 
-static struct read_event describe(const struct process *process, struct access access)
+static struct read_event describe(const struct scenario *scenario, const struct process *process,
+                                  struct access access)
 {
     const int32_t fd = fd_of(process, access);
     const uint64_t duration_ns = process->now_ns - process->read_began_ns;
     const bool waited = duration_ns > WAIT_NS + length_of(access) / 3;
+    const bool unaccounted = waited && (scenario->unaccounted || scenario->reads_bypass_cache);
     return (struct read_event){
         .file = {fd, fd == SECOND_PART_FD, file_of(fd), (uint64_t)fd,
                  fake_device_of(&process->fake, fd)},
@@ -166,14 +178,15 @@ static struct read_event describe(const struct process *process, struct access a
         .duration_ns = duration_ns,
         .hint_ns = process->hint_ns,
         .waited = waited,
-        .fetched_bytes = process->fetched_bytes,
+        .fetched_bytes = unaccounted ? length_of(access) : process->fetched_bytes,
+        .unaccounted = unaccounted,
     };
 }
 
 static void consult_engine(struct world *world, struct process *process, struct access access)
 {
     struct result *result = &world->result;
-    struct read_event read = describe(process, access);
+    struct read_event read = describe(world->scenario, process, access);
     struct coast *coast = &process->coasts[read.file.fd];
     if (coast_add(coast, read.offset, read.length) && !read.waited && process->done % 64 != 0) {
         result->coasted_reads++;
@@ -193,7 +206,9 @@ static void consult_engine(struct world *world, struct process *process, struct 
     const struct engine engine = {
         &world->settings, &process->fake.platform, world->devices, &world->rate_clock, NULL, 0};
     struct outcome outcome;
-    engine_read(&engine, &process->reader, &read, world->scenario->observing, &outcome);
+    struct reader *thread =
+        &process->threads[world->scenario->pooled ? process->done % POOL_THREADS : 0];
+    engine_read(&engine, thread, &read, world->scenario->observing, &outcome);
     if (process->fake.memory_is_open)
         abort();
     coast_restart(coast, &read, outcome.may_coast);
@@ -247,7 +262,8 @@ static void start_process(struct process *process, const struct scenario *scenar
 {
     process->script = &scenario->scripts[number];
     process->now_ns = START_NS;
-    process->reader.id = number + 1;
+    for (size_t i = 0; i < POOL_THREADS; i++)
+        process->threads[i].id = number + 1 + (i << 32);
     process->fake.platform = fake_platform_functions;
     process->fake.two_devices = scenario->second_disk;
     process->fake.second_part_closed = scenario->second_part_closed || scenario->program;

@@ -55,6 +55,9 @@ struct scenario {
     const char *program;
     enum helper helper;
     bool observing;
+    bool pooled;             /* four threads of a reader take its reads in turn, as Node's do */
+    bool unaccounted;        /* as on FUSE, the kernel counts no input */
+    bool reads_bypass_cache; /* as with its direct_io */
     uint32_t mechanisms_off; /* a bit for each */
 };
 

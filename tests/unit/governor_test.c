@@ -141,6 +141,38 @@ static void a_dense_scan_of_a_fast_disk_is_left_to_the_kernel(void **state __att
     assert_in_range(slowed, 0, 1);
 }
 
+static void a_serial_device_that_counts_no_input_is_read_through(void **state
+                                                                 __attribute__((unused)))
+{
+    const struct disk serial = {3 * MILLISECOND, 1, 500000000, 0, 0, 0};
+    const struct scenario scenario = {.disk = &serial, .unaccounted = true};
+    assert_in_range(compare_with(scenario, every(3, 5000, 0)).time_percent, 0, 10);
+}
+
+static void hints_that_reads_bypass_are_few_and_unused(void **state __attribute__((unused)))
+{
+    const struct scenario scenario = {.disk = &cloud_disk, .reads_bypass_cache = true};
+    for (int32_t step = 1; step < 30; step += 4) {
+        const struct comparison run = compare_with(scenario, every(step, 8000, 0));
+        assert_in_range(run.time_percent, 0, 102);
+        assert_in_range(run.bytes_percent, 0, 110);
+        assert_in_range(run.shim.counts[COUNT_USED_BYTES], 0, 10 * SIM_BLOCK);
+    }
+}
+
+static void a_scan_that_a_thread_pool_reads_gains_as_much(void **state __attribute__((unused)))
+{
+    const struct disk disks[] = {cloud_disk, capped_disk, array_disk};
+    for (size_t disk = 0; disk < sizeof disks / sizeof *disks; disk++)
+        for (int32_t step = 1; step < 30; step = 2 * step + 1) {
+            struct scenario scenario = {.disk = &disks[disk]};
+            const uint64_t alone_ns = compare_with(scenario, every(step, 8000, 0)).shim.ns;
+            scenario.pooled = true;
+            const struct result pool = compare_with(scenario, every(step, 8000, 0)).shim;
+            assert_in_range(scale(pool.ns, 100, alone_ns), 0, 115);
+        }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -158,6 +190,9 @@ int main(void)
         cmocka_unit_test(evicted_pages_shrink_the_window),
         cmocka_unit_test(observing_fetches_nothing_and_estimates),
         cmocka_unit_test(used_bytes_are_counted),
+        cmocka_unit_test(a_scan_that_a_thread_pool_reads_gains_as_much),
+        cmocka_unit_test(a_serial_device_that_counts_no_input_is_read_through),
+        cmocka_unit_test(hints_that_reads_bypass_are_few_and_unused),
         cmocka_unit_test(a_dense_scan_of_a_fast_disk_is_left_to_the_kernel),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

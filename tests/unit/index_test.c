@@ -16,6 +16,7 @@ static void index_scans_in_both_directions(void **state __attribute__((unused)))
     build_index(10, 10, 100);
     assert_run(index_scan(13, 40, 1, 100), 4, 103);
     assert_run(index_scan(84, 40, -1, 100), 4, 103);
+    assert_run(wholly_backward_scan(84, 40), 4, 103);
 }
 
 static void blocks_in_shared_buffers_are_tolerated(void **state __attribute__((unused)))

@@ -47,6 +47,13 @@ static uint64_t time_where_hints_are_dear(struct scenario scenario)
     return compare_with(scenario, every(1, 100000, 0)).time_percent;
 }
 
+static uint64_t bytes_where_reads_bypass_the_cache(struct scenario scenario)
+{
+    scenario.disk = &cloud_disk;
+    scenario.reads_bypass_cache = true;
+    return compare_with(scenario, every(20, 4000, 0)).bytes_percent;
+}
+
 static uint64_t time_over_the_oracle_on_an_uneven_disk(struct scenario scenario)
 {
     static const struct disk uneven = {4 * MILLISECOND, 128, 500000000, 0, 90, 0};
@@ -162,6 +169,7 @@ static const struct pin {
     PIN(AWAIT_READAHEAD, time_where_the_kernel_keeps_up, 105),
     PIN(FOLLOW_KERNEL, time_where_the_kernel_keeps_up, 105),
     PIN(GIVE_UP, time_where_hints_are_dear, 125),
+    PIN(FUTILITY, bytes_where_reads_bypass_the_cache, 110),
     PIN(TOLERANCE, time_over_the_oracle_on_an_uneven_disk, 120),
     PIN(TRIM, queue_on_a_narrow_link, 400),
     PIN(PROBE, time_after_a_longer_latency, 5),

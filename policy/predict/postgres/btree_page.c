@@ -159,20 +159,22 @@ void btree_page_siblings(const uint8_t *page, uint32_t *left, uint32_t *right)
     *right = load32(SPECIAL_FIELD(page, right));
 }
 
-/* Goes through a page's live items. */
+/* Goes through a page's items. */
 struct cursor {
     const uint8_t *page;
     uint32_t at;
     uint32_t lower;
     uint32_t upper;
     uint32_t room; /* items that overlap run out of it, which bounds the work and the counts */
+    enum dead_items dead;
     bool unsound;
 };
 
-static struct cursor first_item(const uint8_t *page, uint32_t right)
+static struct cursor first_item(const uint8_t *page, uint32_t right, enum dead_items dead)
 {
     const uint32_t high_key = right != BTREE_NO_SIBLING ? sizeof(struct line_pointer) : 0;
     struct cursor cursor = {.page = page,
+                            .dead = dead,
                             .at = (uint32_t)sizeof(struct page_header) + high_key,
                             .lower = load16(HEADER_FIELD(page, lower)),
                             .upper = load16(HEADER_FIELD(page, upper))};
@@ -189,11 +191,11 @@ static inline const uint8_t *next_item(struct cursor *cursor, uint32_t *bytes)
         const uint32_t start = line.start;
         cursor->at += sizeof line;
         *bytes = line.bytes;
-        if (line.state == LINE_DEAD)
+        if (line.state == LINE_DEAD && cursor->dead == DEAD_ITEMS_SKIPPED)
             continue;
-        cursor->unsound = line.state != LINE_NORMAL || start < cursor->upper ||
-                          start + *bytes > SPECIAL_START || *bytes < ITEM_HEADER_BYTES ||
-                          *bytes > cursor->room;
+        cursor->unsound = (line.state != LINE_NORMAL && line.state != LINE_DEAD) ||
+                          start < cursor->upper || start + *bytes > SPECIAL_START ||
+                          *bytes < ITEM_HEADER_BYTES || *bytes > cursor->room;
         cursor->room -= *bytes;
         return cursor->unsound ? NULL : cursor->page + start;
     }
@@ -256,13 +258,13 @@ static bool copy_rows(const struct item *item, struct btree_leaf *leaf, uint32_t
     return true;
 }
 
-bool btree_page_decode(const uint8_t *page, struct btree_leaf *leaf)
+bool btree_page_decode(const uint8_t *page, enum dead_items dead, struct btree_leaf *leaf)
 {
     leaf->rows = 0;
     if (!btree_page_is_leaf(page))
         return false;
     btree_page_siblings(page, &leaf->left, &leaf->right);
-    struct cursor cursor = first_item(page, leaf->right);
+    struct cursor cursor = first_item(page, leaf->right, dead);
     uint32_t rows = 0, bytes;
     struct key key_before = {.bytes = page, .length = UINT32_MAX};
     for (const uint8_t *at; (at = next_item(&cursor, &bytes));) {
@@ -292,14 +294,14 @@ static void copy_key(struct key key, struct btree_key *copy)
         memcpy(copy->bytes + at, key.bytes + at, ITEM_ALIGNMENT);
 }
 
-bool btree_page_decode_node(const uint8_t *page, struct btree_node *node)
+bool btree_page_decode_node(const uint8_t *page, enum dead_items dead, struct btree_node *node)
 {
     node->items = 0;
     node->level = load32(SPECIAL_FIELD(page, level));
     if (!is_live(page, node->level == 0))
         return false;
     btree_page_siblings(page, &node->left, &node->right);
-    struct cursor cursor = first_item(page, node->right);
+    struct cursor cursor = first_item(page, node->right, dead);
     uint32_t items = 0, bytes;
     for (const uint8_t *at; (at = next_item(&cursor, &bytes)); items++) {
         struct item item = {.key = {at + ITEM_HEADER_BYTES, bytes - ITEM_HEADER_BYTES,

@@ -20,7 +20,9 @@ enum btree_row_mark {
     ROW_STARTS_KEY = 2,  /* its key's bytes differ from those of the row before, or it is first */
 };
 
-/* The live row pointers of a leaf, in the order of a forward scan. */
+enum dead_items { DEAD_ITEMS_SKIPPED, DEAD_ITEMS_READ };
+
+/* The row pointers of a leaf, in the order of a forward scan. */
 struct btree_leaf {
     uint32_t left;
     uint32_t right;
@@ -37,7 +39,7 @@ struct btree_key {
     bool starts_value; /* in an internal page: no earlier child has this in its first column */
 };
 
-/* The live items of a leaf or an internal page. The first key of the latter means nothing. */
+/* The items of a leaf or an internal page. The first key of the latter means nothing. */
 struct btree_node {
     uint32_t level; /* 0 for a leaf, whose children mean nothing */
     uint32_t left;
@@ -72,10 +74,10 @@ static inline bool btree_page_possible(const uint8_t *page)
 bool btree_page_is_leaf(const uint8_t *page);
 
 /* Returns false for all but a sound, live leaf. The page may change meanwhile, at any alignment. */
-bool btree_page_decode(const uint8_t *page, struct btree_leaf *leaf);
+bool btree_page_decode(const uint8_t *page, enum dead_items dead, struct btree_leaf *leaf);
 
 /* Likewise, for the keys of a live page at any level, and for the first page of an index. */
-bool btree_page_decode_node(const uint8_t *page, struct btree_node *node);
+bool btree_page_decode_node(const uint8_t *page, enum dead_items dead, struct btree_node *node);
 bool btree_page_decode_meta(const uint8_t *page, struct btree_root *root);
 
 void btree_page_siblings(const uint8_t *page, uint32_t *left, uint32_t *right);

@@ -47,15 +47,17 @@ static void add_stop(struct itinerary *way, uint32_t block, uint8_t marks)
     way->marks[way->stops++] = marks;
 }
 
-/* Going backward, the items come in reverse, but each posting list still ascends. */
-static void map_backward(struct itinerary *way, const struct btree_leaf *leaf)
+static void map_backward(struct index_scan *scan, const struct btree_leaf *leaf)
 {
+    struct itinerary *way = &scan->ways[SCAN_BACKWARD];
+    way->stops = 0;
     uint8_t marks = ROW_STARTS_ITEM | ROW_STARTS_KEY;
     for (uint32_t end = leaf->rows, start = end; start-- > 0;) {
         if (!(leaf->marks[start] & ROW_STARTS_ITEM))
             continue;
-        for (uint32_t row = start; row < end; row++)
-            add_stop(way, leaf->blocks[row], row == start ? marks : 0);
+        for (uint32_t i = 0; i < end - start; i++)
+            add_stop(way, leaf->blocks[scan->postings_descend ? end - 1 - i : start + i],
+                     i == 0 ? marks : 0);
         marks = leaf->marks[start];
         end = start;
     }
@@ -76,18 +78,20 @@ bool blocks_are_in_heap_order(const uint32_t *blocks, uint32_t count)
 static void map_leaf(struct index_scan *scan, const struct btree_leaf *leaf)
 {
     struct itinerary *forward = &scan->ways[SCAN_FORWARD];
-    forward->stops = scan->ways[SCAN_BACKWARD].stops = 0;
+    forward->stops = 0;
     for (uint32_t row = 0; row < leaf->rows; row++)
         add_stop(forward, leaf->blocks[row], leaf->marks[row]);
-    map_backward(&scan->ways[SCAN_BACKWARD], leaf);
+    map_backward(scan, leaf);
 
     scan->in_heap_order = blocks_are_in_heap_order(forward->blocks, forward->stops);
     scan->mapped = true;
 }
 
 const struct itinerary *index_scan_itinerary(struct index_scan *scan, const struct btree_leaf *leaf,
-                                             bool backward)
+                                             bool backward, bool postings_descend)
 {
+    scan->mapped &= scan->postings_descend == postings_descend;
+    scan->postings_descend = postings_descend;
     if (!scan->mapped)
         map_leaf(scan, leaf);
     return &scan->ways[backward ? SCAN_BACKWARD : SCAN_FORWARD];
@@ -118,6 +122,7 @@ void index_scan_next_leaf(struct index_scan *scan, const struct btree_leaf *leaf
     if (!goes_on && !(firm && at_end && scan->left_first_key))
         scan->ways[direction].steps = 0;
     scan->placed = goes_on;
+    scan->postings_descend &= way->steps > 0;
     scan->mapped = false;
     scan->read_from = scan->ways[SCAN_FORWARD].next_stop = scan->ways[SCAN_BACKWARD].next_stop = 0;
     if (way->steps > 0)
@@ -159,6 +164,28 @@ static void place_at(struct itinerary *way, uint32_t block)
     way->steps = way->read = way->passed = 0;
 }
 
+/* Whether the last read was of a later row of this row's posting list. */
+static bool descends_to(const struct index_scan *scan, const struct btree_leaf *leaf, uint32_t row)
+{
+    if (scan->last_block <= leaf->blocks[row])
+        return false;
+    while (++row < leaf->rows && !(leaf->marks[row] & ROW_STARTS_ITEM))
+        if (leaf->blocks[row] == scan->last_block)
+            return true;
+    return false;
+}
+
+/* The scan is going backward, and the read is its next step. */
+static void turn_postings(struct index_scan *scan, const struct btree_leaf *leaf, uint32_t block)
+{
+    struct itinerary *way = &scan->ways[SCAN_BACKWARD];
+    scan->postings_descend = true;
+    map_backward(scan, leaf);
+    place_at(&scan->ways[SCAN_FORWARD], block);
+    way->next_stop = (uint32_t)least(find_stop(way, 0, BTREE_MAX_ROWS, block), way->stops - 1) + 1;
+    way->steps++;
+}
+
 static bool follow_block(struct index_scan *scan, const struct btree_leaf *leaf,
                          const struct recent_blocks *recent, uint64_t heap, uint32_t block)
 {
@@ -179,8 +206,15 @@ static bool follow_block(struct index_scan *scan, const struct btree_leaf *leaf,
     }
     if (scan->placed && steps > 0 && heap != scan->heap)
         return false;
-    if (find_number(leaf->blocks, 0, leaf->rows, block) == NOT_FOUND ||
-        (scan->placed && steps >= FIRM_STEPS && scan->strays++ < STRAYS_FORGIVEN))
+    const uint32_t row = find_number(leaf->blocks, 0, leaf->rows, block);
+    if (row == NOT_FOUND)
+        return false;
+    if (scan->placed && heap == scan->heap && !scan->postings_descend &&
+        scan->ways[SCAN_FORWARD].steps < FIRM_STEPS && descends_to(scan, leaf, row)) {
+        turn_postings(scan, leaf, block);
+        return true;
+    }
+    if (scan->placed && steps >= FIRM_STEPS && scan->strays++ < STRAYS_FORGIVEN)
         return false;
 
     if (!scan->mapped)
@@ -204,6 +238,7 @@ bool index_scan_follow(struct index_scan *scan, const struct btree_leaf *leaf,
     scan->read_from = scan->ways[index_scan_direction(scan)].next_stop - 1;
     for (uint32_t more = 1; more < count; more++)
         follow_block(scan, leaf, recent, heap, block + more);
+    scan->last_block = block + count - 1;
     return true;
 }
 

@@ -28,6 +28,8 @@ struct index_scan {
     bool placed; /* a read has shown where in them the scan is */
     bool in_heap_order;
     bool left_first_key;
+    bool postings_descend; /* going backward, as in the versions after 18 */
+    uint32_t last_block;
     uint32_t strays;
     uint64_t heap;
     uint64_t stops_before; /* in earlier leaves */
@@ -46,7 +48,7 @@ bool index_scan_follow(struct index_scan *scan, const struct btree_leaf *leaf,
 
 /* That of the newest leaf. */
 const struct itinerary *index_scan_itinerary(struct index_scan *scan, const struct btree_leaf *leaf,
-                                             bool backward);
+                                             bool backward, bool postings_descend);
 
 bool blocks_are_in_heap_order(const uint32_t *blocks, uint32_t count);
 

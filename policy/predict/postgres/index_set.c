@@ -98,7 +98,8 @@ static void copy_leaf(struct btree_leaf *copy, const struct btree_leaf *leaf)
 struct tracked_index *index_set_add_leaf(struct index_set *set, const struct leaf_read *read,
                                          const struct question *question)
 {
-    if (!btree_page_decode(read->page, &set->decoded))
+    if (!btree_page_decode(read->page, recovery_dead_items(&set->recovery, question),
+                           &set->decoded))
         return NULL;
     struct tracked_index *index = index_for(set, read->fd, question->now_ns);
     const int32_t sibling = direction_to(&index->leaf, (uint32_t)(read->offset / PG_PAGE_BYTES));

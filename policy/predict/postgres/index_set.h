@@ -2,6 +2,7 @@
 #pragma once
 
 #include "include/predictor.h"
+#include "policy/predict/postgres/recovery.h"
 #include "policy/predict/postgres/tracked_index.h"
 
 enum { TRACKED_INDEXES = 6 };
@@ -10,6 +11,7 @@ struct index_set {
     uint64_t tick;
     struct many_rows *many_rows;    /* borrowed, for one large bitmap scan at a time */
     struct tracked_index *borrower; /* who is using them */
+    struct recovery recovery;
     struct btree_leaf decoded;
     struct recent_blocks recent;
     struct tracked_index indexes[TRACKED_INDEXES];

@@ -17,6 +17,17 @@ static bool open_meta(struct index_walk *index, uint32_t note, const uint8_t *pa
            tree_walk_add(&index->walk, LEAF_LEVEL + root.level, root.block, note);
 }
 
+/* Versions differ in the order in which a backward scan takes a posting list. */
+enum { DESCENTS_REMEMBERED = 16 };
+
+static void note_order(struct index_walk *index, uint32_t block)
+{
+    index->descents =
+        (uint32_t)(block < index->last_row ? least(index->descents + 1, DESCENTS_REMEMBERED)
+                                           : excess(index->descents, 1));
+    index->last_row = block;
+}
+
 static uint32_t find_first_rows(struct walk_scratch *scratch)
 {
     uint32_t items = 0;
@@ -30,21 +41,24 @@ static uint32_t find_first_rows(struct walk_scratch *scratch)
 static bool open_leaf(struct index_walk *index, uint32_t note, const uint8_t *page)
 {
     struct walk_scratch *scratch = index->scratch;
-    if (!btree_page_decode(page, &scratch->leaf))
+    if (!btree_page_decode(page, scratch->dead_items, &scratch->leaf))
         return false;
     const uint32_t items = find_first_rows(scratch);
     if (index->by_keys) {
-        if (!btree_page_decode_node(page, &scratch->node) || scratch->node.items != items)
+        if (!btree_page_decode_node(page, scratch->dead_items, &scratch->node) ||
+            scratch->node.items != items)
             return false;
         key_descent_match(&index->keys, &scratch->node, note, scratch->matches);
     }
+    const bool descending = index->backward && index->descents > DESCENTS_REMEMBERED / 2;
     uint32_t last_block = UINT32_MAX;
     for (uint32_t turn = 0; turn < items; turn++) {
         const uint32_t item = index->backward ? items - 1 - turn : turn;
         if (index->by_keys && !scratch->matches[item])
             continue;
-        for (uint32_t row = scratch->first_rows[item]; row < scratch->first_rows[item + 1]; row++) {
-            const uint32_t block = scratch->leaf.blocks[row];
+        const uint32_t first = scratch->first_rows[item], end = scratch->first_rows[item + 1];
+        for (uint32_t i = 0; i < end - first; i++) {
+            const uint32_t block = scratch->leaf.blocks[descending ? end - 1 - i : first + i];
             if (block != last_block && !tree_walk_add(&index->walk, ROW_LEVEL, block, 0))
                 return true;
             last_block = block;
@@ -61,7 +75,8 @@ static bool open_page(void *context, uint32_t level, struct walk_entry entry, co
         return open_meta(index, entry.note, page);
     if (level == LEAF_LEVEL)
         return !index->reads_rows || open_leaf(index, entry.note, page);
-    if (!btree_page_decode_node(page, node) || node->level != level - LEAF_LEVEL)
+    if (!btree_page_decode_node(page, index->scratch->dead_items, node) ||
+        node->level != level - LEAF_LEVEL)
         return false;
     return index->by_keys ? key_descent_open(&index->keys, &index->walk, node, entry.note)
                           : parent_search_open(&index->search, &index->walk, node, index->leaf,
@@ -87,6 +102,8 @@ const struct walk_entry *index_walk_follow_row(struct index_walk *index, uint32_
     const bool same_table = walk->rows.series == read->file.series;
     if (!same_table && walk->floor == ROW_LEVEL)
         return NULL;
+    if (same_table && index->backward)
+        note_order(index, block);
     const struct walk_entry *entry = tree_walk_follow(walk, ROW_LEVEL, block, read);
     if (!entry)
         return NULL;

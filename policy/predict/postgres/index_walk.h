@@ -8,6 +8,7 @@
 enum { META_LEVEL = WALK_LEVELS - 1 };
 
 struct walk_scratch {
+    enum dead_items dead_items;
     struct btree_node node;
     struct btree_leaf leaf;
     bool matches[BTREE_MAX_ITEMS];
@@ -21,6 +22,8 @@ struct index_walk {
     bool reads_rows; /* between its leaves */
     uint32_t leaf;   /* that it read last */
     uint32_t strays; /* leaves in a row that the walk did not foretell */
+    uint32_t last_row;
+    uint32_t descents; /* of late: rows that lay below the one before, less those above */
     uint64_t precedent_pages;
     struct walk_scratch *scratch;
     struct parent_search search;

@@ -133,6 +133,15 @@ bool listed_set_follow(struct listed_set *set, struct index_set *indexes,
     return give_answer(set, scan, answer);
 }
 
+/* If the rows of one leaf did, its posting lists were taken from their ends. */
+static bool mostly_descends(const struct block_list *list)
+{
+    uint32_t descents = 0;
+    for (uint32_t place = 1; place < list->count; place++)
+        descents += list->blocks[place] < list->blocks[place - 1];
+    return list->backward && 2 * descents > list->count;
+}
+
 bool listed_set_follow_leaf(struct listed_set *set, struct tracked_index *index,
                             const struct question *question, struct answer *answer)
 {
@@ -143,8 +152,8 @@ bool listed_set_follow_leaf(struct listed_set *set, struct tracked_index *index,
             leaf.fd != read->file.fd || !listed_scan_is_finished(scan))
             continue;
         /* Its first rows are known before they are read, so the queue need not drain. */
-        const struct itinerary *way =
-            index_scan_itinerary(&index->scan, &index->leaf, scan->list.backward);
+        const struct itinerary *way = index_scan_itinerary(
+            &index->scan, &index->leaf, scan->list.backward, mostly_descends(&scan->list));
         struct block_list *list = &set->found;
         row_list_begin(list, &set->scratch);
         for (uint32_t stop = 0; stop < way->stops; stop++)

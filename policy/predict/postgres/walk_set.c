@@ -19,6 +19,12 @@ struct visit {
     struct index_walk *index; /* NULL until there is one */
 };
 
+static bool decode_leaf(const struct visit *visit)
+{
+    struct walk_scratch *scratch = &visit->set->scratch;
+    return btree_page_decode_node(visit->page, scratch->dead_items, &scratch->node);
+}
+
 static const struct progress *progress_of(const struct walk_set *set,
                                           const struct index_walk *index,
                                           const struct question *question)
@@ -90,7 +96,7 @@ static bool begin_at_array(struct host_memory *memory, uint64_t address, void *c
     struct key_position position;
     if (!key_array_find(memory, address, &array))
         return false;
-    if (array.count == 0 || !btree_page_decode_node(visit->page, leaf) ||
+    if (array.count == 0 || !decode_leaf(visit) ||
         !key_descent_locate(memory, &array, leaf, &position))
         return true;
     begin(visit, true);
@@ -107,7 +113,7 @@ static uint32_t keys_in_leaf(struct visit *visit)
     const struct question *question = visit->question;
     struct btree_node *leaf = &visit->set->scratch.node;
     const struct index_walk *index = visit->index;
-    if (index && index->by_keys && btree_page_decode_node(visit->page, leaf)) {
+    if (index && index->by_keys && decode_leaf(visit)) {
         const uint32_t note = key_descent_note_for(&index->keys, leaf);
         if (note)
             return note;
@@ -148,8 +154,7 @@ static bool go_along_range(struct visit *visit, const struct last_leaf *last)
     }
     struct btree_node *leaf = &visit->set->scratch.node;
     if (!index->by_keys && tree_walk_ahead(&index->walk, LEAF_LEVEL) == 0 &&
-        !tree_walk_has_guides(&index->walk) && is_far_sibling(visit, last) &&
-        btree_page_decode_node(visit->page, leaf)) {
+        !tree_walk_has_guides(&index->walk) && is_far_sibling(visit, last) && decode_leaf(visit)) {
         parent_search_begin(&index->search, leaf);
         tree_walk_add(&index->walk, META_LEVEL, META_BLOCK, 0);
     }
@@ -259,6 +264,7 @@ void walk_set_predict(void *state, const struct question *question, struct answe
     if (!btree_page_possible(page) || set->blind_device == read->file.device + 1)
         return;
 
+    set->scratch.dead_items = recovery_dead_items(&set->recovery, question);
     struct visit visit = {set, question, page, blocks.first, walk_of(set, question)};
     if (!btree_page_is_leaf(page)) {
         follow_internal(&visit, answer);

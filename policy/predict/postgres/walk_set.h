@@ -3,6 +3,7 @@
 
 #include "policy/predict/postgres/index_walk.h"
 #include "policy/predict/postgres/list_search.h"
+#include "policy/predict/postgres/recovery.h"
 
 enum { INDEX_WALKS = 4, REMEMBERED_INDEXES = 16 };
 
@@ -21,6 +22,7 @@ struct walk_set {
     uint64_t blind_device; /* plus one: the last on which no page could be copied */
     struct last_leaf last_leaves[REMEMBERED_INDEXES];
     struct list_search search;
+    struct recovery recovery;
     struct walk_scratch scratch;
     struct index_walk indexes[INDEX_WALKS];
 };

@@ -77,6 +77,18 @@ def against_plain(disk: str, shape: str, span: int, bar: Bar, bench: Workspace, 
     return compare(bench, title, big_file(bench, disk), blocks_of(bench, shape, span), bar, crowd)
 
 
+def by_ring(disk: str, shape: str, span: int, bar: Bar, bench: Workspace, title: str) -> Result:
+    """The io_uring back end, which waits for a kernel worker once for each batch of hints."""
+    place, blocks = big_file(bench, disk), blocks_of(bench, shape, span)
+
+    def read(shim: Shim | None) -> Sample:
+        return readers.replay(place.folder / readers.DATA, blocks, "pread",
+                              shim and shim.having(FOREREAD_BACKEND="io_uring"))
+
+    return Result.against_plain(
+        interleave(title, readers.cold_pair(bench, place, read), bench.effort(place)), bar)
+
+
 def cached(shape: str, span: int, bench: Workspace, title: str) -> Result:
     """What the hook adds to a pread of 8 KiB that hits the page cache."""
     place, blocks = big_file(bench, LOCAL), blocks_of(bench, shape, span)
@@ -136,6 +148,9 @@ def cases() -> Iterator[Case]:
     ]
     for kind, disk, shape, span, bar in table:
         yield Case(f"file/{disk}/{shape}", partial(kind, disk, shape, span, bar))
+    for disk, most in ("cloud", 0.1), (LOCAL, 0.75):
+        yield Case(f"file/{disk}/stride-50-io_uring",
+                   partial(by_ring, disk, "stride-50", whole, Bar(most, 1.15)))
     yield Case("file/local/4000-small-files", partial(small_files, 4000, 4))
     yield Case("file/local/10000-small-files", partial(small_files, 10000, 2))
     yield Case("file/cached/every-third", partial(cached, "every-third", 1500))
