@@ -37,7 +37,7 @@ _foreread() {
     --mode) _foreread_offer 'on observe off' ;;
     --backend) _foreread_offer 'fadvise io_uring' ;;
     --postgres) _foreread_offer 'on pages off' ;;
-    --sqlite) _foreread_offer 'on off' ;;
+    --sqlite | --warm) _foreread_offer 'on off' ;;
     --state | --include | --exclude) _filedir ;;
     --pid) _pids ;;
     --depth | --window | --overread | --rate | --interval) ;;

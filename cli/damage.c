@@ -92,6 +92,10 @@ const char *damage_in(const struct state *state)
         if (state->core.devices[i].id > UINT64_C(1) << 32 ||
             state->core.devices[i].samples_taken >= MOST_EVENTS)
             return "the record of a device is impossible";
+    for (size_t i = 0; i < STATE_REGIONS; i++)
+        if (state->annex.warm.regions[i].observed > 1 ||
+            state->annex.warm.regions[i].restraint >= STATE_KINDS)
+            return "the record of a region is impossible";
     for (size_t slot = 0; slot < STATE_PROCESSES; slot++)
         if (state->owners[slot] != 0 && !slot_is_sound(state, slot))
             return "the record of a process is impossible";

@@ -42,6 +42,7 @@ const char *pattern_name(uint32_t pattern)
         [PATTERN_PERIODIC] = "periodic",  [PATTERN_INDEX_SCAN] = "index",
         [PATTERN_BITMAP_SCAN] = "bitmap", [PATTERN_LEAVES] = "leaves",
         [PATTERN_KEYS] = "keys",          [PATTERN_TREE] = "sqlite",
+        [PATTERN_WARM] = "warm",
     };
     return pattern < PATTERN_KINDS ? names[pattern] : "unknown";
 }
@@ -59,6 +60,8 @@ struct restraint_name restraint_name(uint32_t restraint)
         [RESTRAINT_RATE] = {"rate", "FOREREAD_RATE was used up"},
         [RESTRAINT_MEMORY] = {"memory", "fetched pages were evicted before use"},
         [RESTRAINT_MODE] = {"mode", "the mode was observe or off"},
+        [RESTRAINT_NO_ROOM] = {"no_room",
+                               "too little memory was known to be free to warm the file"},
     };
     return restraint < RESTRAINT_KINDS ? names[restraint] : (struct restraint_name){"unknown", ""};
 }

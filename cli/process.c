@@ -54,9 +54,12 @@ static void take_mapping(char *line, struct process_maps *maps)
     const size_t room = sizeof maps->anonymous_state / sizeof *maps->anonymous_state;
     if (library_is_named(mapping.path))
         maps->library = mapping;
-    else if (is_shared && !is_anonymous && has_size(&mapping, sizeof(struct state)))
+    else if (is_shared && !is_anonymous &&
+             (has_size(&mapping, sizeof(struct state)) || has_size(&mapping, STATE_BASE_BYTES)))
         maps->state_file = mapping;
-    else if (is_shared && is_anonymous && has_size(&mapping, sizeof(struct state_core)) &&
+    else if (is_shared && is_anonymous &&
+             (has_size(&mapping, sizeof(struct anonymous_state)) ||
+              has_size(&mapping, sizeof(struct state_core))) &&
              maps->anonymous_count < room)
         maps->anonymous_state[maps->anonymous_count++] = mapping.start;
 }

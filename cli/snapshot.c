@@ -10,13 +10,9 @@
 #include "cli/liveness.h"
 #include "cli/names.h"
 #include "cli/text.h"
+#include "cli/warm_files.h"
 
 #define RECENT_NS UINT64_C(3000000000)
-
-static uint64_t excess(uint64_t more, uint64_t less)
-{
-    return more > less ? more - less : 0;
-}
 
 uint64_t wasted_bytes(const uint64_t counts[COUNTER_KINDS])
 {
@@ -151,7 +147,7 @@ static void add_process(struct snapshot *snapshot, const struct state *state, si
 static void withhold_figures(struct snapshot *snapshot)
 {
     snapshot->totals = (struct totals){0};
-    snapshot->device_count = 0;
+    snapshot->device_count = snapshot->warm_count = 0;
     for (size_t i = 0; i < snapshot->process_count; i++) {
         snapshot->processes[i].activity = (struct activity){0};
         snapshot->processes[i].file_count = 0;
@@ -175,6 +171,7 @@ static struct snapshot *view_state(const struct state *state)
     for (size_t slot = 0; slot < STATE_PROCESSES; slot++)
         if (state->owners[slot] != 0)
             add_process(snapshot, state, slot);
+    warm_files_view(snapshot, state);
     snapshot->damage = damage_in(state);
     if (snapshot->damage)
         withhold_figures(snapshot);
@@ -197,6 +194,8 @@ struct snapshot *snapshot_take(int fd)
             whole = read_part(fd, state,
                               offsetof(struct state, processes) + slot * sizeof *state->processes,
                               sizeof *state->processes);
+    /* A file that only an earlier library has used ends before it, and it stays zeros. */
+    read_part(fd, state, STATE_BASE_BYTES, sizeof state->annex);
     struct snapshot *snapshot = whole ? view_state(state) : NULL;
     free(state);
     return snapshot;

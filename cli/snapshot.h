@@ -41,6 +41,19 @@ struct device_view {
     uint64_t scans;
 };
 
+enum { WARM_FILES_VIEWED = 100 };
+
+struct warm_view {
+    char name[sizeof((struct state_file *)0)->name];
+    uint64_t id;
+    bool observed; /* so nothing was really fetched */
+    uint64_t file_bytes;
+    uint64_t warmed_bytes;
+    uint64_t misses; /* lately */
+    uint64_t misses_held_back;
+    uint32_t restraint;
+};
+
 struct totals {
     uint64_t counts[COUNTER_KINDS];
     uint64_t waits_by_restraint[RESTRAINT_KINDS];
@@ -57,6 +70,8 @@ struct snapshot {
     struct totals totals;
     size_t device_count;
     struct device_view devices[STATE_DEVICES];
+    size_t warm_count;
+    struct warm_view warm_files[WARM_FILES_VIEWED]; /* the most warmed first */
     size_t live_count;
     size_t process_count;
     struct process_view processes[STATE_PROCESSES]; /* the live first, and of those the busy */

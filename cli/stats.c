@@ -9,6 +9,7 @@
 #include "cli/table.h"
 
 enum { FORMAT_TABLE, FORMAT_JSON = OPTION_OWN, FORMAT_PROMETHEUS };
+enum { WARM_FILES_SHOWN = 20 };
 
 static void print_table(const struct snapshot *snapshot, const char *path)
 {
@@ -16,6 +17,7 @@ static void print_table(const struct snapshot *snapshot, const char *path)
     table_totals(stdout, &snapshot->totals);
     table_reasons(stdout, &snapshot->totals);
     table_devices(stdout, snapshot, STATE_DEVICES);
+    table_warming(stdout, snapshot, WARM_FILES_SHOWN, table_columns_of(stdout));
     putchar('\n');
     table_processes(stdout, snapshot, true, table_columns_of(stdout));
 }

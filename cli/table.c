@@ -11,6 +11,7 @@
 
 enum {
     FIGURE_COLUMNS = 62,
+    WARMING_COLUMNS = 38,
     LEAST_NAME_COLUMNS = 18,
     FILE_INDENT = 2,
     ENDED_PROCESSES_SHOWN = 10,
@@ -99,6 +100,27 @@ void table_devices(FILE *out, const struct snapshot *snapshot, size_t most)
                 if_measured(brief_bytes, device->bytes_per_second).text,
                 if_measured(brief_count, device->requests_per_second).text,
                 brief_count(device->scans).text);
+    }
+}
+
+void table_warming(FILE *out, const struct snapshot *snapshot, size_t most_rows, int columns)
+{
+    const size_t rows = least(snapshot->warm_count, most_rows);
+    int width = LEAST_NAME_COLUMNS;
+    for (size_t i = 0; i < rows; i++)
+        width = (int)most((uint64_t)width, (uint64_t)text_columns(snapshot->warm_files[i].name));
+    if (columns > 0 && width > columns - WARMING_COLUMNS)
+        width = (int)most(excess((uint64_t)columns, WARMING_COLUMNS), LEAST_NAME_COLUMNS);
+    if (rows > 0)
+        fprintf(out, "\n%-*s %6s %6s %6s %5s %s\n", width, "WARMING", "MISSES", "SIZE", "WARMED",
+                "DONE", "HELD BACK");
+    for (const struct warm_view *file = snapshot->warm_files; file < snapshot->warm_files + rows;
+         file++) {
+        text_write_cell(out, file->name, width);
+        fprintf(out, " %6s %6s %6s %4" PRIu64 "%% %s\n", brief_count(file->misses).text,
+                brief_bytes(file->file_bytes).text, brief_bytes(file->warmed_bytes).text,
+                least(scale(file->warmed_bytes, 100, file->file_bytes), 100),
+                file->restraint ? restraint_name(file->restraint).key : "-");
     }
 }
 

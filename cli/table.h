@@ -8,6 +8,7 @@
 void table_heading(FILE *out, const struct snapshot *snapshot, const char *path, int columns);
 void table_totals(FILE *out, const struct totals *totals);
 void table_reasons(FILE *out, const struct totals *totals);
+void table_warming(FILE *out, const struct snapshot *snapshot, size_t most_rows, int columns);
 void table_devices(FILE *out, const struct snapshot *snapshot, size_t most);
 
 /* Names are cut to fit `columns`, or given in full if it is 0. The first line is the header. */

@@ -10,7 +10,7 @@
 #include "cli/table.h"
 #include "cli/text.h"
 
-enum { DEVICES_SHOWN = 3 };
+enum { WARM_FILES_SHOWN = 4, DEVICES_SHOWN = 3 };
 
 struct view {
     const char *path;
@@ -42,6 +42,7 @@ static void write_summary(FILE *out, const struct view *view)
             brief_count(rate[COUNT_READS]).text, brief_count(rate[COUNT_WAITS]).text,
             brief_bytes(rate[COUNT_HINTED_BYTES]).text, brief_bytes(rate[COUNT_USED_BYTES]).text);
     table_devices(out, view->now, DEVICES_SHOWN);
+    table_warming(out, view->now, WARM_FILES_SHOWN, COLS);
     fputc('\n', out);
 }
 

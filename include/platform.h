@@ -49,4 +49,11 @@ struct platform {
 
     /* Whether the host's working directory has a file of this name. */
     bool (*has_file)(const struct platform *self, const char *name);
+
+    /* What the cache can take of this file without pushing anything out. 0 if that is not known. */
+    uint64_t (*free_memory)(const struct platform *self, int32_t fd);
+
+    /* Narrows a range of pages to its first run that is no hole. False if none, or all is cached.
+     */
+    bool (*find_absent)(const struct platform *self, int32_t fd, uint64_t *from, uint64_t *to);
 };

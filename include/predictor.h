@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "include/offer.h"
 #include "include/platform.h"
 #include "include/prediction.h"
 #include "include/settings.h"
@@ -21,9 +22,11 @@ struct question {
     const struct read_event *read; /* NULL when tidying */
     uint64_t now_ns;
     uint64_t reader;
-    bool claimed;    /* by an earlier row, so the read is only history to this one */
-    bool observing;  /* so nothing may be fetched, not even by asking for a copy */
-    bool knows_host; /* as its row has said */
+    bool claimed; /* by an earlier row, so the read is only history to this one */
+    bool missed;  /* it waited for the device, and no earlier row foretold it; for shared state only
+                   */
+    bool observing;                  /* so nothing may be fetched, not even by asking for a copy */
+    bool knows_host;                 /* as its row has said */
     const struct progress *progress; /* of each of its scans */
     const struct platform *platform;
     uint32_t area; /* to borrow from */
@@ -39,6 +42,9 @@ struct answer {
     bool takes_over; /* what it fetches, later rows would fetch again off their routes */
     bool may_coast;  /* of the next reads upward, the sum of the bytes is all that it needs */
     bool overfull;   /* it pushed out a live scan of another thread */
+    bool offered;    /* there is no route, but an offer */
+    uint64_t offered_bytes_read; /* by this read, of what was taken from an earlier offer */
+    struct offer offer;
     struct prediction prediction;
 };
 
@@ -46,6 +52,7 @@ enum state_kind {
     STATE_TRUSTED,    /* private, and only ever changed by one call at a time */
     STATE_DISTRUSTED, /* private, and safe with any contents */
     STATE_RELAYED,    /* likewise safe, and shared by short-lived processes */
+    STATE_SHARED,     /* the regions, which all processes change at once; such a row has no scans */
 };
 
 /* A row of policy/predict/table.c. State starts as zeros. Only `predict` is required. */

@@ -20,7 +20,13 @@ struct file {
     uint64_t series; /* is the same for NAME, NAME.1 and NAME.2 */
     uint64_t id;     /* names the inode */
     uint64_t device;
+    uint64_t bytes; /* as last seen */
 };
+
+static inline uint64_t file_id_of(uint64_t device, uint64_t inode)
+{
+    return inode + (device << 40);
+}
 
 struct read_event {
     struct file file; /* only the fd is known, unless `cold` or `relayed` */
@@ -57,6 +63,12 @@ struct futility {
     bool in_doubt;
 };
 
+/* Whether memory was last found to have room for what is being warmed. */
+struct room {
+    uint64_t seen_ns;
+    bool enough;
+};
+
 /* A thread, as far as the policy needs to know it. It starts as zeros, but for `id`. */
 struct reader {
     uint64_t id;         /* never 0, and unlike that of any other thread in any process */
@@ -64,4 +76,5 @@ struct reader {
     uint32_t copy_shift; /* which copy of a predictor's state it uses for a file */
     volatile bool in_trusted_state;
     struct futility futility;
+    struct room room;
 };

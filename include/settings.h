@@ -29,6 +29,7 @@ struct settings {
     enum backend backend;
     enum postgres_setting postgres;
     bool sqlite;
+    bool warm;
     struct limits limits;
     char include[SETTING_TEXT_BYTES];
     char exclude[SETTING_TEXT_BYTES];

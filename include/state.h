@@ -1,6 +1,7 @@
 /*
  * The layout of the shared state. It is a stored format, described in docs/operating.md: a new
- * field takes reserved room and means nothing while 0; any other change needs a new version.
+ * field takes reserved room or lengthens the annex, and means nothing while 0; any other change
+ * needs a new version.
  *
  * Zeros are a valid state, so making a file takes only steps that can be repeated. There are no
  * locks and no pointers. Any field may hold anything, and a text may lack its terminator.
@@ -11,6 +12,7 @@
 #include <stdint.h>
 
 #include "include/device.h"
+#include "include/regions.h"
 #include "include/settings.h"
 #include "include/tally.h"
 
@@ -39,7 +41,8 @@ struct state_settings {
     uint32_t postgres;       /* 1 unless it is off */
     uint32_t postgres_lists; /* 1 if it is on, and the library can follow lists */
     uint32_t sqlite;         /* 1 if it is on, and the library knows the format */
-    uint32_t reserved[11];
+    uint32_t warm;           /* 1 if it is on, and the library can warm files */
+    uint32_t reserved[10];
     char unknown_name[48]; /* the first FOREREAD_ variable that is no setting */
     char include[280];
     char exclude[280];
@@ -65,10 +68,21 @@ struct state_header {
     uint64_t reserved[104];
 };
 
-/* All that anonymous state consists of. */
 struct state_core {
     struct state_header header;
     struct device devices[STATE_DEVICES];
+};
+
+/* Libraries of earlier releases neither make nor map it. Those that do lengthen a file to hold it.
+ */
+struct state_annex {
+    struct warm_state warm;
+    uint8_t reserved[4096]; /* the last byte stays 0 */
+};
+
+struct anonymous_state {
+    struct state_core core;
+    struct state_annex annex;
 };
 
 struct state_activity {
@@ -107,7 +121,23 @@ struct state {
     uint8_t reserved[24 << 10];
     uint8_t relay[STATE_RELAY_BYTES];
     struct state_process processes[STATE_PROCESSES];
+    struct state_annex annex;
 };
+
+/* What the signature gives as the size, and all that a file must have. */
+#define STATE_BASE_BYTES offsetof(struct state, annex)
+
+#define STATE_KEY_MIXER UINT64_C(0x9e3779b97f4a7c15)
+
+static inline uint64_t state_file_key(uint64_t device, uint64_t inode)
+{
+    return (device * STATE_KEY_MIXER + inode) << 1 | 1;
+}
+
+static inline uint64_t state_file_inode(const struct state_file *file)
+{
+    return ((file->key >> 1) - file->device * STATE_KEY_MIXER) & INT64_MAX;
+}
 
 /* An owner is the claim's number in the high half, then this bit, then the pid. */
 #define STATE_OWNER_ENDED (UINT64_C(1) << 31)
@@ -129,4 +159,4 @@ _Static_assert(offsetof(struct state_header, totals) == 128, "stored format");
 _Static_assert(offsetof(struct state_core, devices) == 2048, "stored format");
 _Static_assert(offsetof(struct state, owners) == 16 << 10, "stored format");
 _Static_assert(offsetof(struct state, relay) == 64 << 10, "stored format");
-_Static_assert(sizeof(struct state) == 4784128, "stored format");
+_Static_assert(STATE_BASE_BYTES == 4784128, "stored format");

@@ -29,6 +29,7 @@ enum pattern {
     PATTERN_LEAVES,
     PATTERN_KEYS,
     PATTERN_TREE,
+    PATTERN_WARM,
     PATTERN_KINDS
 };
 
@@ -44,6 +45,7 @@ enum restraint {
     RESTRAINT_RATE,       /* FOREREAD_RATE is used up */
     RESTRAINT_MEMORY,     /* fetched pages were evicted before use */
     RESTRAINT_MODE,       /* the mode is observe or off */
+    RESTRAINT_NO_ROOM,    /* too little memory is free to warm its file, or that is not known */
     RESTRAINT_KINDS
 };
 

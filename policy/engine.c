@@ -10,6 +10,7 @@
 
 #include "include/check.h"
 #include "policy/govern/governor.h"
+#include "policy/govern/warming.h"
 #include "policy/lease.h"
 #include "policy/predict/table.h"
 
@@ -177,6 +178,27 @@ static enum claim consult(const struct engine *engine, const struct predictor *r
     return fetching || answer.claims ? CLAIM_READ : claim;
 }
 
+static void consult_shared(const struct engine *engine, const struct predictor *row,
+                           const struct governor *governor)
+{
+    if (!governor->read->cold)
+        return;
+    const struct question question = {
+        .read = governor->read,
+        .now_ns = governor->read->now_ns,
+        .claimed = governor->outcome->foreseen || governor->outcome->in_a_scan,
+        .missed = warming_is_miss(governor),
+        .observing = governor->observing,
+    };
+    struct answer answer;
+    memset(&answer, 0, offsetof(struct answer, offer));
+    row->predict(engine->warm->regions, &question, &answer);
+    if (answer.offered_bytes_read > 0)
+        warming_credit(governor, answer.offered_bytes_read);
+    else if (question.missed)
+        warming_step(governor, answer.offered ? &answer.offer : NULL);
+}
+
 void engine_read(const struct engine *engine, struct reader *reader, const struct read_event *read,
                  bool observing, struct outcome *outcome)
 {
@@ -188,6 +210,7 @@ void engine_read(const struct engine *engine, struct reader *reader, const struc
         .platform = engine->platform,
         .devices = engine->devices,
         .rate_clock = engine->rate_clock,
+        .paces = engine->warm ? engine->warm->paces : NULL,
         .observing = observing,
         .reader = reader,
         .read = read,
@@ -195,9 +218,14 @@ void engine_read(const struct engine *engine, struct reader *reader, const struc
     };
     governor_measure(&governor);
     enum claim claim = CLAIM_NOTHING;
-    for (const struct predictor *row = predictors; row < predictors + predictor_count; row++)
-        if (is_enabled(row, engine->settings))
+    for (const struct predictor *row = predictors; row < predictors + predictor_count; row++) {
+        if (!is_enabled(row, engine->settings))
+            continue;
+        if (row->state_kind == STATE_SHARED)
+            consult_shared(engine, row, &governor);
+        else
             claim = consult(engine, row, &governor, claim);
+    }
     governor_account(&governor);
     INVARIANT(outcome->hint_count <= (observing ? 0 : MAX_HINTS_PER_READ));
 }

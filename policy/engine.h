@@ -5,6 +5,7 @@
 #include "include/hint.h"
 #include "include/platform.h"
 #include "include/read.h"
+#include "include/regions.h"
 #include "include/settings.h"
 
 /* What the policy works with in one process. */
@@ -16,6 +17,7 @@ struct engine {
     _Atomic uint64_t *rate_clock;
     void *relay; /* NULL if there is none */
     size_t relay_bytes;
+    struct warm_state *warm; /* may be NULL while FOREREAD_WARM is off */
 };
 
 /* Asks the predictors, then the governor. If `observing`, it counts what hints would save. */

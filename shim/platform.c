@@ -7,7 +7,9 @@
 
 #include "shim/fd/identity.h"
 #include "shim/file_copy.h"
+#include "shim/file_map.h"
 #include "shim/host.h"
+#include "shim/memory.h"
 
 /* Mapped on first use, and never unmapped. */
 struct region {
@@ -90,7 +92,9 @@ const struct platform shim_platform = {state,
                                        host_copy_page,
                                        host_close_memory,
                                        file_copy_without_waiting,
-                                       host_has_file};
+                                       host_has_file,
+                                       memory_free_for,
+                                       file_map_find_absent};
 
 void platform_wipe(void)
 {

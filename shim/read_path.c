@@ -23,8 +23,11 @@ static PER_THREAD uint64_t hint_ns; /* since the thread's last read */
 
 void read_path_start(void)
 {
-    engine = (struct engine){&shim_settings,     &shim_platform, state_devices(),
-                             state_rate_clock(), NULL,           0};
+    engine = (struct engine){.settings = &shim_settings,
+                             .platform = &shim_platform,
+                             .devices = state_devices(),
+                             .rate_clock = state_rate_clock(),
+                             .warm = state_warm()};
     engine.relay = relay_start(&engine.relay_bytes);
     /* The first read of a relayed process may be its only one. */
     if (engine.relay)
@@ -55,7 +58,8 @@ static enum accounting accounting_for(const struct fd_entry *entry)
 
 static void describe(const struct fd_entry *entry, struct read_event *read)
 {
-    read->file.id = PEEK(entry->inode) + (PEEK(entry->device) << 40);
+    read->file.id = file_id_of(PEEK(entry->device), PEEK(entry->inode));
+    read->file.bytes = PEEK(entry->bytes);
     read->file.device = PEEK(entry->device);
     read->file.series = PEEK(entry->series);
     read->file.part = PEEK(entry->part);

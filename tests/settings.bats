@@ -53,6 +53,7 @@ refused() {
     refused BACKEND aio
     refused POSTGRES 15
     refused SQLITE 3 pages
+    refused WARM 2G auto
     refused DEPTH 0 -1 1001 1.5 8K 1,000 18446744073709551617
     refused WINDOW 16 8Q M 1,5M 1.024M 2G -8M '8M 8M' 17179869184G
     refused OVERREAD 0 x
@@ -119,7 +120,7 @@ refused() {
             fail "operating.md lacks $variable with $default"
         count=$((count + 1))
     done < <("$FOREREAD" --help | sed -En 's/^  --([a-z]+) .*(FOREREAD_.*) \(default: (.*)\)/\1 \2 \3/p')
-    expect settings "$count" -eq 11
+    expect settings "$count" -eq 12
 }
 
 @test "the defaults in --help are those in force" {

@@ -6,7 +6,8 @@
 load helpers/common
 load helpers/operator
 
-STATE_BYTES=4784128
+BASE_BYTES=4784128
+STATE_BYTES=5316608 # with the annex
 
 teardown() {
     end_hosts
@@ -139,7 +140,7 @@ is_refused() {
         attach
         perl -e 'srand 1; open my $file, "+<", shift or die; seek $file, 20, 0;
             my $bytes = shift() - 20; my $chunk = join "", map { '"$fill"' } 1 .. 65521;
-            print $file substr $chunk x 74, 0, $bytes' "$STATE" $STATE_BYTES
+            print $file substr $chunk x 82, 0, $bytes' "$STATE" $STATE_BYTES
         scan FOREREAD_STATE="$STATE"
         figure '.processes | length == 1024'
         "$FOREREAD" stats --prometheus --state "$STATE" | iconv -f UTF-8 -t UTF-8 >/dev/null
@@ -153,8 +154,8 @@ is_refused() {
     scan FOREREAD_STATE="$STATE"
     figure '.damaged == false'
     mv "$STATE" sound
-    # The mode, some totals, waits by reason, a device, and the first slot.
-    for place in 20 128 136 160 256 2048 $((576 << 10)); do
+    # The mode, some totals, waits by reason, a device, the first slot, and a region.
+    for place in 20 128 136 160 256 2048 $((576 << 10)) $((BASE_BYTES + 4096 + 56)); do
         cp -p sound "$STATE"
         poke "$STATE" $place a8 garbage!
         run -1 "$FOREREAD" doctor --state "$STATE"
@@ -189,9 +190,9 @@ is_refused() {
 }
 
 @test "a version 1 file, written from the manual's table, still opens" {
-    head -c $STATE_BYTES /dev/zero >"$STATE"
+    head -c $BASE_BYTES /dev/zero >"$STATE"
     chmod 600 "$STATE"
-    poke "$STATE" 0 'a8 L4' foreread 1 $STATE_BYTES 1 2
+    poke "$STATE" 0 'a8 L4' foreread 1 $BASE_BYTES 1 2
     poke "$STATE" 72 Q 1
     poke "$STATE" 128 Q9 1 2 3000000000 4 50 6 7 8000000000 9000000000
     poke "$STATE" 256 'x16 Q x104 x32 Q' 11 12
@@ -211,6 +212,7 @@ is_refused() {
     run -0 attach
     [[ -z $output ]]
     figure '.totals.processes == 2'
+    expect size "$(stat -c %s "$STATE")" -eq $STATE_BYTES
 }
 
 @test "a file that the first release wrote opens with its counters and its mode" {

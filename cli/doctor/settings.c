@@ -77,6 +77,7 @@ void check_recorded_settings(struct patient *patient, const struct state_setting
                          : recorded->postgres     ? POSTGRES_PAGES
                                                   : POSTGRES_OFF;
     settings->sqlite = recorded->sqlite;
+    settings->warm = recorded->warm;
     settings->limits = recorded->limits;
     take_globs(settings, SETTING_INCLUDE, recorded->include, environment);
     take_globs(settings, SETTING_EXCLUDE, recorded->exclude, environment);
@@ -134,6 +135,8 @@ void show_settings(const struct patient *patient)
              postgres_setting_name(settings->postgres), limits->depth,
              brief_exact_bytes(limits->window).text, limits->overread,
              limits->rate ? brief_exact_bytes(limits->rate).text : "none");
+    if (!settings->warm)
+        found_ok("settings: warm=off");
     if (settings->include[0])
         found_ok("settings: include=%s", settings->include);
     if (settings->exclude[0])

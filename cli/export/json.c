@@ -111,6 +111,18 @@ static void write_device(const struct device_view *device)
     end('}');
 }
 
+static void write_warm_file(const struct warm_view *file)
+{
+    begin(NULL, '{');
+    string("name", file->name);
+    number("file_bytes", file->file_bytes);
+    number("warmed_bytes", file->warmed_bytes);
+    number("recent_misses", file->misses);
+    boolean("observed", file->observed);
+    string("held_back", restraint_name(file->restraint).key);
+    end('}');
+}
+
 static void write_settings(const struct state_settings *settings)
 {
     begin("settings", '{');
@@ -156,6 +168,10 @@ void export_json(const struct snapshot *snapshot, const char *path)
     begin("devices", '[');
     for (size_t i = 0; i < snapshot->device_count; i++)
         write_device(&snapshot->devices[i]);
+    end(']');
+    begin("warming", '[');
+    for (size_t i = 0; i < snapshot->warm_count; i++)
+        write_warm_file(&snapshot->warm_files[i]);
     end(']');
     begin("processes", '[');
     for (size_t i = 0; i < snapshot->process_count; i++)

@@ -24,6 +24,10 @@ enum mechanism {
     MECHANISM_CAUTION,            /* scans that ended early raise the proof needed */
     MECHANISM_PRECEDENT,          /* a scan is trusted as far as those like it went */
     MECHANISM_REPLAN,             /* waits behind the cursor send it back to the reader */
+    MECHANISM_WARM_PACE,          /* warming slows down when misses take longer */
+    MECHANISM_WARM_AFTER_SCANS,   /* and stops while a scan fills the device */
+    MECHANISM_WARM_DEMAND,        /* a region is warmed only if its like would fit too */
+    MECHANISM_WARM_LOSSES,        /* one that was warmed in vain needs more misses */
     MECHANISM_KINDS
 };
 

@@ -14,7 +14,7 @@ struct filling {
 };
 
 /* One word says until when the budget is spent, so no process can die holding a part of it. */
-static bool spend_rate(const struct governor *governor, uint64_t bytes)
+bool requests_spend_rate(const struct governor *governor, uint64_t bytes)
 {
     const uint64_t rate = governor->limits->rate, now_ns = governor->read->now_ns;
     if (rate == 0)
@@ -57,7 +57,7 @@ static bool emit(const struct step *step, struct hint hint)
         return true;
     if (outcome->hint_count == MAX_HINTS_PER_READ)
         return false;
-    if (!spend_rate(governor, hint.length)) {
+    if (!requests_spend_rate(governor, hint.length)) {
         outcome->tally.restraint = RESTRAINT_RATE;
         return false;
     }

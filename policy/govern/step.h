@@ -3,6 +3,7 @@
 
 #include "include/hint.h"
 #include "include/platform.h"
+#include "include/regions.h"
 #include "policy/govern/benefit.h"
 #include "policy/govern/window.h"
 
@@ -12,7 +13,8 @@ struct governor {
     const struct platform *platform;
     struct device *devices;
     _Atomic uint64_t *rate_clock;
-    bool observing; /* count what hints would save, and give none */
+    struct warm_pace *paces; /* one for each device */
+    bool observing;          /* count what hints would save, and give none */
     struct reader *reader;
     const struct read_event *read;
     struct outcome *outcome;

@@ -27,6 +27,13 @@
 /* FOREREAD_RATE may be spent this far ahead: long enough for a window, too short to be noticed. */
 #define RATE_BURST_NS (20 * MILLISECOND)
 
+/* Warming starts at what any link has to spare, and however busy the device, goes on in the end. */
+#define FIRST_PACE_BYTES_PER_SECOND (SLOWEST_LINK_BYTES_PER_SECOND / 2)
+#define SLOWEST_PACE_BYTES_PER_SECOND (SLOWEST_LINK_BYTES_PER_SECOND / 16)
+/* A look at memory takes some 0.1 ms. Memory that is full mostly stays so. */
+#define ROOM_LASTS_NS (100 * MILLISECOND)
+#define NO_ROOM_LASTS_NS SECOND
+
 enum {
     /* Device. */
     STALL_LATENCIES = 8,      /* a longer wait is a stall, or shows that the latency is wrong */
@@ -66,7 +73,18 @@ enum {
     CAUTION_STEPS = 16,       /* to a proof: holding a scan back lowers caution by one of these */
     MISSES_TO_REPLAN = 6,     /* a few strays are usual; this many mean that the route has moved */
 
+    /* Warming. */
+    LEAST_WARM_MISSES = 32, /* opening a file and looking something up in it takes fewer */
+    WARM_GAIN_TIMES = 4, /* waiting so far over the cost: if the reads end now, a quarter is lost */
+    LOSS_DOUBLINGS =
+        2, /* of the misses needed: a second loss then leaves the region to its reads */
+    PACE_STEP_PARTS = 16,   /* a miss moves the pace by one of these: a dozen double it */
+    PACE_FALL_STEPS = 2,    /* for a late one: the median read then meets no queue of warming's */
+    USUAL_ODDS = 9,         /* to one, that a miss takes no longer than is usual */
+    USUAL_STEP_PARTS = 128, /* of that estimate: the misses that start warming let it settle */
+
     /* Work in one hook. */
+    MOST_PIECES_PER_MISS = 8,      /* about a millisecond */
     MOST_EXTENTS_PER_READ = 512,   /* some tens of microseconds */
     FRUITLESS_SEARCH_EXTENTS = 32, /* what a search that found nothing counts for */
 };
@@ -91,4 +109,9 @@ static inline uint64_t lifetime_ns(uint64_t latency_ns)
 static inline bool clearly_exceeds(uint64_t value, uint64_t other)
 {
     return value >= percent_of(other, GROWTH_PERCENT);
+}
+
+static inline uint64_t allowed_queue_ns(uint64_t latency_ns)
+{
+    return most(percent_of(latency_ns, QUEUE_PERCENT), SCHEDULER_NOISE_NS);
 }

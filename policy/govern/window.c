@@ -25,11 +25,6 @@
 #include "policy/govern/mechanism.h"
 #include "policy/govern/tuning.h"
 
-static uint64_t allowed_queue_ns(uint64_t latency_ns)
-{
-    return most(percent_of(latency_ns, QUEUE_PERCENT), SCHEDULER_NOISE_NS);
-}
-
 uint64_t window_target_ns(const struct window *window, uint64_t latency_ns)
 {
     return most(latency_ns + allowed_queue_ns(latency_ns),

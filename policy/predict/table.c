@@ -4,6 +4,7 @@
 #include "policy/predict/postgres/postgres.h"
 #include "policy/predict/postgres/walk_set.h"
 #include "policy/predict/sqlite/sqlite.h"
+#include "policy/predict/warm/warm.h"
 
 static bool postgres_is_on(const struct settings *settings)
 {
@@ -13,6 +14,11 @@ static bool postgres_is_on(const struct settings *settings)
 static bool sqlite_is_on(const struct settings *settings)
 {
     return settings->sqlite;
+}
+
+static bool warm_is_on(const struct settings *settings)
+{
+    return settings->warm;
 }
 
 /* The more exact come first, and of those the ones that see farther. */
@@ -70,6 +76,12 @@ const struct predictor predictors[] = {
         .copies = 3,
         .scans = SET_STREAMS,
         .predict = offsets_predict,
+    },
+    {
+        .name = "warm",
+        .is_enabled = warm_is_on,
+        .state_kind = STATE_SHARED,
+        .predict = warm_predict,
     },
 };
 

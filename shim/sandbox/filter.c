@@ -19,8 +19,7 @@
 
 enum { MAX_OPEN_PATHS = 32, MAX_STEPS = 1 << 16 };
 
-/* All that the shim calls once it has started. Under a filter it does without io_uring and preadv2.
- */
+/* All that the shim calls once it has started. Under a filter it does without the others. */
 static const uint32_t own_calls[] = {
     SYS_close,         SYS_getppid,   SYS_newfstatat, SYS_openat,     SYS_read,
     SYS_clock_gettime, SYS_fadvise64, SYS_fcntl,      SYS_fstat,      SYS_fstatfs,

@@ -43,6 +43,11 @@ static bool parse_sqlite(struct settings *settings, struct span value)
     return value_to_switch(value, &settings->sqlite);
 }
 
+static bool parse_warm(struct settings *settings, struct span value)
+{
+    return value_to_switch(value, &settings->warm);
+}
+
 static bool parse_depth(struct settings *settings, struct span value)
 {
     return value_to_count(value, 1, 1000, &settings->limits.depth);
@@ -104,6 +109,8 @@ const struct setting settings_table[SETTING_COUNT] = {
                           "on", parse_postgres},
     [SETTING_SQLITE] = {"FOREREAD_SQLITE", "sqlite", "on|off", "follow scans of SQLite files",
                         "on or off", "on", parse_sqlite},
+    [SETTING_WARM] = {"FOREREAD_WARM", "warm", "on|off", "fetch the rest of files read at random",
+                      "on or off", "on", parse_warm},
     [SETTING_DEPTH] = {"FOREREAD_DEPTH", "depth", "N", "most requests ahead of one stream",
                        "a whole number from 1 to 1000", "128", parse_depth},
     [SETTING_WINDOW] = {"FOREREAD_WINDOW", "window", "SIZE", "most bytes ahead of one stream",
@@ -130,7 +137,7 @@ void settings_set_defaults(struct settings *settings)
     settings->mode = MODE_ON;
     settings->backend = BACKEND_FADVISE;
     settings->postgres = POSTGRES_ON;
-    settings->sqlite = true;
+    settings->sqlite = settings->warm = true;
     settings->limits = (struct limits){
         .depth = DEFAULT_DEPTH, .window = DEFAULT_WINDOW, .overread = DEFAULT_OVERREAD};
     settings->include[0] = settings->exclude[0] = settings->state[0] = '\0';

@@ -17,7 +17,7 @@
 #include <unistd.h>
 
 const struct state_signature state_signature = {
-    .magic = STATE_MAGIC, .version = STATE_VERSION, .bytes = sizeof(struct state)};
+    .magic = STATE_MAGIC, .version = STATE_VERSION, .bytes = STATE_BASE_BYTES};
 
 /* The first bytes of struct state_header. */
 struct prologue {
@@ -154,7 +154,7 @@ static const char *prepare(int fd, enum state_access access)
     const char *cause = is_new ? NULL : check_signature(&found.signature);
     if (cause)
         return cause;
-    if (found.allocated && (uint64_t)status.st_size < sizeof(struct state))
+    if (found.allocated && (uint64_t)status.st_size < STATE_BASE_BYTES)
         return "it has been cut short (remove it)";
     if (access != STATE_AS_HOST)
         return found.allocated ? NULL : "it is empty, or no program has set it up yet";
@@ -163,7 +163,8 @@ static const char *prepare(int fd, enum state_access access)
         return "it is a hard link to another file";
     if (!is_new && (status.st_mode & (S_IWGRP | S_IWOTH)))
         return "other users can write to it (chmod 600)";
-    if (found.allocated && bytes_held(&status) >= sizeof(struct state))
+    if (found.allocated && (uint64_t)status.st_size >= sizeof(struct state) &&
+        bytes_held(&status) >= sizeof(struct state))
         return NULL;
     const int error = allocate(fd, &status, is_new);
     return error ? explain(error) : NULL;
@@ -211,7 +212,7 @@ int state_file_open(const char *path, enum state_access access, const char **cau
     return -1;
 }
 
-/* The kernel loads the last byte, as a path. That byte ends a text, so the path names nothing. */
+/* The kernel loads the last byte, as a path. That byte is 0, so the path names nothing. */
 bool state_file_is_whole(const struct state *mapped)
 {
     struct stat unused;

@@ -51,6 +51,7 @@ void state_record_settings(struct state_settings *record, const struct settings 
     record->postgres = settings->postgres != POSTGRES_OFF;
     record->postgres_lists = settings->postgres == POSTGRES_ON;
     record->sqlite = settings->sqlite;
+    record->warm = settings->warm;
     store_text(record->include, sizeof record->include, settings->include,
                strlen(settings->include));
     store_text(record->exclude, sizeof record->exclude, settings->exclude,
@@ -195,7 +196,7 @@ __attribute__((noinline)) static void describe_file(struct state_file *record,
 static struct state_file *file_record(struct state_process *process,
                                       const struct state_file_ref *file, bool may_add, uint64_t now)
 {
-    const uint64_t key = (file->device * UINT64_C(0x9e3779b97f4a7c15) + file->inode) << 1 | 1;
+    const uint64_t key = state_file_key(file->device, file->inode);
     struct state_file *stalest = &process->files[0];
     for (size_t i = 0; i < STATE_FILES_PER_PROCESS; i++) {
         struct state_file *record = &process->files[i];

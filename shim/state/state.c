@@ -13,6 +13,7 @@
 #include "shim/state/slot.h"
 
 static struct state_core *core;
+static struct state_annex *annex;
 static void *relay;
 static enum mode configured_mode = MODE_OFF;
 static _Atomic uint32_t mode_in_force = MODE_OFF;
@@ -26,9 +27,11 @@ static void *map_shared(size_t bytes, int flags, int fd)
 
 static const char *attach_anonymous(const struct settings *settings)
 {
-    core = map_shared(sizeof *core, MAP_ANONYMOUS, -1);
-    if (!core)
+    struct anonymous_state *state = map_shared(sizeof *state, MAP_ANONYMOUS, -1);
+    if (!state)
         return "there is no memory for the shared state";
+    core = &state->core;
+    annex = &state->annex;
     /* For `foreread doctor`, which cannot trust the host's environment to have lasted. */
     core->header.signature = state_signature;
     state_record_settings(&core->header.anonymous_settings, settings);
@@ -48,6 +51,7 @@ static const char *attach_file(const struct settings *settings)
     /* Or the first touch of a file on a disk would read megabytes around it. */
     syscall(SYS_madvise, state, sizeof *state, MADV_RANDOM);
     core = &state->core;
+    annex = &state->annex;
     relay = state->relay;
     state_slot_begin(state, settings);
     return NULL;
@@ -96,4 +100,9 @@ _Atomic uint64_t *state_rate_clock(void)
 void *state_relay(void)
 {
     return relay;
+}
+
+struct warm_state *state_warm(void)
+{
+    return &annex->warm;
 }

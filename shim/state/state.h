@@ -30,3 +30,5 @@ _Atomic uint64_t *state_rate_clock(void);
  * their streams. It may hold anything. NULL unless the state is a file.
  */
 void *state_relay(void);
+
+struct warm_state *state_warm(void);

@@ -30,7 +30,8 @@ static struct built_list list;
 static const struct image image = {fake.image, FAKE_IMAGE};
 static const struct settings settings = {
     .postgres = POSTGRES_ON, .limits = {DEFAULT_DEPTH, DEFAULT_WINDOW, DEFAULT_OVERREAD, 0}};
-static const struct engine engine = {&settings, &fake.platform, devices, &rate_clock, NULL, 0};
+static const struct engine engine = {&settings, &fake.platform, devices, &rate_clock, NULL, 0,
+                                     NULL};
 
 static void read_block(uint32_t block, const struct order *order)
 {

@@ -1,6 +1,6 @@
 /*
  * Drives the engine with arbitrary reads and leaves. Between reads it scribbles over the relay and
- * the device records, as any process that shares them might.
+ * the records of devices and regions, as any process that shares them might.
  */
 #include <stddef.h>
 #include <stdlib.h>
@@ -9,6 +9,7 @@
 #include "policy/engine.h"
 #include "policy/govern/step.h"
 #include "policy/predict/offsets/stream_set.h"
+#include "policy/predict/warm/region_table.h"
 #include "tests/sim/btree_builder.h"
 #include "tests/sim/fake_platform.h"
 
@@ -31,13 +32,14 @@ enum { HEADER_BYTES = 512, SCANS_BYTES = SET_STREAMS * sizeof(struct scan_state)
 
 static uint64_t relay[4 * (SCANS_BYTES + sizeof(struct stream_set)) / sizeof(uint64_t)];
 static struct device devices[STATE_DEVICES];
+static struct warm_state warm;
 static _Atomic uint64_t rate_clock;
 static struct settings settings;
 static struct fake_platform fake;
 static struct reader reader;
 static uint64_t now_ns;
-static const struct engine engine = {&settings,   &fake.platform, devices,
-                                     &rate_clock, relay,          sizeof relay};
+static const struct engine engine = {&settings, &fake.platform, devices, &rate_clock,
+                                     relay,     sizeof relay,   &warm};
 
 static void scribble(void *target, size_t bytes, const struct order *order)
 {
@@ -56,7 +58,8 @@ static void check_hint(const struct hint *hint)
 static void read_at(int32_t fd, uint64_t offset, struct iovec data, const struct order *order)
 {
     struct read_event read = {
-        .file = {fd, fd == SECOND_PART_FD, fd == INDEX_FD, 0, fake_device_of(&fake, fd)},
+        .file = {fd, fd == SECOND_PART_FD, fd == INDEX_FD, 0, fake_device_of(&fake, fd),
+                 (uint64_t)PAGE_BYTES << order->small % 20},
         .offset = offset & INT64_MAX,
         .length = data.iov_len,
         .vectors = &data,
@@ -97,6 +100,14 @@ static void read_leaf(const struct order *order, uint32_t number)
     read_at(INDEX_FD, (uint64_t)number * PG_PAGE_BYTES, (struct iovec){page, sizeof page}, order);
 }
 
+/* The record of the start of the data, as far as scribbling goes. */
+static struct file_region *first_region(void)
+{
+    struct file_region *region =
+        region_find(warm.regions, &(struct read_event){.now_ns = now_ns}, false);
+    return region ? region : warm.regions;
+}
+
 static void obey(const struct order *order, uint32_t turn)
 {
     switch (order->kind % 8) {
@@ -109,6 +120,8 @@ static void obey(const struct order *order, uint32_t turn)
         break;
     case 2:
         scribble(devices, 2 * sizeof *devices, order);
+        scribble(warm.paces, 2 * sizeof *warm.paces, order);
+        scribble(first_region(), sizeof *warm.regions, order);
         rate_clock = order->large;
         settings.limits.rate = order->small;
         engine_tidy(&engine, &reader, now_ns += order->medium);
@@ -132,12 +145,15 @@ static void start_afresh(void)
 {
     memset(relay, 0, sizeof relay);
     memset(devices, 0, sizeof devices);
+    memset(&warm, 0, sizeof warm);
     fake_platform_free(&fake);
     fake = (struct fake_platform){.platform = fake_platform_functions,
                                   .split = true,
                                   .index_bytes = MIB,
+                                  .free_bytes = 1024 * MIB,
                                   .two_devices = true};
     settings.postgres = POSTGRES_ON;
+    settings.warm = true;
     settings.limits = (struct limits){DEFAULT_DEPTH, DEFAULT_WINDOW, DEFAULT_OVERREAD, 0};
     reader = (struct reader){.id = 1};
     rate_clock = 0;

@@ -98,9 +98,22 @@ static bool has_no_file(const struct platform *self, const char *name)
     return false;
 }
 
-const struct platform fake_platform_functions = {state,        borrow,      give_back, find_part,
-                                                 runs_program, open_memory, copy_page, close_memory,
-                                                 refuse_copy,  has_no_file};
+static uint64_t free_memory(const struct platform *self, int32_t fd)
+{
+    (void)fd;
+    return ((const struct fake_platform *)self)->free_bytes;
+}
+
+// NOLINTNEXTLINE(readability-non-const-parameter)
+static bool find_absent(const struct platform *self, int32_t fd, uint64_t *from, uint64_t *to)
+{
+    (void)self, (void)fd;
+    return *from < *to;
+}
+
+const struct platform fake_platform_functions = {
+    state,     borrow,       give_back,   find_part,   runs_program, open_memory,
+    copy_page, close_memory, refuse_copy, has_no_file, free_memory,  find_absent};
 
 void fake_platform_free(struct fake_platform *fake)
 {

@@ -25,6 +25,7 @@ struct fake_platform {
     uint8_t image[IMAGE_BYTES];
     bool memory_is_open;
     uint64_t copies;
+    uint64_t free_bytes;
     void *states[PLATFORM_AREAS];
     void *loans[PLATFORM_AREAS];
     size_t state_bytes[PLATFORM_AREAS];

@@ -33,12 +33,17 @@ struct script column(uint32_t rows)
     return script;
 }
 
-struct script scattered(uint32_t reads, uint64_t seed)
+struct script lookups(uint32_t reads, uint32_t first, uint32_t count, uint64_t seed)
 {
     struct script script = {0};
     for (uint32_t i = 0; i < reads; i++)
-        script_add(&script, (uint32_t)(sim_random(&seed) % SIM_FILE_BLOCKS), NULL);
+        script_add(&script, first + (uint32_t)(sim_random(&seed) % count), NULL);
     return script;
+}
+
+struct script scattered(uint32_t reads, uint64_t seed)
+{
+    return lookups(reads, 0, SIM_FILE_BLOCKS, seed);
 }
 
 struct script thinned(struct script script, uint32_t percent, uint64_t seed)
@@ -81,6 +86,17 @@ struct comparison compare_with(struct scenario scenario, struct script script)
     return comparison;
 }
 
+static struct comparison compare_all(struct scenario scenario, struct script *scripts,
+                                     uint32_t readers)
+{
+    scenario.scripts = scripts;
+    scenario.readers = readers;
+    const struct comparison comparison = compare(scenario);
+    for (uint32_t i = 0; i < readers; i++)
+        script_free(&scripts[i]);
+    return comparison;
+}
+
 struct comparison compare_crowd(struct scenario scenario, uint32_t readers, int32_t step,
                                 uint32_t percent)
 {
@@ -88,12 +104,16 @@ struct comparison compare_crowd(struct scenario scenario, uint32_t readers, int3
     const uint32_t part = SIM_FILE_BLOCKS / 2 / readers;
     for (uint32_t i = 0; i < readers; i++)
         scripts[i] = thinned(every(step, part / (uint32_t)step, i * part), percent, i + 1);
-    scenario.scripts = scripts;
-    scenario.readers = readers;
-    const struct comparison comparison = compare(scenario);
+    return compare_all(scenario, scripts, readers);
+}
+
+struct comparison compare_lookups(struct scenario scenario, uint32_t readers, uint32_t reads,
+                                  uint32_t count)
+{
+    struct script scripts[MOST_READERS];
     for (uint32_t i = 0; i < readers; i++)
-        script_free(&scripts[i]);
-    return comparison;
+        scripts[i] = lookups(reads, 0, count, i + 1);
+    return compare_all(scenario, scripts, readers);
 }
 
 struct comparison compare_on(const struct disk *disk, struct script script)

@@ -43,6 +43,8 @@ struct world {
     struct result result;
     struct device devices[STATE_DEVICES];
     _Atomic uint64_t rate_clock;
+    struct warm_state warm;
+    uint64_t evicted_ns;
     struct disk_queue queues[2];
     struct cached_file files[FILES];
 };
@@ -142,6 +144,12 @@ static void begin_read(struct world *world, struct process *process, struct acce
     if (world->scenario->later_disk &&
         process->now_ns > START_NS + world->scenario->change_after_ns)
         world->queues[0].disk = world->scenario->later_disk;
+    if (world->scenario->evict_every_ns &&
+        process->now_ns > world->evicted_ns + world->scenario->evict_every_ns) {
+        memset(world->files[0].pages, 0,
+               world->scenario->file_bytes / PAGE_BYTES * sizeof(struct page));
+        world->evicted_ns = process->now_ns;
+    }
     if (world->scenario->helper == HELPER_EXACT_ORACLE)
         hint_exactly(world, process);
     if (world->scenario->helper == HELPER_RANGE_ORACLE)
@@ -168,7 +176,7 @@ static struct read_event describe(const struct scenario *scenario, const struct 
     const bool unaccounted = waited && (scenario->unaccounted || scenario->reads_bypass_cache);
     return (struct read_event){
         .file = {fd, fd == SECOND_PART_FD, file_of(fd), (uint64_t)fd,
-                 fake_device_of(&process->fake, fd)},
+                 fake_device_of(&process->fake, fd), scenario->file_bytes},
         .offset = offset_of(access) - (fd == SECOND_PART_FD ? PART_BYTES : 0),
         .length = length_of(access),
         .stack = FAKE_STACK + 1024 - 64 * (uint64_t)access.plan_depth,
@@ -198,13 +206,16 @@ static void consult_engine(struct world *world, struct process *process, struct 
     const struct iovec data = {access.leaf ? (void *)access.leaf : heap_page, SIM_BLOCK};
     read.vectors = &data;
     read.vector_count = access.leaf || access.of_table;
+    process->fake.free_bytes = excess(world->scenario->free_bytes,
+                                      world->scenario->evict_every_ns ? 0 : world->queues[0].bytes);
     process->fake.list = access.list;
     process->fake.current = access.current;
     process->fake.second_part_closed &=
         world->scenario->second_part_closed || read.file.fd != SECOND_PART_FD;
 
     const struct engine engine = {
-        &world->settings, &process->fake.platform, world->devices, &world->rate_clock, NULL, 0};
+        &world->settings, &process->fake.platform, world->devices, &world->rate_clock, NULL, 0,
+        &world->warm};
     struct outcome outcome;
     struct reader *thread =
         &process->threads[world->scenario->pooled ? process->done % POOL_THREADS : 0];
@@ -243,6 +254,7 @@ static void build_world(struct world *world, const struct scenario *scenario)
     world->scenario = scenario;
     world->settings.postgres = POSTGRES_ON;
     world->settings.sqlite = true;
+    world->settings.warm = scenario->file_bytes > 0;
     world->settings.limits = (struct limits){
         given->depth ? given->depth : DEFAULT_DEPTH, given->window ? given->window : DEFAULT_WINDOW,
         given->overread ? given->overread : DEFAULT_OVERREAD, given->rate};
@@ -306,6 +318,7 @@ struct result simulate(const struct scenario *scenario)
 
     struct result result = world->result;
     memcpy(result.devices, world->devices, sizeof result.devices);
+    result.first_reader_ns = processes[0].now_ns - START_NS;
     result.device_bytes = world->queues[0].bytes + world->queues[1].bytes;
     result.mean_request_ns = quotient(world->queues[0].request_ns, world->queues[0].requests);
     for (size_t i = 0; i < scenario->readers; i++) {

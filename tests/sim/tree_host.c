@@ -202,7 +202,7 @@ static void read_page(struct tree_host *host, int32_t fd, uint32_t page, void *c
         .fetched_bytes = foretold ? 0 : data.iov_len,
     };
     const struct engine engine = {
-        &settings, &host->fake.platform, host->devices, &host->rate_clock, NULL, 0};
+        &settings, &host->fake.platform, host->devices, &host->rate_clock, NULL, 0, NULL};
     const uint32_t file_copies = host->file_copies;
     struct outcome outcome;
     host->fake.copies = 0;

@@ -155,6 +155,61 @@ static uint64_t queue_on_a_saturated_disk(struct scenario scenario)
     return percent_of_latency(run_backends(scenario, &capped_disk), &capped_disk);
 }
 
+static struct scenario warming(struct scenario scenario, const struct disk *disk,
+                               uint64_t free_bytes)
+{
+    scenario.disk = disk;
+    scenario.file_bytes = 2048 * MIB;
+    scenario.free_bytes = free_bytes;
+    return scenario;
+}
+
+/* The time of a reader elsewhere on the disk, over its time beside the same readers with no shim.
+ */
+static uint64_t time_beside_warming(struct scenario scenario, struct script own, uint32_t others,
+                                    uint32_t blocks)
+{
+    struct script scripts[5] = {own};
+    for (uint32_t i = 1; i <= others; i++)
+        scripts[i] = lookups(5000, 0, blocks, i);
+    scenario.scripts = scripts;
+    scenario.readers = others + 1;
+    const uint64_t ns = simulate(&scenario).first_reader_ns;
+    scenario.file_bytes = 0;
+    const uint64_t percent = scale(ns, 100, simulate(&scenario).first_reader_ns);
+    for (uint32_t i = 0; i <= others; i++)
+        script_free(&scripts[i]);
+    return percent;
+}
+
+static uint64_t time_of_lookups_beside_warming(struct scenario scenario)
+{
+    static const struct disk narrow = {MILLISECOND, 32, 60000000, 0, 0, 0};
+    return time_beside_warming(warming(scenario, &narrow, 4096 * MIB),
+                               lookups(1000, 131072, 131072, 99), 4, 16384);
+}
+
+static uint64_t time_of_a_scan_beside_warming(struct scenario scenario)
+{
+    return time_beside_warming(warming(scenario, &array_disk, 4096 * MIB), every(20, 3000, 60000),
+                               2, 8192);
+}
+
+static uint64_t bytes_where_a_quarter_fits(struct scenario scenario)
+{
+    return compare_with(warming(scenario, &cloud_disk, 256 * MIB), lookups(12000, 0, 131072, 1))
+        .bytes_percent;
+}
+
+static uint64_t bytes_where_all_is_evicted(struct scenario scenario)
+{
+    scenario.evict_every_ns = 2 * SECOND;
+    scenario.work_ns = MILLISECOND;
+    return compare_with(warming(scenario, &cloud_disk, 256 * MIB), lookups(40000, 0, 4096, 1))
+               .shim.device_bytes *
+           100 / (40000 * (uint64_t)SIM_BLOCK);
+}
+
 static const struct pin {
     const char *name;
     uint64_t (*percent)(struct scenario scenario);
@@ -178,6 +233,10 @@ static const struct pin {
     PIN(CAUTION, bytes_of_short_runs, 130),
     PIN(PRECEDENT, time_of_short_scans, 10),
     PIN(REPLAN, time_of_evenly_spaced_scans, 5),
+    PIN(WARM_PACE, time_of_lookups_beside_warming, 240),
+    PIN(WARM_AFTER_SCANS, time_of_a_scan_beside_warming, 103),
+    PIN(WARM_DEMAND, bytes_where_a_quarter_fits, 105),
+    PIN(WARM_LOSSES, bytes_where_all_is_evicted, 150),
 };
 
 static void is_needed(void **state)

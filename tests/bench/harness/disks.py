@@ -67,6 +67,10 @@ class Place:
             if time.monotonic() > deadline:
                 raise Failure(f"the disk under {self.folder} never falls idle")
             time.sleep(0.002)
+        return self.bytes_read_so_far()
+
+    def bytes_read_so_far(self) -> int:
+        assert self.device
         return int((self.device / "stat").read_text().split()[2]) * 512
 
     @contextlib.contextmanager

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from cases import pgbench, restart
 from cases.case import Result
 from harness import charts, disks, records
 from manual.page import Part, Sources, paragraphs, table
@@ -116,6 +117,37 @@ def server(sources: Sources) -> str:
                    f"{result.shim_ms:.1f}", outcome(result)] for result in found))
 
 
+def draw_restart(sources: Sources, seconds: Sequence[restart.Second]) -> str:
+    colours = {restart.PLAIN: charts.GREY, restart.SHIM: charts.ORANGE, restart.PREWARM: charts.BLUE}
+    page, [row] = charts.grid(1, len(pgbench.SCRIPTS), (8.5, 3))
+    for script, axes in zip(pgbench.SCRIPTS, row):
+        for series, colour in colours.items():
+            own = [each for each in seconds if (each.script, each.series) == (script, series)]
+            axes.plot([each.second for each in own], [each.tps for each in own], label=series,
+                      color=colour, linestyle="-" if series == restart.SHIM else "--")
+        axes.set(title=script, xlabel="seconds since the restart", xlim=0, ylim=0)
+        axes.grid()
+    row[0].set_ylabel("transactions a second")
+    charts.save(page, sources.results / "restart.svg",
+                f"pgbench after a cold restart\non {disks.describe('cloud')}", row[-1])
+    return sources.image("restart.svg", "Throughput by the second after a cold restart")
+
+
+def warming(sources: Sources) -> str:
+    seconds = records.read(sources.results / "restart.csv", restart.Second)
+    if not seconds:
+        return ""
+    return paragraphs(
+        draw_restart(sources, seconds),
+        table([f"Back to 90% ({sources.link('restart.csv', 'table')})", "No shim, s", "With it, s"],
+              ([result.case.split("/")[-1], f"{(result.reference_ms or 0) / 1000:.0f}",
+                marked(f"{(result.shim_ms or 0) / 1000:.0f}", result)]
+               for result in results(sources, "restart/"))),
+        table(["Case", "With the shim", "Bytes"],
+              ([f"`{result.case}`", outcome(result), bytes_read(result)]
+               for result in results(sources, "warm/"))))
+
+
 def losses(sources: Sources) -> str:
     found = results(sources)
     if not found:
@@ -132,4 +164,5 @@ def losses(sources: Sources) -> str:
 
 
 PARTS: dict[str, Part] = {"machine": machine, "models": models, "headlines": headlines,
-                          "programs": programs, "server": server, "losses": losses}
+                          "programs": programs, "server": server, "warming": warming,
+                          "losses": losses}

@@ -1,0 +1,90 @@
+#include "cli/warm_files.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/fail.h"
+#include "cli/text.h"
+
+/* Any file that is opened cold has a few. */
+enum { LEAST_MISSES_SHOWN = 32 };
+
+static int by_file(const void *left, const void *right)
+{
+    const struct warm_view *a = left, *b = right;
+    return a->id != b->id ? (a->id > b->id) - (a->id < b->id) : a->observed - b->observed;
+}
+
+static int busier_first(const void *left, const void *right)
+{
+    const struct warm_view *a = left, *b = right;
+    if (a->warmed_bytes != b->warmed_bytes)
+        return a->warmed_bytes < b->warmed_bytes ? 1 : -1;
+    return a->misses != b->misses ? (a->misses < b->misses ? 1 : -1) : by_file(left, right);
+}
+
+static struct warm_view view_region(const struct file_region *region, uint64_t now_ns)
+{
+    const uint64_t misses = (uint64_t)region->misses >> region_half_lives(region, now_ns);
+    const bool done = region_taken_bytes(region) == region_bytes(region);
+    return (struct warm_view){.id = region->file,
+                              .observed = region->observed,
+                              .file_bytes = (uint64_t)region->file_pages * PAGE_BYTES,
+                              .warmed_bytes = region_taken_bytes(region),
+                              .misses = misses,
+                              .restraint = region->observed && done ? RESTRAINT_MODE
+                                           : done                   ? RESTRAINT_NONE
+                                                                    : region->restraint,
+                              .misses_held_back = done ? 0 : misses};
+}
+
+/* A file is held back for the reason of its busiest unfinished region. */
+static void merge(struct warm_view *sum, const struct warm_view *part)
+{
+    sum->file_bytes = most(sum->file_bytes, part->file_bytes);
+    sum->warmed_bytes += part->warmed_bytes;
+    sum->misses += part->misses;
+    if (part->misses_held_back > sum->misses_held_back) {
+        sum->misses_held_back = part->misses_held_back;
+        sum->restraint = part->restraint;
+    }
+}
+
+/* The library records a name only with the processes that read the file. */
+static void name_file(struct warm_view *view, const struct state *state)
+{
+    for (size_t slot = 0; slot < STATE_PROCESSES; slot++)
+        for (size_t i = 0; state->owners[slot] && i < STATE_FILES_PER_PROCESS; i++) {
+            const struct state_file *file = &state->processes[slot].files[i];
+            if (file->key && file_id_of(file->device, state_file_inode(file)) << 1 == view->id
+                                                                                          << 1) {
+                memcpy(view->name, file->name, sizeof view->name - 1);
+                return;
+            }
+        }
+    snprintf(view->name, sizeof view->name, "(file %" PRIx64 ")", view->id);
+}
+
+void warm_files_view(struct snapshot *snapshot, const struct state *state)
+{
+    struct warm_view *views = allocated(calloc(STATE_REGIONS, sizeof *views));
+    size_t regions = 0, files = 0;
+    for (size_t i = 0; i < STATE_REGIONS; i++)
+        if (state->annex.warm.regions[i].key)
+            views[regions++] = view_region(&state->annex.warm.regions[i], snapshot->taken_ns);
+    qsort(views, regions, sizeof *views, by_file);
+    for (size_t i = 0; i < regions; i++)
+        if (files > 0 && by_file(&views[files - 1], &views[i]) == 0)
+            merge(&views[files - 1], &views[i]);
+        else
+            views[files++] = views[i];
+    qsort(views, files, sizeof *views, busier_first);
+    for (size_t i = 0; i < files && snapshot->warm_count < WARM_FILES_VIEWED; i++)
+        if (views[i].warmed_bytes > 0 || views[i].misses >= LEAST_MISSES_SHOWN) {
+            name_file(&views[i], state);
+            snapshot->warm_files[snapshot->warm_count++] = views[i];
+        }
+    free(views);
+}

@@ -1,0 +1,7 @@
+/* The shared records of regions, summed by file. */
+#pragma once
+
+#include "cli/snapshot.h"
+
+/* Fills in the snapshot's files that are being warmed, or are on their way to it. */
+void warm_files_view(struct snapshot *snapshot, const struct state *state);

@@ -1,0 +1,80 @@
+/*
+ * What is known of the parts of files that are being read at random. It is part of the stored
+ * format. Many processes update it without a lock, so each field stands alone.
+ */
+#pragma once
+
+#include <stddef.h>
+
+#include "include/arithmetic.h"
+#include "include/device.h"
+
+/* Large enough that a few reads that fall together by chance do not pass for a hot region. */
+#define REGION_BYTES_EACH (32 * MIB)
+/* The most that cloud volumes bill as one request. */
+#define PIECE_BYTES (256 * KIB)
+
+enum {
+    STATE_REGIONS = 8192,
+    REGION_PIECES = REGION_BYTES_EACH / PIECE_BYTES,
+    /* Misses that come more slowly than this halves them would take hours to fill a region. */
+    REGION_HALF_LIFE_SECONDS = 600,
+};
+
+struct file_region {
+    _Atomic uint64_t key; /* a hash of file, number and `observed`; 0 while free */
+    _Atomic uint64_t file;
+    _Atomic uint64_t taken[REGION_PIECES / 64]; /* a bit for each piece that has been asked for */
+    _Atomic uint32_t number;
+    _Atomic uint32_t file_pages;
+    _Atomic uint32_t faded_at_seconds; /* CLOCK_MONOTONIC */
+    _Atomic uint32_t taken_at_ms;
+    _Atomic uint32_t misses;
+    _Atomic uint32_t missed_pages;
+    _Atomic uint32_t unused_pages; /* of those taken */
+    _Atomic uint8_t misses_in_taken;
+    _Atomic uint8_t losses;   /* times that it was warmed in vain */
+    _Atomic uint8_t observed; /* 1 if its pieces are only imagined, in observe mode */
+    _Atomic uint8_t restraint;
+};
+
+/* How fast all who share the state may warm files on the device of the same index. */
+struct warm_pace {
+    _Atomic uint64_t device_id;
+    _Atomic uint64_t bytes_per_second;
+    _Atomic uint64_t spent_until_ns;
+    _Atomic uint64_t usual_ns; /* that few misses exceed with no warming */
+    uint64_t reserved[4];
+};
+
+struct warm_state {
+    struct warm_pace paces[STATE_DEVICES];
+    uint64_t reserved[64];
+    struct file_region regions[STATE_REGIONS];
+};
+
+static inline uint64_t region_half_lives(const struct file_region *region, uint64_t now_ns)
+{
+    return least(distance(now_ns / SECOND, region->faded_at_seconds) / REGION_HALF_LIFE_SECONDS,
+                 32);
+}
+
+/* The last of a file may be short. */
+static inline uint64_t region_bytes(const struct file_region *region)
+{
+    return least(
+        excess((uint64_t)region->file_pages * PAGE_BYTES, region->number * REGION_BYTES_EACH),
+        REGION_BYTES_EACH);
+}
+
+static inline uint64_t region_taken_bytes(const struct file_region *region)
+{
+    uint64_t pieces = 0;
+    for (uint32_t i = 0; i < REGION_PIECES / 64; i++)
+        for (uint64_t bits = region->taken[i]; bits; bits &= bits - 1)
+            pieces++;
+    return least(pieces * PIECE_BYTES, region_bytes(region));
+}
+
+_Static_assert(sizeof(struct file_region) == 64, "stored format");
+_Static_assert(offsetof(struct warm_state, regions) == 4096, "stored format");

@@ -1,0 +1,161 @@
+#include "policy/govern/warming.h"
+
+#include "include/relaxed.h"
+#include "policy/govern/mechanism.h"
+#include "policy/govern/pace.h"
+#include "policy/govern/requests.h"
+#include "policy/govern/tuning.h"
+
+struct warming {
+    const struct governor *governor;
+    const struct offer *offer;
+    struct device *device;
+    struct device_estimate estimate;
+    struct warm_pace *pace;
+};
+
+static struct device *device_of(const struct governor *governor)
+{
+    return device_find(governor->devices, governor->read->file.device, governor->read->now_ns);
+}
+
+bool warming_is_miss(const struct governor *governor)
+{
+    const struct read_event *read = governor->read;
+    return read->waited && !read->host_hints && !governor->outcome->foreseen &&
+           !governor->outcome->in_a_scan &&
+           read->duration_ns > device_estimate(device_of(governor), read->now_ns).latency_ns / 2;
+}
+
+static enum restraint weigh_evidence(const struct warming *warming)
+{
+    const struct offer *offer = warming->offer;
+    const uint64_t overread = warming->governor->limits->overread;
+    const uint32_t losses = mechanism_is_on(MECHANISM_WARM_LOSSES) ? offer->losses : 0;
+    const uint64_t bytes =
+        scale(offer->bytes, UINT64_C(1) << least(LOSS_DOUBLINGS * (uint64_t)losses, 32), 1);
+    if (overread == 1)
+        return RESTRAINT_TOO_THIN;
+    if (offer->misses < LEAST_WARM_MISSES || scale(offer->missed_bytes, overread, 1) < bytes)
+        return losses ? RESTRAINT_MEMORY : RESTRAINT_UNPROVEN;
+    const uint64_t link = warming->estimate.per_second[LIMIT_BYTES];
+    const uint64_t fetch_ns =
+        scale(bytes, SECOND, least(link ? link : UINT64_MAX, FASTEST_LINK_BYTES_PER_SECOND));
+    return scale(offer->misses, warming->estimate.latency_ns, WARM_GAIN_TIMES) < fetch_ns
+               ? RESTRAINT_NO_GAIN
+               : RESTRAINT_NONE;
+}
+
+/* Memory costs some system calls to look at, so a verdict is kept for a while. */
+static bool fits(const struct warming *warming)
+{
+    const struct governor *governor = warming->governor;
+    const struct offer *offer = warming->offer;
+    struct room *room = &governor->reader->room;
+    const uint64_t age_ns = distance(governor->read->now_ns, room->seen_ns);
+    if (room->enough ? age_ns < ROOM_LASTS_NS && offer->begun : age_ns < NO_ROOM_LASTS_NS)
+        return room->enough;
+    const uint64_t free_bytes =
+        governor->platform->free_memory(governor->platform, governor->read->file.fd);
+    room->seen_ns = governor->read->now_ns;
+    room->enough = free_bytes > 0 &&
+                   free_bytes >= (mechanism_is_on(MECHANISM_WARM_DEMAND) ? offer->demand(offer)
+                                                                         : offer->bytes);
+    return room->enough;
+}
+
+/* A scan notes each round in which it finds the device full. */
+static bool is_filled_by_scans(const struct warming *warming)
+{
+    const uint64_t round_ns =
+        ROUND_TRIP_LATENCIES * most(warming->estimate.latency_ns, SCHEDULER_NOISE_NS);
+    for (enum limit_kind kind = 0; kind < LIMIT_KINDS; kind++)
+        if (distance(warming->governor->read->now_ns, PEEK(warming->device->limits[kind].at_ns)) <
+            ROUNDS_TO_JUDGE * round_ns)
+            return mechanism_is_on(MECHANISM_WARM_AFTER_SCANS);
+    return false;
+}
+
+/* Returns the bytes asked for. */
+static uint64_t fetch_piece(const struct warming *warming, struct extent piece)
+{
+    const struct governor *governor = warming->governor;
+    const struct file *file = &governor->read->file;
+    struct outcome *outcome = governor->outcome;
+    uint64_t bytes = 0;
+    for (struct extent run = piece;
+         outcome->hint_count < MAX_HINTS_PER_READ && run.from < piece.to &&
+         governor->platform->find_absent(governor->platform, file->fd, &run.from, &run.to);
+         run = (struct extent){run.to, piece.to}) {
+        outcome->hints[outcome->hint_count++] =
+            (struct hint){file->fd, (uint32_t)(run.to - run.from), file->device, run.from};
+        bytes += run.to - run.from;
+    }
+    return bytes;
+}
+
+static enum restraint fetch(const struct warming *warming)
+{
+    const struct governor *governor = warming->governor;
+    const struct offer *offer = warming->offer;
+    const uint64_t now_ns = governor->read->now_ns;
+    const uint64_t most_pieces =
+        clamp(least(governor->limits->window / PIECE_BYTES, governor->limits->depth), 1,
+              MOST_PIECES_PER_MISS);
+    enum restraint restraint = RESTRAINT_CROWDED;
+    struct extent piece;
+    for (uint64_t i = 0;
+         i < most_pieces && pace_allows(warming->pace, warming->estimate.latency_ns, now_ns); i++) {
+        if (!requests_spend_rate(governor, PIECE_BYTES))
+            return i ? RESTRAINT_NONE : RESTRAINT_RATE;
+        restraint = RESTRAINT_NONE;
+        if (!offer->take(offer, &piece))
+            break;
+        pace_spend(warming->pace, fetch_piece(warming, piece), now_ns);
+        POKE(warming->device->last_hint_ns, now_ns);
+    }
+    return restraint;
+}
+
+static enum restraint act(const struct warming *warming)
+{
+    struct extent piece;
+    if (!fits(warming))
+        return RESTRAINT_NO_ROOM;
+    if (warming->governor->observing) {
+        warming->offer->take(warming->offer, &piece);
+        return RESTRAINT_MODE;
+    }
+    return is_filled_by_scans(warming) ? RESTRAINT_CROWDED : fetch(warming);
+}
+
+void warming_step(const struct governor *governor, const struct offer *offer)
+{
+    struct warming warming = {.governor = governor, .offer = offer, .device = device_of(governor)};
+    warming.estimate = device_estimate(warming.device, governor->read->now_ns);
+    warming.pace = &governor->paces[warming.device - governor->devices];
+    pace_learn(warming.pace, warming.device, governor->read, warming.estimate.latency_ns);
+    if (!offer)
+        return;
+    enum restraint restraint = weigh_evidence(&warming);
+    /* Until the misses have shown a hot region, they are what they seemed: reads with no pattern.
+     */
+    if (restraint != RESTRAINT_UNPROVEN && restraint != RESTRAINT_TOO_THIN) {
+        restraint = restraint == RESTRAINT_NONE ? act(&warming) : restraint;
+        governor->outcome->tally.pattern = PATTERN_WARM;
+        governor->outcome->tally.restraint = restraint;
+    }
+    offer->note(offer, restraint);
+}
+
+void warming_credit(const struct governor *governor, uint64_t bytes)
+{
+    const struct read_event *read = governor->read;
+    struct tally *tally = &governor->outcome->tally;
+    tally->pattern = PATTERN_WARM;
+    tally->restraint = RESTRAINT_NONE;
+    if (!governor->observing)
+        tally->counts[COUNT_USED_BYTES] += bytes;
+    else if (warming_is_miss(governor))
+        tally->counts[COUNT_SAVABLE_NS] += read->duration_ns;
+}

@@ -1,0 +1,6 @@
+/* Which parts of a file a hint would really have to fetch. */
+#pragma once
+
+#include "include/platform.h"
+
+bool file_map_find_absent(const struct platform *self, int32_t fd, uint64_t *from, uint64_t *to);
