@@ -22,5 +22,6 @@ struct outcome {
     bool may_coast; /* reads that follow close above need no event until one waits */
     bool foreseen;  /* the read lay in a range hinted earlier */
     bool in_a_scan; /* that could be fetched for */
+    bool explained; /* by such a scan, on more evidence than chance gives */
     struct tally tally;
 };

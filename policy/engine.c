@@ -186,7 +186,7 @@ static void consult_shared(const struct engine *engine, const struct predictor *
     const struct question question = {
         .read = governor->read,
         .now_ns = governor->read->now_ns,
-        .claimed = governor->outcome->foreseen || governor->outcome->in_a_scan,
+        .claimed = governor->outcome->foreseen || governor->outcome->explained,
         .missed = warming_is_miss(governor),
         .observing = governor->observing,
     };
@@ -203,7 +203,7 @@ void engine_read(const struct engine *engine, struct reader *reader, const struc
                  bool observing, struct outcome *outcome)
 {
     outcome->hint_count = 0;
-    outcome->may_coast = outcome->foreseen = outcome->in_a_scan = false;
+    outcome->may_coast = outcome->foreseen = outcome->in_a_scan = outcome->explained = false;
     outcome->tally = (struct tally){.restraint = RESTRAINT_NO_PATTERN};
     const struct governor governor = {
         .limits = &engine->settings->limits,

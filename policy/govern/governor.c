@@ -279,6 +279,8 @@ void governor_step(const struct governor *governor, struct scan_state *scan,
     const struct step step = begin_step(governor, scan, prediction);
     scan->waited_ns += governor->read->waited ? governor->read->duration_ns : 0;
     governor->outcome->in_a_scan |= step.plan.tactic != TACTIC_NOTHING;
+    governor->outcome->explained |= prediction && step.plan.tactic != TACTIC_NOTHING &&
+                                    prediction->evidence.proofs > CHANCE_PROOFS;
     if (prediction)
         (prediction->role == READ_ON_ROUTE ? settle : settle_guide)(&step);
     record_progress(&step);

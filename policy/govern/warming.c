@@ -23,7 +23,7 @@ bool warming_is_miss(const struct governor *governor)
 {
     const struct read_event *read = governor->read;
     return read->waited && !read->host_hints && !governor->outcome->foreseen &&
-           !governor->outcome->in_a_scan &&
+           !governor->outcome->explained &&
            read->duration_ns > device_estimate(device_of(governor), read->now_ns).latency_ns / 2;
 }
 
