@@ -25,7 +25,7 @@ _foreread() {
     _init_completion -s || return
 
     if ((cword == 1)); then
-        _foreread_offer 'run stats top on off observe doctor --help --version'
+        _foreread_offer 'run stats top on off observe reset doctor --help --version'
         return
     fi
     if [[ ${words[1]} == run ]] && start=$(_foreread_command_start); then
@@ -36,7 +36,7 @@ _foreread() {
     case $prev in
     --mode) _foreread_offer 'on observe off' ;;
     --backend) _foreread_offer 'fadvise io_uring' ;;
-    --postgres) _foreread_offer 'on pages off' ;;
+    --postgres) [[ ${words[1]} != run ]] || _foreread_offer 'on pages off' ;;
     --sqlite | --warm) _foreread_offer 'on off' ;;
     --state | --include | --exclude) _filedir ;;
     --pid) _pids ;;
@@ -47,9 +47,9 @@ _foreread() {
             _foreread_offer "--report --help $("${words[0]}" --help |
                 sed -n 's/^  \(--[a-z]*\) .*/\1/p')"
             ;;
-        stats) _foreread_offer '--state --pid --json --prometheus --help' ;;
-        top) _foreread_offer '--state --pid --interval --help' ;;
-        on | off | observe) _foreread_offer '--state --pid --help' ;;
+        stats) _foreread_offer '--state --pid --json --prometheus --postgres --help' ;;
+        top) _foreread_offer '--state --pid --interval --postgres --help' ;;
+        on | off | observe | reset) _foreread_offer '--state --pid --help' ;;
         doctor) if [[ $cur == -* ]]; then _foreread_offer '--state --pid --help'; else _filedir; fi ;;
         esac
         ;;

@@ -33,7 +33,15 @@ static const struct bound {
     [COUNT_HINT_NS] = {COUNT_HINTS, 60 * SECOND, SLACK_NS},
     [COUNT_SAVABLE_NS] = {COUNT_WAIT_NS, 16, SLACK_NS},
     [COUNT_LISTED_BYTES] = {COUNT_HINTED_BYTES, 2, SLACK_BYTES},
+    [COUNT_SAVED_NS] = {COUNT_HINTS, 600 * SECOND, SLACK_NS},
+    [COUNT_EXTRA_BYTES] = {COUNT_READS, UINT64_C(1) << 30, SLACK_BYTES},
 };
+
+static uint64_t size_of(const _Atomic uint64_t *counts, size_t counter)
+{
+    const uint64_t value = counts[counter];
+    return counter >= FIRST_SIGNED_COUNTER && (int64_t)value < 0 ? -value : value;
+}
 
 static bool far_exceeds(uint64_t value, uint64_t base, uint64_t times, uint64_t slack)
 {
@@ -53,7 +61,8 @@ static bool totals_are_sound(const struct state_header *header)
 {
     const _Atomic uint64_t *totals = header->totals;
     for (size_t i = 0; i < COUNTER_KINDS; i++)
-        if (far_exceeds(totals[i], totals[bounds[i].base], bounds[i].times, bounds[i].slack))
+        if (far_exceeds(size_of(totals, i), totals[bounds[i].base], bounds[i].times,
+                        bounds[i].slack))
             return false;
     return most(totals[COUNT_READS], header->claims) < MOST_EVENTS &&
            !far_exceeds(header->claims_unplaced, header->claims, 1, SLACK_EVENTS) &&
@@ -66,7 +75,10 @@ static bool activity_is_sound(const struct state_activity *activity,
                               const struct state_header *header)
 {
     for (size_t i = 0; i < COUNTER_KINDS; i++)
-        if (far_exceeds(activity->counts[i], header->totals[i], 2, bounds[i].slack))
+        if (i < FIRST_SIGNED_COUNTER
+                ? far_exceeds(activity->counts[i], header->totals[i], 2, bounds[i].slack)
+                : far_exceeds(size_of(activity->counts, i), header->totals[bounds[i].base],
+                              bounds[i].times, bounds[i].slack))
             return false;
     return activity->pattern < STATE_KINDS && activity->restraint < STATE_KINDS;
 }
@@ -96,6 +108,12 @@ const char *damage_in(const struct state *state)
         if (state->annex.warm.regions[i].observed > 1 ||
             state->annex.warm.regions[i].restraint >= STATE_KINDS)
             return "the record of a region is impossible";
+    const struct file_totals *files = &state->annex.files;
+    for (size_t i = 0; i <= LASTING_FILES; i++)
+        if (!activity_is_sound(i < LASTING_FILES ? &files->rows[i].activity
+                                                 : &files->other.activity,
+                               &state->core.header))
+            return "the totals of a file are impossible";
     for (size_t slot = 0; slot < STATE_PROCESSES; slot++)
         if (state->owners[slot] != 0 && !slot_is_sound(state, slot))
             return "the record of a process is impossible";

@@ -14,9 +14,9 @@ static const struct {
     const char *name;
     int (*run)(int argc, char **argv);
 } commands[] = {
-    {"run", run_command},       {"stats", stats_command}, {"top", top_command},
-    {"on", mode_command},       {"off", mode_command},    {"observe", mode_command},
-    {"doctor", doctor_command},
+    {"run", run_command},    {"stats", stats_command},   {"top", top_command},
+    {"on", mode_command},    {"off", mode_command},      {"observe", mode_command},
+    {"reset", mode_command}, {"doctor", doctor_command},
 };
 
 static int dispatch(int argc, char **argv)
@@ -41,6 +41,6 @@ int main(int argc, char **argv)
 {
     setlocale(LC_CTYPE, "");
     if (argc < 2)
-        fail_usage("a command is needed: run, stats, top, on, off, observe or doctor");
+        fail_usage("a command is needed: run, stats, top, on, off, observe, reset or doctor");
     finish(dispatch(argc - 1, argv + 1));
 }

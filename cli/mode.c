@@ -1,4 +1,4 @@
-/* foreread on, off and observe. */
+/* foreread on, off, observe and reset. */
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,9 +14,9 @@
 int mode_command(int argc, char **argv)
 {
     static const struct option options[] = {HELP_OPTION, SOURCE_OPTIONS, {0}};
-    uint32_t mode = MODE_ON;
-    while (mode < MODE_OFF && strcmp(argv[0], mode_name(mode)) != 0)
-        mode++;
+    uint32_t mode = MODE_OFF;
+    while (mode > 0 && strcmp(argv[0], mode_name(mode)) != 0)
+        mode--;
     struct source source = {0};
     options_next(argc, argv, options, &source);
     options_refuse_operands(argc, argv);
@@ -27,7 +27,8 @@ int mode_command(int argc, char **argv)
 
     struct snapshot *snapshot = snapshot_take_or_fail(fd);
     printf("The mode is now %s for %zu live process%s, and for any that later use ",
-           mode_name(mode), snapshot->live_count, text_es(snapshot->live_count));
+           mode ? mode_name(mode) : "that of FOREREAD_MODE", snapshot->live_count,
+           text_es(snapshot->live_count));
     text_write(stdout, source.path, TEXT_FOR_TERMINAL);
     putchar('\n');
     free(snapshot);

@@ -15,6 +15,13 @@ const struct counter_name counter_names[COUNTER_KINDS] = {
                           true},
     [COUNT_LISTED_BYTES] = {"listed_bytes",
                             "Bytes hinted from PostgreSQL's own lists of rows and keys", false},
+    [COUNT_SAVED_NS] = {"estimated_saved_seconds",
+                        "Estimate of the waiting that prefetching took away, less its own cost",
+                        true},
+    [COUNT_EXTRA_BYTES] = {"estimated_extra_bytes",
+                           "Estimate of the bytes that prefetching would have fetched and not "
+                           "used, in observe mode",
+                           false},
 };
 
 const char *mode_name(uint32_t mode)
@@ -55,13 +62,18 @@ struct restraint_name restraint_name(uint32_t restraint)
         [RESTRAINT_NO_PATTERN] = {"no_pattern", "nothing foretold them"},
         [RESTRAINT_UNPROVEN] = {"unproven", "a pattern was forming, or recent ones ended early"},
         [RESTRAINT_TOO_THIN] = {"too_thin", "FOREREAD_OVERREAD forbade reading the gaps"},
-        [RESTRAINT_NO_GAIN] = {"no_gain", "hints did not make reads faster"},
+        [RESTRAINT_NO_GAIN] = {"no_gain", "hints did not, or would not, make reads faster"},
         [RESTRAINT_CROWDED] = {"crowded", "other scans needed the device's bandwidth"},
         [RESTRAINT_RATE] = {"rate", "FOREREAD_RATE was used up"},
         [RESTRAINT_MEMORY] = {"memory", "fetched pages were evicted before use"},
-        [RESTRAINT_MODE] = {"mode", "the mode was observe or off"},
+        [RESTRAINT_MODE] = {"mode", "they would have been fetched for, but for observe mode"},
         [RESTRAINT_NO_ROOM] = {"no_room",
                                "too little memory was known to be free to warm the file"},
+        [RESTRAINT_EXCLUDED] = {"excluded",
+                                "FOREREAD_INCLUDE or FOREREAD_EXCLUDE left the file out"},
+        [RESTRAINT_SMALL_FILE] = {"small_file",
+                                  "the files were too small, or too many, to fetch ahead in"},
+        [RESTRAINT_COPY] = {"copy", "the kernel copied the file in one call, writing included"},
     };
     return restraint < RESTRAINT_KINDS ? names[restraint] : (struct restraint_name){"unknown", ""};
 }

@@ -48,3 +48,10 @@ void options_refuse_operands(int argc, char **argv)
         fail_usage("%s takes no argument \"%s\"; did you mean --state FILE or --pid PID?", argv[0],
                    argv[optind]);
 }
+
+const char *options_conninfo(void)
+{
+    if (strncmp(optarg, "--", 2) == 0)
+        fail_usage("--postgres needs a connection string, a URI or a database's name");
+    return optarg + strspn(optarg, " \t");
+}

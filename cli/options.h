@@ -22,3 +22,6 @@ struct source;
 int options_next(int argc, char **argv, const struct option *options, struct source *source);
 
 void options_refuse_operands(int argc, char **argv);
+
+/* The value of --postgres, just after options_next() has returned that option. */
+const char *options_conninfo(void);

@@ -1,5 +1,6 @@
 #include "cli/process.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -146,4 +147,38 @@ char **process_environment(pid_t pid)
     free(entry);
     fclose(file);
     return entries;
+}
+
+void process_visit_children(pid_t parent, void (*visit)(pid_t child, void *context), void *context)
+{
+    DIR *processes = opendir("/proc");
+    if (!processes)
+        return;
+    for (const struct dirent *entry; (entry = readdir(processes));) {
+        const pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+        if (pid > 0 && process_field(pid, "status", "PPid:", 10) == parent)
+            visit(pid, context);
+    }
+    closedir(processes);
+}
+
+void process_first_line(pid_t pid, const char *name, char *line, int capacity)
+{
+    FILE *file = process_open(pid, name);
+    if (!file || !fgets(line, capacity, file))
+        line[0] = '\0';
+    line[strcspn(line, "\n")] = '\0';
+    if (file)
+        fclose(file);
+}
+
+uint64_t process_major_faults(pid_t pid)
+{
+    enum { FIELDS_AFTER_NAME = 10 };
+    char line[512];
+    process_first_line(pid, "stat", line, sizeof line);
+    char *at = strrchr(line, ')');
+    for (int i = 0; at && i < FIELDS_AFTER_NAME; i++)
+        at = skip_field(at);
+    return at ? strtoull(at, NULL, 10) : 0;
 }

@@ -37,3 +37,11 @@ bool process_shares_our_mounts(pid_t pid);
 
 /* The environment that the process began with, unless it has overwritten that. Never NULL. */
 char **process_environment(pid_t pid);
+
+void process_visit_children(pid_t parent, void (*visit)(pid_t child, void *context), void *context);
+
+/* Page faults for which the process has waited for a device. */
+uint64_t process_major_faults(pid_t pid);
+
+/* The start of /proc/PID/NAME, up to a newline or a terminator. Empty if there is none. */
+void process_first_line(pid_t pid, const char *name, char *line, int capacity);

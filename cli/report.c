@@ -3,14 +3,18 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "cli/child.h"
 #include "cli/names.h"
 #include "cli/table.h"
 #include "cli/text.h"
+#include "cli/unseen.h"
 #include "shim/settings/settings.h"
 #include "shim/state/file.h"
+
+enum { FILES_SHOWN = 10 };
 
 static char *temporary_directory;
 static char *temporary_file;
@@ -51,6 +55,23 @@ static int open_temporary_state(void)
     fail("cannot make a state file for the report: %s; give --state FILE", cause);
 }
 
+static void print_unseen(const uint64_t counts[COUNTER_KINDS])
+{
+    struct rusage usage;
+    getrusage(RUSAGE_CHILDREN, &usage);
+    const uint64_t faults = (uint64_t)usage.ru_majflt, input = (uint64_t)usage.ru_inblock * 512;
+    if (unseen_faults_matter(faults, counts))
+        fprintf(stderr,
+                "Unseen    %s page faults waited for the device: what is read through mmap\n"
+                "          cannot be seen or prefetched\n",
+                brief_count(faults).text);
+    else if (unseen_input_matters(input, counts))
+        fprintf(stderr,
+                "Unseen    %s came from devices, mostly in ways that cannot be prefetched for:\n"
+                "          mmap, direct I/O, io_uring, sendfile, lines of stdio, or directories\n",
+                brief_bytes(input).text);
+}
+
 static void print_report(const struct snapshot *run, const struct snapshot *before,
                          const char *program)
 {
@@ -69,10 +90,14 @@ static void print_report(const struct snapshot *run, const struct snapshot *befo
     if (before->live_count > 0)
         fprintf(stderr, "The totals include %zu other process%s using the state file.\n",
                 before->live_count, text_es(before->live_count));
-    table_totals(stderr, &run->totals);
+    table_totals(stderr, run);
+    print_unseen(run->totals.counts);
     table_reasons(stderr, &run->totals);
     table_devices(stderr, run, STATE_DEVICES);
-    table_files(stderr, run, table_columns_of(stderr));
+    if (run->file_count > 0) {
+        fputc('\n', stderr);
+        table_files(stderr, run, FILES_SHOWN, table_columns_of(stderr));
+    }
 }
 
 void report_on_command(char **command, const char *state_path)

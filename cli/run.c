@@ -81,8 +81,8 @@ static void check_state(const struct settings *settings)
     if (pread(fd, &commanded, sizeof commanded, offsetof(struct state_header, commanded_mode)) >
             0 &&
         commanded != 0 && commanded != settings->mode)
-        warn_user("the mode is %s, since `foreread %s` was run on %s", mode_name(commanded),
-                  mode_name(commanded), settings->state);
+        warn_user("the mode is %s, since `foreread %s` was run on %s; `foreread reset` ends that",
+                  mode_name(commanded), mode_name(commanded), settings->state);
     close(fd);
 }
 

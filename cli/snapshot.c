@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "cli/damage.h"
+#include "cli/file_totals.h"
 #include "cli/liveness.h"
 #include "cli/names.h"
 #include "cli/text.h"
@@ -37,7 +38,7 @@ static void copy_counts(uint64_t *copy, const _Atomic uint64_t *stored, size_t c
         copy[i] = stored[i];
 }
 
-static struct activity view_activity(const struct state_activity *stored)
+struct activity activity_view(const struct state_activity *stored)
 {
     struct activity activity = {.updated_ns = stored->updated_ns,
                                 .pattern = stored->pattern,
@@ -132,16 +133,37 @@ static void add_process(struct snapshot *snapshot, const struct state *state, si
     memcpy(view->name, stored->name, sizeof view->name - 1);
     view->settings = stored->settings;
     terminate_texts(&view->settings);
-    view->activity = view_activity(&stored->activity);
+    view->activity = activity_view(&stored->activity);
     for (size_t i = 0; i < STATE_FILES_PER_PROCESS; i++) {
         if (stored->files[i].key == 0)
             continue;
         struct file_view *file = &view->files[view->file_count++];
         memcpy(file->name, stored->files[i].name, sizeof file->name - 1);
-        file->activity = view_activity(&stored->files[i].activity);
+        file->activity = activity_view(&stored->files[i].activity);
     }
     qsort(view->files, view->file_count, sizeof *view->files, compare_files);
     snapshot->live_count += view->live;
+}
+
+static void view_configured_mode(struct snapshot *snapshot)
+{
+    const size_t count = snapshot->live_count ? snapshot->live_count : snapshot->process_count;
+    const struct process_view *latest = NULL, *overridden = NULL;
+    for (const struct process_view *process = snapshot->processes;
+         process < snapshot->processes + count; process++) {
+        latest = !latest || process->claim > latest->claim ? process : latest;
+        if (process->live && process->mode != process->settings.mode) {
+            overridden = process;
+            snapshot->overridden_count++;
+        }
+    }
+    snapshot->configured_mode = latest ? (overridden ? overridden : latest)->settings.mode : 0;
+}
+
+bool snapshot_has_conflict(const struct snapshot *snapshot)
+{
+    return snapshot->commanded_mode && snapshot->configured_mode &&
+           snapshot->commanded_mode != snapshot->configured_mode;
 }
 
 static void withhold_figures(struct snapshot *snapshot)
@@ -175,8 +197,10 @@ static struct snapshot *view_state(const struct state *state)
     snapshot->damage = damage_in(state);
     if (snapshot->damage)
         withhold_figures(snapshot);
+    file_totals_view(snapshot, snapshot->damage ? NULL : &state->annex.files);
     qsort_r(snapshot->processes, snapshot->process_count, sizeof *snapshot->processes,
             compare_processes, &snapshot->taken_ns);
+    view_configured_mode(snapshot);
     return snapshot;
 }
 
@@ -215,16 +239,24 @@ static void subtract(uint64_t *counts, const uint64_t *earlier, size_t count)
         counts[i] = excess(counts[i], earlier[i]);
 }
 
+void counts_subtract(uint64_t counts[COUNTER_KINDS], const uint64_t earlier[COUNTER_KINDS])
+{
+    subtract(counts, earlier, FIRST_SIGNED_COUNTER);
+    for (size_t i = FIRST_SIGNED_COUNTER; i < COUNTER_KINDS; i++)
+        counts[i] -= earlier[i];
+}
+
 void snapshot_subtract(struct snapshot *snapshot, const struct snapshot *earlier)
 {
     struct totals *now = &snapshot->totals;
     const struct totals *then = &earlier->totals;
-    subtract(now->counts, then->counts, COUNTER_KINDS);
+    counts_subtract(now->counts, then->counts);
     subtract(now->waits_by_restraint, then->waits_by_restraint, RESTRAINT_KINDS);
     subtract(now->hinted_bytes_by_pattern, then->hinted_bytes_by_pattern, PATTERN_KINDS);
     subtract(&now->fallback_hints, &then->fallback_hints, 1);
     subtract(&now->processes, &then->processes, 1);
     subtract(&now->processes_unplaced, &then->processes_unplaced, 1);
+    file_totals_subtract(snapshot, earlier);
 
     size_t kept = 0;
     snapshot->live_count = 0;
@@ -250,7 +282,7 @@ const char *snapshot_mode(const struct snapshot *snapshot)
     return mode_name(snapshot->processes[0].mode);
 }
 
-static void merge(struct activity *sum, const struct activity *part)
+void activity_add(struct activity *sum, const struct activity *part)
 {
     for (size_t i = 0; i < COUNTER_KINDS; i++)
         sum->counts[i] += part->counts[i];
@@ -261,9 +293,9 @@ static void merge(struct activity *sum, const struct activity *part)
     }
 }
 
-struct file_view *snapshot_files(const struct snapshot *snapshot, bool live_only, size_t *count)
+struct file_view *snapshot_live_files(const struct snapshot *snapshot, size_t *count)
 {
-    const size_t processes = live_only ? snapshot->live_count : snapshot->process_count;
+    const size_t processes = snapshot->live_count;
     struct file_view *files =
         allocated(calloc(processes * STATE_FILES_PER_PROCESS + 1, sizeof *files));
     *count = 0;
@@ -276,7 +308,7 @@ struct file_view *snapshot_files(const struct snapshot *snapshot, bool live_only
             if (at == *count)
                 files[(*count)++] = *file;
             else
-                merge(&files[at].activity, &file->activity);
+                activity_add(&files[at].activity, &file->activity);
         }
     }
     qsort(files, *count, sizeof *files, compare_files);

@@ -20,6 +20,15 @@ struct file_view {
     struct activity activity;
 };
 
+/* The lasting totals of a file, of all the files of a relation, or of the rest. */
+struct total_view {
+    char name[STATE_NAME_BYTES];
+    uint64_t serial;          /* 0 for the rest */
+    const char *kind;         /* of a relation; otherwise NULL */
+    struct activity activity; /* its restraint is the commonest */
+    uint64_t waits_by_restraint[RESTRAINT_KINDS];
+};
+
 struct process_view {
     pid_t pid;
     bool live;
@@ -72,6 +81,12 @@ struct snapshot {
     struct device_view devices[STATE_DEVICES];
     size_t warm_count;
     struct warm_view warm_files[WARM_FILES_VIEWED]; /* the most warmed first */
+    size_t file_count;
+    struct total_view files[LASTING_FILES]; /* the busiest first */
+    struct total_view other;                /* what makes them add up to the totals */
+    struct total_view stored_other;         /* the part of it that is sure never to fall */
+    size_t overridden_count;  /* live processes whose FOREREAD_MODE is not the commanded mode */
+    uint32_t configured_mode; /* theirs, or else that of the latest process; 0 if there was none */
     size_t live_count;
     size_t process_count;
     struct process_view processes[STATE_PROCESSES]; /* the live first, and of those the busy */
@@ -87,8 +102,15 @@ void snapshot_subtract(struct snapshot *snapshot, const struct snapshot *earlier
 /* The mode that was commanded or that all live processes have, or else "mixed" or "unset". */
 const char *snapshot_mode(const struct snapshot *snapshot);
 
-/* Sums each file over the processes, the busiest first. The caller frees the list. */
-struct file_view *snapshot_files(const struct snapshot *snapshot, bool live_only, size_t *count);
+/* Whether a command overrides FOREREAD_MODE with another mode. */
+bool snapshot_has_conflict(const struct snapshot *snapshot);
 
+/* Sums each file over the live processes, the busiest first. The caller frees the list. */
+struct file_view *snapshot_live_files(const struct snapshot *snapshot, size_t *count);
+
+struct activity activity_view(const struct state_activity *stored);
+/* The pattern and restraint become those of the later. */
+void activity_add(struct activity *sum, const struct activity *part);
+void counts_subtract(uint64_t counts[COUNTER_KINDS], const uint64_t earlier[COUNTER_KINDS]);
 uint64_t wasted_bytes(const uint64_t counts[COUNTER_KINDS]);
 void terminate_texts(struct state_settings *settings);

@@ -1,7 +1,6 @@
 #include "cli/table.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <sys/ioctl.h>
 
 #include "cli/names.h"
@@ -15,7 +14,6 @@ enum {
     LEAST_NAME_COLUMNS = 18,
     FILE_INDENT = 2,
     ENDED_PROCESSES_SHOWN = 10,
-    FILES_SHOWN = 10,
 };
 
 int table_columns_of(FILE *out)
@@ -35,12 +33,40 @@ void table_heading(FILE *out, const struct snapshot *snapshot, const char *path,
     if (snapshot->totals.processes_unplaced > 0)
         fprintf(out, ", %" PRIu64 " in the totals only", snapshot->totals.processes_unplaced);
     fputc('\n', out);
+    if (snapshot_has_conflict(snapshot))
+        fprintf(out, "Conflict  FOREREAD_MODE=%s is overridden until you run `foreread reset`\n",
+                mode_name(snapshot->configured_mode));
     if (snapshot->damage)
         fprintf(out, "Damaged   %s, so no figure is shown\n", snapshot->damage);
 }
 
-void table_totals(FILE *out, const struct totals *totals)
+bool table_shows_observing(const struct snapshot *snapshot)
 {
+    const uint64_t *counts = snapshot->totals.counts;
+    return counts[COUNT_SAVABLE_NS] > 0 || counts[COUNT_EXTRA_BYTES] != 0 ||
+           (snapshot->process_count > 0 && snapshot->processes[0].mode == MODE_OBSERVE);
+}
+
+static void write_verdict(FILE *out, const struct snapshot *snapshot)
+{
+    const uint64_t *counts = snapshot->totals.counts;
+    const int64_t saved_ns = (int64_t)counts[COUNT_SAVED_NS];
+    if (saved_ns > 0)
+        fprintf(out, "Saved     %s, net of hinting, for %s of extra reading (estimate)\n",
+                brief_time(counts[COUNT_SAVED_NS]).text, brief_bytes(wasted_bytes(counts)).text);
+    else if (saved_ns < 0)
+        fprintf(out, "Lost      %s, net of any gain, and %s of extra reading (estimate)\n",
+                brief_time(-counts[COUNT_SAVED_NS]).text, brief_bytes(wasted_bytes(counts)).text);
+    if (table_shows_observing(snapshot))
+        fprintf(out,
+                "Savable   %s of the waiting in observe mode, for %s of extra reading (estimate)\n",
+                brief_time(counts[COUNT_SAVABLE_NS]).text,
+                brief_signed(brief_bytes, counts[COUNT_EXTRA_BYTES]).text);
+}
+
+void table_totals(FILE *out, const struct snapshot *snapshot)
+{
+    const struct totals *totals = &snapshot->totals;
     const uint64_t *counts = totals->counts;
     fprintf(out, "Reads     %" PRIu64 ", of which %" PRIu64 " waited for the device (%s)\n",
             counts[COUNT_READS], counts[COUNT_WAITS], brief_time(counts[COUNT_WAIT_NS]).text);
@@ -58,9 +84,7 @@ void table_totals(FILE *out, const struct totals *totals)
     if (counts[COUNT_EVICTED_BYTES] > 0)
         fprintf(out, "Evicted   %s before use (estimate)\n",
                 brief_bytes(counts[COUNT_EVICTED_BYTES]).text);
-    if (counts[COUNT_SAVABLE_NS] > 0)
-        fprintf(out, "Savable   %s of the waiting in observe mode (estimate)\n",
-                brief_time(counts[COUNT_SAVABLE_NS]).text);
+    write_verdict(out, snapshot);
 }
 
 void table_reasons(FILE *out, const struct totals *totals)
@@ -160,7 +184,7 @@ static void write_figures(FILE *out, const struct activity *activity, const char
 static void write_process(FILE *out, const struct process_view *process, bool with_files, int width)
 {
     /* A process that is switched off reports nothing, so its last reason would be stale. */
-    const char *mode = process->live && process->mode != MODE_ON ? "mode" : NULL;
+    const char *mode = process->live && process->mode == MODE_OFF ? "mode" : NULL;
     text_write_cell(out, process->name, width - fprintf(out, "%d ", process->pid));
     write_figures(out, &process->activity, process->live ? mode : "(ended)");
     for (size_t i = 0; with_files && i < process->file_count; i++) {
@@ -180,20 +204,4 @@ void table_processes(FILE *out, const struct snapshot *snapshot, bool with_files
         if (process->live || (process->file_count > 0 && ended++ < ENDED_PROCESSES_SHOWN))
             write_process(out, process, with_files, width);
     }
-}
-
-void table_files(FILE *out, const struct snapshot *snapshot, int columns)
-{
-    size_t count;
-    struct file_view *files = snapshot_files(snapshot, false, &count);
-    const int width = name_columns(snapshot, columns);
-    if (count > 0) {
-        fputc('\n', out);
-        write_header(out, "FILE", width);
-    }
-    for (size_t i = 0; i < count && i < FILES_SHOWN; i++) {
-        text_write_cell(out, files[i].name, width);
-        write_figures(out, &files[i].activity, NULL);
-    }
-    free(files);
 }

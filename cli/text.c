@@ -176,3 +176,12 @@ struct brief brief_time(uint64_t nanoseconds)
         return scaled(hours, 24, (const char *[]){"h", "d", NULL});
     return scaled((double)nanoseconds, 1000, (const char *[]){"ns", "us", "ms", "s", NULL});
 }
+
+struct brief brief_signed(struct brief (*show)(uint64_t), uint64_t figure)
+{
+    if ((int64_t)figure >= 0)
+        return show(figure);
+    struct brief brief;
+    snprintf(brief.text, sizeof brief.text, "-%.22s", show(-figure).text);
+    return brief;
+}

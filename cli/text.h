@@ -34,3 +34,5 @@ struct brief brief_count(uint64_t count);
 struct brief brief_bytes(uint64_t bytes);
 struct brief brief_exact_bytes(uint64_t bytes);
 struct brief brief_time(uint64_t nanoseconds);
+/* For a figure in two's complement. */
+struct brief brief_signed(struct brief (*show)(uint64_t), uint64_t figure);

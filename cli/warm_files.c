@@ -41,7 +41,7 @@ static struct warm_view view_region(const struct file_region *region, uint64_t n
 }
 
 /* A file is held back for the reason of its busiest unfinished region. */
-static void merge(struct warm_view *sum, const struct warm_view *part)
+void warm_files_merge(struct warm_view *sum, const struct warm_view *part)
 {
     sum->file_bytes = most(sum->file_bytes, part->file_bytes);
     sum->warmed_bytes += part->warmed_bytes;
@@ -52,18 +52,17 @@ static void merge(struct warm_view *sum, const struct warm_view *part)
     }
 }
 
-/* The library records a name only with the processes that read the file. */
 static void name_file(struct warm_view *view, const struct state *state)
 {
-    for (size_t slot = 0; slot < STATE_PROCESSES; slot++)
-        for (size_t i = 0; state->owners[slot] && i < STATE_FILES_PER_PROCESS; i++) {
-            const struct state_file *file = &state->processes[slot].files[i];
-            if (file->key && file_id_of(file->device, state_file_inode(file)) << 1 == view->id
-                                                                                          << 1) {
-                memcpy(view->name, file->name, sizeof view->name - 1);
-                return;
-            }
-        }
+    const struct file_total *latest = NULL, *const rows = state->annex.files.rows;
+    for (const struct file_total *row = rows; row < rows + LASTING_FILES; row++)
+        if (row->serial && row->id == view->id &&
+            (!latest || row->activity.updated_ns > latest->activity.updated_ns))
+            latest = row;
+    if (latest) {
+        memcpy(view->name, latest->name, sizeof view->name - 1);
+        return;
+    }
     snprintf(view->name, sizeof view->name, "(file %" PRIx64 ")", view->id);
 }
 
@@ -77,7 +76,7 @@ void warm_files_view(struct snapshot *snapshot, const struct state *state)
     qsort(views, regions, sizeof *views, by_file);
     for (size_t i = 0; i < regions; i++)
         if (files > 0 && by_file(&views[files - 1], &views[i]) == 0)
-            merge(&views[files - 1], &views[i]);
+            warm_files_merge(&views[files - 1], &views[i]);
         else
             views[files++] = views[i];
     qsort(views, files, sizeof *views, busier_first);

@@ -5,3 +5,6 @@
 
 /* Fills in the snapshot's files that are being warmed, or are on their way to it. */
 void warm_files_view(struct snapshot *snapshot, const struct state *state);
+
+/* Adds up two parts of a file. Its size is the larger that they give. */
+void warm_files_merge(struct warm_view *sum, const struct warm_view *part);

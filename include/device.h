@@ -16,6 +16,11 @@ struct device_limit {
     _Atomic uint64_t retired;
 };
 
+struct last_wait {
+    _Atomic uint64_t place;
+    _Atomic uint64_t ended_ns;
+};
+
 enum limit_kind { LIMIT_BYTES, LIMIT_REQUESTS, LIMIT_KINDS };
 
 struct device {
@@ -37,8 +42,7 @@ struct device {
     _Atomic uint64_t scans_before;
     _Atomic uint64_t retired_patience[2];
     _Atomic uint64_t census_wait_ns; /* of all scans in this period */
-    _Atomic uint64_t last_wait_place;
-    _Atomic uint64_t last_wait_ended_ns;
+    struct last_wait last_wait;
 
     _Atomic uint64_t limit_lifetimes_ns[LIMIT_KINDS];
     _Atomic uint64_t saturating_crowd; /* whose own reads were seen to fill it; 0 for none */

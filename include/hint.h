@@ -23,5 +23,6 @@ struct outcome {
     bool foreseen;  /* the read lay in a range hinted earlier */
     bool in_a_scan; /* that could be fetched for */
     bool explained; /* by such a scan, on more evidence than chance gives */
+    bool predicted; /* on any evidence at all */
     struct tally tally;
 };

@@ -10,6 +10,7 @@ struct offer {
     uint64_t bytes;        /* by which it is to be judged: no less than its size */
     uint64_t misses;       /* lately */
     uint64_t missed_bytes; /* by those */
+    uint64_t read_share;   /* of its pages, out of CERTAIN: those are cached already */
     uint32_t losses;       /* times that it has been fetched, and its reads went on missing */
     bool begun;            /* some of it has been taken */
 
@@ -24,4 +25,12 @@ struct offer {
     void *source;
     void *part;
     const struct read_event *read;
+};
+
+/* A read of what was taken from an earlier offer. */
+struct offer_use {
+    bool any;
+    bool in_time;        /* it did not begin before the latest piece was taken */
+    uint64_t bytes;      /* estimate: that it is the first to read */
+    uint64_t read_share; /* estimate, out of CERTAIN: of what was taken */
 };

@@ -43,7 +43,8 @@ struct platform {
     bool (*copy_page)(const struct platform *self, int32_t handle, uint64_t address, void *to);
     void (*close_memory)(const struct platform *self, int32_t handle);
 
-    /* Copies from the file without waiting. `fd` must be that of the present read. */
+    /* Copies from the file without waiting. `fd` must be that of the present read. Asked for no
+     * bytes, it only says whether copies are allowed. */
     enum file_copy (*copy_from_file)(const struct platform *self, int32_t fd, uint64_t offset,
                                      void *to, uint32_t bytes);
 

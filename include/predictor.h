@@ -43,7 +43,7 @@ struct answer {
     bool may_coast;  /* of the next reads upward, the sum of the bytes is all that it needs */
     bool overfull;   /* it pushed out a live scan of another thread */
     bool offered;    /* there is no route, but an offer */
-    uint64_t offered_bytes_read; /* by this read, of what was taken from an earlier offer */
+    struct offer_use use;
     struct offer offer;
     struct prediction prediction;
 };

@@ -29,7 +29,7 @@ static inline uint64_t file_id_of(uint64_t device, uint64_t inode)
 }
 
 struct read_event {
-    struct file file; /* only the fd is known, unless `cold` or `relayed` */
+    struct file file; /* only the fd is known, unless `cold`, `relayed` or sampled */
     uint64_t offset;
     uint64_t length;
     const struct iovec *vectors; /* where the data is, if that is known */
@@ -47,12 +47,19 @@ struct read_event {
 
     uint64_t now_ns; /* when it returned */
     uint64_t duration_ns;
-    uint64_t hint_ns;       /* what the hints after this reader's previous read took */
-    bool waited;            /* for the device */
-    uint64_t fetched_bytes; /* that it asked of the device, readahead included; 0 if in doubt */
-    bool unaccounted;       /* the kernel does not say what it asked, so that figure is a guess */
-    bool host_hints;        /* the host has lately given hints of its own for this file */
-    uint64_t host_lead;     /* bytes by which those are beyond this read */
+    uint64_t hint_ns;         /* what the hints after this reader's previous read took */
+    uint64_t idle_hint_share; /* of its last few, out of CERTAIN: their pages were cached */
+    bool waited;              /* for the device */
+    uint64_t fetched_bytes;   /* that it asked of the device, readahead included; 0 if in doubt */
+    bool unaccounted;         /* the kernel does not say what it asked, so that figure is a guess */
+    bool host_hints;          /* the host has lately given hints of its own for this file */
+    uint64_t host_lead;       /* bytes by which those are beyond this read */
+    uint32_t host_depth;      /* how many of them it had yet to read */
+
+    /* A sample of the cached reads, which the policy does not otherwise see, stands for this many.
+     */
+    uint32_t sampled_reads;
+    bool in_order; /* they went up the file, with few gaps */
 };
 
 /* The device on which a thread's hints were last in vain. */
@@ -69,6 +76,12 @@ struct room {
     bool enough;
 };
 
+/* Of a thread's last few waits, the part that no other worker on its scan spent waiting too. */
+struct overlap {
+    uint64_t waited_ns;
+    uint64_t own_ns;
+};
+
 /* A thread, as far as the policy needs to know it. It starts as zeros, but for `id`. */
 struct reader {
     uint64_t id;         /* never 0, and unlike that of any other thread in any process */
@@ -77,4 +90,5 @@ struct reader {
     volatile bool in_trusted_state;
     struct futility futility;
     struct room room;
+    struct overlap overlap;
 };

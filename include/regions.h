@@ -29,9 +29,10 @@ struct file_region {
     _Atomic uint32_t file_pages;
     _Atomic uint32_t faded_at_seconds; /* CLOCK_MONOTONIC */
     _Atomic uint32_t taken_at_ms;
-    _Atomic uint32_t misses;
+    _Atomic uint16_t misses;
+    _Atomic uint16_t hit_share; /* of the reads of what is not yet taken, out of UINT16_MAX */
     _Atomic uint32_t missed_pages;
-    _Atomic uint32_t unused_pages; /* of those taken */
+    _Atomic uint32_t unused_bytes; /* estimate, of those taken */
     _Atomic uint8_t misses_in_taken;
     _Atomic uint8_t losses;   /* times that it was warmed in vain */
     _Atomic uint8_t observed; /* 1 if its pieces are only imagined, in observe mode */
@@ -44,12 +45,14 @@ struct warm_pace {
     _Atomic uint64_t bytes_per_second;
     _Atomic uint64_t spent_until_ns;
     _Atomic uint64_t usual_ns; /* that few misses exceed with no warming */
-    uint64_t reserved[4];
+    struct last_wait last_unhinted_wait;
+    uint64_t reserved[2];
 };
 
 struct warm_state {
     struct warm_pace paces[STATE_DEVICES];
-    uint64_t reserved[64];
+    _Atomic uint64_t begun; /* 1 once anything has been warmed */
+    uint64_t reserved[63];
     struct file_region regions[STATE_REGIONS];
 };
 

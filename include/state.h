@@ -12,6 +12,7 @@
 #include <stdint.h>
 
 #include "include/device.h"
+#include "include/file_totals.h"
 #include "include/regions.h"
 #include "include/settings.h"
 #include "include/tally.h"
@@ -22,8 +23,6 @@ enum {
     STATE_VERSION = 1,
     STATE_PROCESSES = 1024,
     STATE_FILES_PER_PROCESS = 10,
-    STATE_COUNTERS = 12,
-    STATE_KINDS = 16, /* room for patterns, and for restraints */
     STATE_RELAY_BYTES = 512 << 10,
 };
 
@@ -77,26 +76,20 @@ struct state_core {
  */
 struct state_annex {
     struct warm_state warm;
+    struct file_totals files;
     uint8_t reserved[4096]; /* the last byte stays 0 */
 };
 
 struct anonymous_state {
     struct state_core core;
-    struct state_annex annex;
-};
-
-struct state_activity {
-    _Atomic uint64_t counts[STATE_COUNTERS];
-    _Atomic uint64_t updated_ns; /* CLOCK_MONOTONIC */
-    _Atomic uint32_t pattern;
-    _Atomic uint32_t restraint;
+    struct warm_state warm;
 };
 
 struct state_file {
     _Atomic uint64_t key; /* a hash of device and inode, or 0 while free */
     uint64_t device;
     struct state_activity activity;
-    char name[192];
+    char name[STATE_NAME_BYTES];
 };
 
 struct state_process {
@@ -132,11 +125,6 @@ struct state {
 static inline uint64_t state_file_key(uint64_t device, uint64_t inode)
 {
     return (device * STATE_KEY_MIXER + inode) << 1 | 1;
-}
-
-static inline uint64_t state_file_inode(const struct state_file *file)
-{
-    return ((file->key >> 1) - file->device * STATE_KEY_MIXER) & INT64_MAX;
 }
 
 /* An owner is the claim's number in the high half, then this bit, then the pid. */

@@ -15,8 +15,13 @@ enum counter {
     COUNT_HINT_NS,
     COUNT_SAVABLE_NS,   /* estimate, in observe mode: waiting that hints would have saved */
     COUNT_LISTED_BYTES, /* hinted from a list in the host's memory */
+    COUNT_SAVED_NS,     /* estimate: waiting that hints took away, less what they cost */
+    COUNT_EXTRA_BYTES,  /* estimate, in observe mode: what would be hinted and not used */
     COUNTER_KINDS
 };
+
+/* The counters from here on can fall, and are in two's complement. The others only grow. */
+enum { FIRST_SIGNED_COUNTER = COUNT_SAVED_NS };
 
 enum pattern {
     PATTERN_NONE,
@@ -46,6 +51,9 @@ enum restraint {
     RESTRAINT_MEMORY,     /* fetched pages were evicted before use */
     RESTRAINT_MODE,       /* the mode is observe or off */
     RESTRAINT_NO_ROOM,    /* too little memory is free to warm its file, or that is not known */
+    RESTRAINT_EXCLUDED,   /* the path settings leave its file out */
+    RESTRAINT_SMALL_FILE, /* its files are too small to fetch ahead in, or too many */
+    RESTRAINT_COPY,       /* the kernel copies its file, all in one call */
     RESTRAINT_KINDS
 };
 

@@ -181,7 +181,7 @@ static enum claim consult(const struct engine *engine, const struct predictor *r
 static void consult_shared(const struct engine *engine, const struct predictor *row,
                            const struct governor *governor)
 {
-    if (!governor->read->cold)
+    if (!governor->read->cold && !governor->read->sampled_reads)
         return;
     const struct question question = {
         .read = governor->read,
@@ -193,8 +193,8 @@ static void consult_shared(const struct engine *engine, const struct predictor *
     struct answer answer;
     memset(&answer, 0, offsetof(struct answer, offer));
     row->predict(engine->warm->regions, &question, &answer);
-    if (answer.offered_bytes_read > 0)
-        warming_credit(governor, answer.offered_bytes_read);
+    if (answer.use.any)
+        warming_credit(governor, &answer.use);
     else if (question.missed)
         warming_step(governor, answer.offered ? &answer.offer : NULL);
 }
@@ -204,13 +204,14 @@ void engine_read(const struct engine *engine, struct reader *reader, const struc
 {
     outcome->hint_count = 0;
     outcome->may_coast = outcome->foreseen = outcome->in_a_scan = outcome->explained = false;
+    outcome->predicted = false;
     outcome->tally = (struct tally){.restraint = RESTRAINT_NO_PATTERN};
     const struct governor governor = {
         .limits = &engine->settings->limits,
         .platform = engine->platform,
         .devices = engine->devices,
         .rate_clock = engine->rate_clock,
-        .paces = engine->warm ? engine->warm->paces : NULL,
+        .warm = engine->warm,
         .observing = observing,
         .reader = reader,
         .read = read,

@@ -68,6 +68,14 @@ static struct news look(uint64_t now_ns, enum accounting accounting)
     return news;
 }
 
+uint64_t cold_detector_input_bytes(void)
+{
+    struct rusage usage;
+    return syscall(SYS_getrusage, (long)RUSAGE_THREAD, &usage) == 0
+               ? (uint64_t)usage.ru_inblock * INPUT_BLOCK_BYTES
+               : 0;
+}
+
 void cold_detector_start(uint64_t now_ns)
 {
     look(now_ns, ACCOUNTING_UNKNOWN);
@@ -146,6 +154,11 @@ enum accounting cold_detector_judge(struct read_event *read, enum accounting acc
     }
     detector.fetches += fetched && detector.fetches < UINT32_MAX;
     return revise(accounting, read, news.input && attributable && !hinted);
+}
+
+bool cold_detector_is_sure_of(const struct read_event *read)
+{
+    return read->waited && (read->fetched_bytes > 0 || read->duration_ns > LONG_WAIT_NS);
 }
 
 void cold_detector_account(const struct read_event *read, enum accounting accounting,

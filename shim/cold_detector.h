@@ -29,6 +29,8 @@ struct cold_detector {
 
 extern INTERNAL PER_THREAD struct cold_detector detector;
 
+enum { QUIET_READS = 1024, TIMING_INTERVAL = 5 };
+
 /*
  * Whether to time the next read. Even returning through the hook shows in a loop of cached reads,
  * so after many of those, few are timed. The interval is odd, so as not to fall in step with
@@ -36,11 +38,16 @@ extern INTERNAL PER_THREAD struct cold_detector detector;
  */
 static inline bool cold_detector_times_read(void)
 {
-    enum { QUIET_READS = 1024, INTERVAL = 5 };
-    if (++detector.quiet_reads < QUIET_READS + INTERVAL)
+    if (++detector.quiet_reads < QUIET_READS + TIMING_INTERVAL)
         return detector.quiet_reads <= QUIET_READS;
     detector.quiet_reads = QUIET_READS;
     return true;
+}
+
+/* How many reads the one stands for that has just been chosen in that way. */
+static inline uint32_t cold_detector_reads_per_timed(void)
+{
+    return detector.quiet_reads == QUIET_READS ? TIMING_INTERVAL : 1;
 }
 
 /* A workload that stays in the cache for long is no longer charged for content it never needs. */
@@ -65,6 +72,9 @@ static inline bool cold_detector_take_resumed(void)
     return resumed;
 }
 
+/* What the thread has asked of devices so far. It makes a system call. */
+uint64_t cold_detector_input_bytes(void);
+
 /* Takes the count of input now, so that the first read can be told what is its own. */
 void cold_detector_start(uint64_t now_ns);
 
@@ -76,6 +86,10 @@ bool cold_detector_is_listening(uint64_t duration_ns);
  * waited. Returns what is now known of its file system.
  */
 enum accounting cold_detector_judge(struct read_event *read, enum accounting accounting);
+
+/* In a cold scan any slow read passes for a wait. The operator is told only of those beyond doubt.
+ */
+bool cold_detector_is_sure_of(const struct read_event *read);
 
 /* Takes the work done for a read, and ceases to be cold if much of it has fetched nothing. */
 void cold_detector_account(const struct read_event *read, enum accounting accounting,

@@ -15,6 +15,8 @@ enum file_copy file_copy_without_waiting(const struct platform *self, int32_t fd
     /* A filter written for the shim's other calls may kill for this one. */
     if (!sandbox_is_unfiltered())
         return FILE_COPY_REFUSED;
+    if (bytes == 0)
+        return FILE_COPY_DONE;
     const struct iovec vector = {to, bytes};
     const long got = syscall(SYS_preadv2, (long)fd, &vector, 1L, offset, 0L, (long)RWF_NOWAIT);
     if (got < 0)

@@ -1,8 +1,10 @@
 #include "shim/hints.h"
 
 #include "include/arithmetic.h"
+#include "include/prediction.h"
 #include "shim/backend/backend.h"
 #include "shim/clock.h"
+#include "shim/cold_detector.h"
 #include "shim/process.h"
 #include "shim/report.h"
 
@@ -13,6 +15,12 @@ struct batch {
     uint32_t count;
     uint64_t *fallbacks;
 };
+
+/* Of the thread's last few batches. */
+static PER_THREAD struct {
+    uint64_t hinted_bytes;
+    uint64_t fetched_bytes;
+} recent;
 
 static void flush(struct batch *batch)
 {
@@ -49,13 +57,29 @@ static void add_in_pieces(struct batch *batch, int fd, uint64_t offset, uint64_t
     tally->counts[COUNT_HINTED_BYTES] += length;
 }
 
+/* Whether the thread's count of input will show what the hints have fetched. */
+static bool input_tells(int fd)
+{
+    return shim_settings.backend == BACKEND_FADVISE &&
+           PEEK(fd_slot(fd)->accounting) <= ACCOUNTING_BORNE_OUT;
+}
+
+uint64_t hints_idle_share(void)
+{
+    return scale(excess(recent.hinted_bytes, recent.fetched_bytes), CERTAIN, recent.hinted_bytes);
+}
+
 void hints_issue(struct outcome *outcome, const struct read_event *read)
 {
+    const bool measured = shim_reports() && input_tells(read->file.fd);
+    const uint64_t input = measured ? cold_detector_input_bytes() : 0;
+    uint64_t bytes = 0;
     struct batch batch;
     batch.count = 0;
     batch.fallbacks = &outcome->tally.fallback_hints;
     for (uint32_t i = 0; i < outcome->hint_count; i++) {
         const struct hint *hint = &outcome->hints[i];
+        bytes += hint->length;
         if (hint->fd == read->file.fd) {
             add_in_pieces(&batch, hint->fd, hint->offset, hint->length, &outcome->tally);
         } else {
@@ -65,5 +89,11 @@ void hints_issue(struct outcome *outcome, const struct read_event *read)
         }
     }
     flush(&batch);
-    outcome->tally.counts[COUNT_HINT_NS] += excess(clock_now_ns(), read->now_ns);
+    recent.hinted_bytes = recent.hinted_bytes / 2 + bytes;
+    recent.fetched_bytes =
+        recent.fetched_bytes / 2 +
+        (measured && !sandbox_forbids_us() ? cold_detector_input_bytes() - input : bytes);
+    const uint64_t spent_ns = excess(clock_now_ns(), read->now_ns);
+    outcome->tally.counts[COUNT_HINT_NS] += spent_ns;
+    outcome->tally.counts[COUNT_SAVED_NS] -= spent_ns;
 }

@@ -27,10 +27,12 @@ static void after_fork(void)
     errno = saved_errno;
 }
 
-static bool admits_path(const char *path)
+static enum fd_kind kind_of_path(const char *path)
 {
-    return path ? settings_admit_path(&shim_settings, path)
-                : !shim_settings.include[0] && !shim_settings.exclude[0];
+    if (path ? settings_admit_path(&shim_settings, path)
+             : !shim_settings.include[0] && !shim_settings.exclude[0])
+        return FD_FILE;
+    return shim_reports() ? FD_EXCLUDED : FD_IGNORED;
 }
 
 static bool prepare(void)
@@ -43,7 +45,7 @@ static bool prepare(void)
         return false;
     clock_start();
     sandbox_note_process();
-    identity_start(admits_path);
+    identity_start(kind_of_path);
     read_path_start();
     return pthread_atfork(NULL, NULL, after_fork) == 0;
 }

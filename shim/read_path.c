@@ -11,11 +11,9 @@
 #include "shim/state/state.h"
 #include "shim/thread_name.h"
 
-/* The kernel's first readahead covers most of a file smaller than this. */
-#define SMALL_FILE_BYTES (64 * KIB)
 #define FARTHEST_HOST_LEAD_BYTES (256 * MIB)
 
-enum { HOST_HINT_LASTS_READS = 16 };
+enum { HOST_HINT_LASTS_READS = 16, MOST_READS_PER_REPORT = 1024 };
 
 static struct engine engine;
 static PER_THREAD struct reader reader;
@@ -56,30 +54,51 @@ static enum accounting accounting_for(const struct fd_entry *entry)
     return (enum accounting)PEEK(entry->accounting);
 }
 
-static void describe(const struct fd_entry *entry, struct read_event *read)
+static void describe_file(const struct fd_entry *entry, struct read_event *read)
 {
     read->file.id = file_id_of(PEEK(entry->device), PEEK(entry->inode));
     read->file.bytes = PEEK(entry->bytes);
     read->file.device = PEEK(entry->device);
     read->file.series = PEEK(entry->series);
     read->file.part = PEEK(entry->part);
+}
+
+static void describe(const struct fd_entry *entry, struct read_event *read)
+{
+    describe_file(entry, read);
+    read->idle_hint_share = hints_idle_share();
     coast_describe(&entry->coast, read);
 
     const uint32_t host_hint_read = PEEK(entry->host_hint_read);
     read->host_hints = host_hint_read && read->file_reads - host_hint_read < HOST_HINT_LASTS_READS;
     const uint64_t lead = excess(PEEK(entry->host_hint_end), read->offset + read->length);
     read->host_lead = read->host_hints && lead < FARTHEST_HOST_LEAD_BYTES ? lead : 0;
+    read->host_depth = read->host_lead ? PEEK(entry->host_hints_unread) : 0;
 }
 
-static void report_read(struct fd_entry *entry, const struct read_event *read, struct tally *tally)
+/* A read that was timed as one of several stands for the waits of them all. */
+static void report_read(struct fd_entry *entry, const struct read_event *read, uint32_t reads,
+                        struct tally *tally)
 {
-    tally->counts[COUNT_WAITS] = read->waited;
-    tally->counts[COUNT_WAIT_NS] = read->waited ? read->duration_ns : 0;
+    const uint64_t waits = cold_detector_is_sure_of(read) ? reads : 0;
+    tally->counts[COUNT_WAITS] = waits;
+    tally->counts[COUNT_WAIT_NS] = waits * read->duration_ns;
     report_tally(entry, read->file.fd, tally);
 }
 
+/* For a read that the engine is not shown. */
+static void report_passed_over(struct fd_entry *entry, const struct read_event *read,
+                               uint32_t reads)
+{
+    const uint8_t kind = PEEK(entry->kind);
+    struct tally tally = {.restraint = kind == FD_EXCLUDED  ? RESTRAINT_EXCLUDED
+                                       : kind == FD_UNKNOWN ? RESTRAINT_SMALL_FILE
+                                                            : RESTRAINT_NO_PATTERN};
+    report_read(entry, read, reads, &tally);
+}
+
 static __attribute__((noinline)) void consult_engine(struct fd_entry *entry,
-                                                     const struct read_event *read)
+                                                     const struct read_event *read, uint32_t reads)
 {
     if ((read->cold || read->relayed) && (!state_refresh() || state_mode() == MODE_OFF))
         return;
@@ -88,7 +107,7 @@ static __attribute__((noinline)) void consult_engine(struct fd_entry *entry,
     if (!read->cold && !read->relayed)
         return;
     coast_restart(&entry->coast, read, outcome.may_coast && read->cold);
-    if (outcome.tally.pattern != PATTERN_NONE)
+    if (outcome.predicted)
         churn_note_pattern();
     if (read->relayed && (read->waited || outcome.foreseen))
         relay_note_cold(read->now_ns);
@@ -97,7 +116,7 @@ static __attribute__((noinline)) void consult_engine(struct fd_entry *entry,
 
     hint_ns = outcome.tally.counts[COUNT_HINT_NS];
     cold_detector_account(read, accounting_for(entry), outcome.hint_count, outcome.foreseen);
-    report_read(entry, read, &outcome.tally);
+    report_read(entry, read, reads, &outcome.tally);
 }
 
 static void judge(struct fd_entry *entry, struct read_event *read)
@@ -144,9 +163,11 @@ static bool follow(struct fd_entry *entry, struct read_call *call)
         .hint_ns = hint_ns,
     };
     read.duration_ns = clock_ticks_to_ns(call->ticks, read.now_ns);
+    const uint32_t reads =
+        read_path_always_times(entry, read.file_reads) ? 1 : cold_detector_reads_per_timed();
     if (slow && detector.cold && !recognised && churn_passes_over(entry)) {
         read.waited = PEEK(entry->kind) <= FD_FILE;
-        report_read(entry, &read, &(struct tally){.restraint = RESTRAINT_NO_PATTERN});
+        report_passed_over(entry, &read, reads);
         return true;
     }
     if (slow)
@@ -159,18 +180,18 @@ static bool follow(struct fd_entry *entry, struct read_call *call)
         read.offset = (uint64_t)call->offset;
         read.resumed = cold_detector_take_resumed();
         describe(entry, &read);
-        consult_engine(entry, &read);
+        consult_engine(entry, &read, reads);
         return true;
     }
     if (read.cold) {
         cold_detector_account(&read, accounting_for(entry), 0, false);
         if (read.waited)
-            report_read(entry, &read, &(struct tally){.restraint = RESTRAINT_NO_PATTERN});
-    } else if (worth_keeping && PEEK(entry->kind) <= FD_FILE) {
+            report_passed_over(entry, &read, reads);
+    } else if (worth_keeping && PEEK(entry->kind) <= FD_FILE && PEEK(entry->kind) != FD_EXCLUDED) {
         detector.kept_reads++;
         read.offset = (uint64_t)call->offset;
         read.relayed = false;
-        consult_engine(entry, &read);
+        consult_engine(entry, &read, reads);
     }
     return read.waited;
 }
@@ -183,12 +204,53 @@ void read_path_tidy(void)
     errno = saved_errno;
 }
 
-static void do_routine(struct fd_entry *entry, int fd)
+/* Reads of what has been warmed do not wait, so only a sample can tell what warming was worth. */
+static __attribute__((noinline)) void show_sample(struct fd_entry *entry,
+                                                  const struct read_call *call, uint32_t reads,
+                                                  struct tally *tally)
+{
+    const uint32_t page = (uint32_t)(call->offset / PAGE_BYTES);
+    const uint64_t climbed = (uint64_t)(page - PEEK(entry->sampled_page)) * PAGE_BYTES;
+    POKE(entry->sampled_page, page);
+    struct read_event read = {
+        .file.fd = call->fd,
+        .offset = (uint64_t)call->offset,
+        .length = call->length,
+        .now_ns = clock_now_ns(),
+        .sampled_reads = reads,
+        .in_order = climbed / 2 <= reads * call->length,
+    };
+    describe_file(entry, &read);
+    struct outcome outcome;
+    engine_read(&engine, own_reader(), &read, false, &outcome);
+    if (outcome.tally.counts[COUNT_USED_BYTES] > 0)
+        *tally = outcome.tally;
+}
+
+/* A report takes a system call, so the batches grow, up to an eighth of the fd's reads so far. */
+static uint32_t reads_per_report(uint32_t reads)
+{
+    uint32_t batch = READS_PER_ROUTINE;
+    while (batch < MOST_READS_PER_REPORT && 2 * batch <= reads / 8)
+        batch *= 2;
+    return batch;
+}
+
+static void do_routine(struct fd_entry *entry, const struct read_call *call)
 {
     read_path_tidy();
-    if (shim_reports() && PEEK(entry->kind) == FD_UNKNOWN)
-        identity_confirm(entry, fd, 0, clock_now_ns());
-    report_tally(entry, fd, &(struct tally){.restraint = RESTRAINT_CACHED});
+    const uint32_t batch = reads_per_report(PEEK(entry->reads));
+    if (!shim_reports() || PEEK(entry->reads) % batch != 0)
+        return;
+    if (PEEK(entry->kind) == FD_UNKNOWN)
+        identity_confirm(entry, call->fd, 0, clock_now_ns());
+    if (!report_is_due(entry, call->fd))
+        return;
+    struct tally tally = {.restraint = RESTRAINT_CACHED};
+    if (PEEK(engine.warm->begun) && PEEK(entry->kind) == FD_FILE && call->offset >= 0 &&
+        state_mode() == MODE_ON)
+        show_sample(entry, call, batch, &tally);
+    report_due_tally(entry, call->fd, &tally);
 }
 
 void read_path_attend(struct fd_entry *entry, struct read_call *call)
@@ -205,7 +267,7 @@ void read_path_attend(struct fd_entry *entry, struct read_call *call)
     else
         reported = follow(entry, call);
     if (!reported && PEEK(entry->reads) % READS_PER_ROUTINE == 0)
-        do_routine(entry, call->fd);
+        do_routine(entry, call);
     if (PEEK(fd_orphaned_reads) >= READS_PER_ROUTINE)
         report_orphaned_reads();
     errno = saved_errno;

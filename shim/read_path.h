@@ -10,7 +10,7 @@
 #include "shim/read_call.h"
 #include "shim/relay.h"
 
-/* This often, an fd's reads are reported, and one that is passed over gets another look. */
+/* This often, an fd's reads may be reported, and one that is passed over gets another look. */
 enum { READS_PER_ROUTINE = 64 };
 
 void read_path_start(void);
@@ -27,6 +27,12 @@ static inline bool read_path_may_be_known(const struct fd_entry *entry, uint32_t
            cold_detector_wants_content();
 }
 
+static inline bool read_path_always_times(const struct fd_entry *entry, uint32_t reads)
+{
+    return reads % READS_PER_ROUTINE == 0 || reads <= RELAY_READS_PER_FD ||
+           read_path_may_be_known(entry, reads);
+}
+
 /* Returns NULL if the read is to pass straight through. */
 static inline struct fd_entry *read_path_begin(int fd, enum read_style style)
 {
@@ -39,8 +45,7 @@ static inline struct fd_entry *read_path_begin(int fd, enum read_style style)
     const uint32_t reads = PEEK(entry->reads) + 1;
     if (reads % READS_PER_ROUTINE == 0)
         return entry;
-    if (kind <= FD_FILE && (reads <= RELAY_READS_PER_FD || read_path_may_be_known(entry, reads) ||
-                            cold_detector_times_read()))
+    if (kind <= FD_FILE && (read_path_always_times(entry, reads) || cold_detector_times_read()))
         return entry;
     if (style == READ_AT_POSITION)
         POKE(entry->position, NO_POSITION);

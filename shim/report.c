@@ -2,23 +2,49 @@
 
 #include <stddef.h>
 
+#include "include/arithmetic.h"
+#include "shim/clock.h"
 #include "shim/fd/identity.h"
 #include "shim/process.h"
 #include "shim/state/slot.h"
 #include "shim/state/state.h"
 
+bool report_is_due(struct fd_entry *entry, int fd)
+{
+    if (shim_reports() && identity_is_file(entry, fd) && state_refresh())
+        return true;
+    POKE(entry->reads_reported, PEEK(entry->reads));
+    return false;
+}
+
+void report_due_tally(struct fd_entry *entry, int fd, struct tally *tally)
+{
+    tally->counts[COUNT_READS] = fd_take_unreported_reads(entry);
+    if (state_mode() == MODE_OFF)
+        tally->restraint = RESTRAINT_MODE;
+    const struct state_file_ref file = {PEEK(entry->device), PEEK(entry->inode),
+                                        PEEK(entry->series) + PEEK(entry->part), &entry->row_hint,
+                                        fd};
+    state_count(PEEK(entry->kind) == FD_UNKNOWN ? NULL : &file, tally);
+}
+
 void report_tally(struct fd_entry *entry, int fd, struct tally *tally)
 {
-    if (!shim_reports())
+    if (report_is_due(entry, fd))
+        report_due_tally(entry, fd, tally);
+}
+
+void report_copy(int fd, uint64_t waited_ns)
+{
+    struct fd_entry *entry = fd_get(fd);
+    POKE(entry->reads, PEEK(entry->reads) + 1);
+    POKE(entry->position, NO_POSITION);
+    if (waited_ns == 0 || state_mode() == MODE_OFF)
         return;
-    tally->counts[COUNT_READS] = fd_take_unreported_reads(entry);
-    const struct state_file_ref file = {PEEK(entry->device), PEEK(entry->inode), fd};
-    const bool known = PEEK(entry->kind) == FD_FILE;
-    if (!(known || identity_is_file(entry, fd)) || !state_refresh())
-        return;
-    if (state_mode() != MODE_ON)
-        tally->restraint = RESTRAINT_MODE;
-    state_count(known ? &file : NULL, tally);
+    identity_confirm(entry, fd, SMALL_FILE_BYTES, clock_now_ns());
+    report_tally(entry, fd,
+                 &(struct tally){.counts = {[COUNT_WAITS] = 1, [COUNT_WAIT_NS] = waited_ns},
+                                 .restraint = RESTRAINT_COPY});
 }
 
 void report_orphaned_reads(void)

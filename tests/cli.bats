@@ -25,7 +25,6 @@ mistake() {
     mistake 2 'a command is needed'
     mistake 2 'did you mean "stats"' stat
     mistake 2 'foreread run -- COMMAND' psql
-    mistake 2 'which state file' stats
     mistake 2 'no option --yaml' stats --yaml
     mistake 2 'no option -x' off -x
     mistake 2 '--state needs a value' off --state
@@ -189,4 +188,51 @@ mistake() {
     local inner
     inner=$(grep -ls "^PPid:.$HOST\$" /proc/[0-9]*/status | cut -d / -f 3)
     "$FOREREAD" stats --json --pid "$inner" | jq -e ".processes[0] | .live and .pid == $inner"
+}
+
+@test "reset ends a mode set by command, and until then stats and doctor show the conflict" {
+    attach_off() { start_host LD_PRELOAD="$PRELOAD" FOREREAD_STATE="$STATE" FOREREAD_MODE=off; }
+    attach_off
+    "$FOREREAD" on --state "$STATE"
+    end_hosts
+    attach_off
+    figure '.mode == "on" and .mode_conflict'
+    says "$("$FOREREAD" stats --state "$STATE")" 'FOREREAD_MODE=off is overridden'
+    says "$("$FOREREAD" doctor --state "$STATE")" '1. Run `foreread reset`'
+    says "$("$FOREREAD" doctor --pid "$HOST")" 'overrides FOREREAD_MODE=off'
+    "$FOREREAD" reset --state "$STATE"
+    figure '.mode == "off" and (.mode_conflict or .mode_by_command | not)'
+    scan FOREREAD_STATE="$STATE" FOREREAD_MODE=off
+    expect hints "$(count_hints)" -eq 0
+}
+
+# In namespaces of its own, so that a bare command can find nothing but what this test starts.
+@test "with no file named, the commands find the one in use, or name the choices" {
+    require_root
+    cat >script <<'END'
+set -x
+mount -t tmpfs tmpfs /run
+host() {
+    env LD_PRELOAD="$PRELOAD" FOREREAD_STATE="$PWD/$1" perl -e 'fork; syswrite STDOUT, "up"; sleep 60' >"$1.up" &
+    until [ -s "$1.up" ]; do sleep 0.02; done
+}
+"$FOREREAD" stats 2>none; echo $? >>statuses
+mkdir /run/postgresql
+env LD_PRELOAD="$PRELOAD" FOREREAD_STATE=/run/postgresql/foreread.state true
+"$FOREREAD" stats >usual; echo $? >>statuses
+rm -r /run/postgresql
+host first
+"$FOREREAD" off >one; echo $? >>statuses
+setpriv --reuid=nobody --regid=nogroup --clear-groups "$FOREREAD" on; echo $? >>statuses
+host second
+"$FOREREAD" observe 2>several; echo $? >>statuses
+END
+    unshare --pid --fork --mount-proc sh script 3>&-
+    expect statuses "$(xargs <statuses)" = '2 0 0 2 2'
+    says "$(<none)" 'which state file'
+    says "$(<usual)" /run/postgresql/foreread.state
+    says "$(<one)" "$HERE/first"
+    expect choices "$(grep -cE -- "--pid [0-9]+ uses $HERE/(first|second)$" several)" -eq 2
+    STATE=first figure '.mode == "off"'
+    STATE=second figure '.mode_by_command | not'
 }

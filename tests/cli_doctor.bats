@@ -108,3 +108,32 @@ finds() {
     musl-gcc -x c -o for-musl - <<<'int main(void) { return 0; }'
     finds 1 'make musl' ./for-musl
 }
+
+@test "it takes a line of a cluster's environment file exactly if pg_ctlcluster does" {
+    require pg_ctlcluster
+    local line taken=0
+    for line in 'FOREREAD_MODE="off"' 'FOREREAD_WINDOW=8 MB' 'FOREREAD_STATE=/run/state' \
+        "export FOREREAD_MODE='off'" "FOREREAD_MODE='off" 'FOREREAD_MODE=' $'\xef\xbb\xbf# note' \
+        "FOREREAD_MODE=‘off’" 'FOREREAD_MODE=off' "FOREREAD_WINDOW = '8 MB' # it's" \
+        $'FOREREAD_DEPTH 8\r' "OTHER='it''s \\' x'" $'  # caf\xe9' ''; do
+        printf '%s\n' "$line" >environment
+        if perl -MPgCommon -e 'PgCommon::read_conf_file("environment")' 2>/dev/null; then
+            finds 0 'pg_ctlcluster can read' environment
+            taken=$((taken + 1))
+        else
+            finds 1 "line 1 of $HERE/environment would keep the server from starting" environment
+        fi
+    done
+    expect "lines taken" $taken -eq 6
+    printf '%s\n' "FOREREAD_DEPTH='deep'" "FOREREAD_DEPTH='7'" "FOREREAD_WINDOW='8 MB'" >environment
+    finds 0 'depth=7 window=8M' environment
+    echo "FOREREAD_MODE='of'" >>environment
+    install -D environment etc/15/main/environment
+    PG_CLUSTER_CONF_ROOT=$HERE/etc finds 1 'FOREREAD_MODE="of" makes no sense'
+}
+
+@test "it ends with the two things most worth doing, problems first" {
+    FOREREAD_DEPHT=8 FOREREAD_RAET=1 FOREREAD_WINDOW=huge finds 1 'Most worth doing' "$DATA"
+    expect things "$(grep -cE '^  [0-9]\. ' <<<"$output")" -eq 2
+    finds 0 'Nothing needs doing' "$DATA"
+}

@@ -218,7 +218,7 @@ expect_hinted_beforehand() {
         PG_SETTINGS=debug_io_direct=${setting%:*} pg_start shimmed
         sql "SELECT count(*) FROM pg_class" >/dev/null
         run "-${setting#*:}" "$BUILD/foreread" doctor --pid "$(head -n 1 "$PGDATA/postmaster.pid")"
-        expect "mentions" "$(grep -c debug_io_direct <<<"$output")" -eq "${setting#*:}"
+        expect "remedies" "$(grep -c -e '-> .*debug_io_direct' <<<"$output")" -eq "${setting#*:}"
         pg_stop
     done
 }

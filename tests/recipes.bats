@@ -88,6 +88,12 @@ cold_index_scan() {
     "${control[@]}" restart 3>&-
     doctor_confirms "$(head -n 1 "$PGDATA/postmaster.pid")"
 
+    cp "etc/$version/test/environment" sound
+    echo 'FOREREAD_MODE="off"' >>"etc/$version/test/environment"
+    run -1 "$FOREREAD" doctor --pid "$(head -n 1 "$PGDATA/postmaster.pid")"
+    says "$output" 'would keep the server from starting'
+    cp sound "etc/$version/test/environment"
+
     local heap
     heap=$(realpath "$(pg_file first)")
     mkfifo statements results

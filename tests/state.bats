@@ -7,7 +7,7 @@ load helpers/common
 load helpers/operator
 
 BASE_BYTES=4784128
-STATE_BYTES=5316608 # with the annex
+STATE_BYTES=5783552 # with the annex
 
 teardown() {
     end_hosts
@@ -140,7 +140,7 @@ is_refused() {
         attach
         perl -e 'srand 1; open my $file, "+<", shift or die; seek $file, 20, 0;
             my $bytes = shift() - 20; my $chunk = join "", map { '"$fill"' } 1 .. 65521;
-            print $file substr $chunk x 82, 0, $bytes' "$STATE" $STATE_BYTES
+            print $file substr $chunk x 89, 0, $bytes' "$STATE" $STATE_BYTES
         scan FOREREAD_STATE="$STATE"
         figure '.processes | length == 1024'
         "$FOREREAD" stats --prometheus --state "$STATE" | iconv -f UTF-8 -t UTF-8 >/dev/null
@@ -154,8 +154,9 @@ is_refused() {
     scan FOREREAD_STATE="$STATE"
     figure '.damaged == false'
     mv "$STATE" sound
-    # The mode, some totals, waits by reason, a device, the first slot, and a region.
-    for place in 20 128 136 160 256 2048 $((576 << 10)) $((BASE_BYTES + 4096 + 56)); do
+    # The mode, some totals, waits by reason, a device, the first slot, a region and a file.
+    for place in 20 128 136 160 256 2048 $((576 << 10)) $((BASE_BYTES + 4096 + 56)) \
+        $((BASE_BYTES + (532 << 10) + 448)); do
         cp -p sound "$STATE"
         poke "$STATE" $place a8 garbage!
         run -1 "$FOREREAD" doctor --state "$STATE"
@@ -226,6 +227,7 @@ is_refused() {
     expect "stored figures" "$(wc -l <before)" -gt 100
     run -1 grep -vxFf now before
     before=$(figure '.totals.reads')
+    figure ".files | length == 1 and .[0].name == \"other\" and .[0].reads == $before"
 
     scan FOREREAD_STATE="$STATE"
     expect "hints in the stored mode" "$(count_hints)" -eq 0
@@ -233,6 +235,7 @@ is_refused() {
     "$FOREREAD" on --state "$STATE"
     scan FOREREAD_STATE="$STATE"
     expect_prefetched "$DATA" "$PLAN" 80 800
+    rows_add_up
 }
 
 @test "1,000 live processes have slots, those of the killed are reused, and totals stay" {

@@ -1,7 +1,7 @@
 # Tests and lint. docs/testing.md says what each target covers.
 FUZZ_CC ?= clang
 FUZZ_FLAGS ?= -seed=1 -runs=200000 -max_total_time=10
-SUITES ?= $(filter-out tests/valgrind.bats,$(wildcard tests/*.bats))
+SUITES ?= $(filter-out tests/valgrind.bats $(SUITES_ELSEWHERE),$(wildcard tests/*.bats))
 
 UNIT_SOURCES := $(wildcard tests/unit/*_test.c)
 SIMULATOR_SOURCES := $(wildcard tests/sim/*.c)

@@ -7,6 +7,7 @@
 
 #include "cli/doctor/doctor.h"
 #include "cli/doctor/finding.h"
+#include "cli/postgres/file_name.h"
 #include "cli/process.h"
 #include "cli/text.h"
 
@@ -15,15 +16,9 @@ struct survey {
     bool has_ring;
 };
 
-/* PostgreSQL opens its log for reading too, but scans do not read it. */
-static bool is_wal_segment(const char *path)
+static void survey_process(pid_t pid, void *context)
 {
-    enum { NAME_DIGITS = 24 };
-    return strspn(strrchr(path, '/') + 1, "0123456789ABCDEF") == NAME_DIGITS;
-}
-
-static void survey_process(pid_t pid, struct survey *survey)
-{
+    struct survey *survey = context;
     char *path = text_format("/proc/%d/fd", pid);
     DIR *directory = opendir(path);
     free(path);
@@ -34,6 +29,7 @@ static void survey_process(pid_t pid, struct survey *survey)
         if (readlinkat(dirfd(directory), entry->d_name, name, sizeof name - 1) <= 0)
             continue;
         survey->has_ring |= strcmp(name, "anon_inode:[io_uring]") == 0;
+        /* PostgreSQL opens its log for reading too, but scans do not read it. */
         if (survey->direct_file[0] || name[0] != '/' || is_wal_segment(name))
             continue;
         char *info = text_format("fdinfo/%s", entry->d_name);
@@ -45,19 +41,6 @@ static void survey_process(pid_t pid, struct survey *survey)
     closedir(directory);
 }
 
-static void survey_children(pid_t parent, struct survey *survey)
-{
-    DIR *processes = opendir("/proc");
-    if (!processes)
-        return;
-    for (const struct dirent *entry; !survey->direct_file[0] && (entry = readdir(processes));) {
-        const pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
-        if (pid > 0 && process_field(pid, "status", "PPid:", 10) == parent)
-            survey_process(pid, survey);
-    }
-    closedir(processes);
-}
-
 void check_descriptors(pid_t pid)
 {
     struct survey survey = {0};
@@ -65,13 +48,13 @@ void check_descriptors(pid_t pid)
     /* The postmaster opens no table itself. */
     const bool is_server = is_postgres_server(pid);
     if (is_server)
-        survey_children(pid, &survey);
+        process_visit_children(pid, survey_process, &survey);
     if (survey.direct_file[0])
         found_problem(
             is_server ? "Take `data` out of debug_io_direct, and restart the server."
                       : "Switch direct I/O off in the program: it bypasses the page cache.",
             "it reads %s with direct I/O, which cannot be prefetched for", survey.direct_file);
     if (survey.has_ring)
-        found_note("In PostgreSQL 18, set io_method = sync to let the library see all reads.",
-                   "it uses io_uring, and reads made that way are invisible");
+        found_advice("In PostgreSQL 18, set io_method = sync to let the library see all reads.",
+                     "it uses io_uring, and reads made that way are invisible");
 }

@@ -57,6 +57,11 @@ static void check_path(const struct patient *patient, const char *path)
     struct stat status;
     if (stat(path, &status) != 0)
         fail("%s: %s", path, strerror(errno));
+    if (S_ISREG(status.st_mode) && strcmp(basename(path), "environment") == 0 &&
+        strcmp(path, "/etc/environment") != 0) {
+        check_cluster_environment(path, true);
+        return;
+    }
     if (S_ISREG(status.st_mode) && (status.st_mode & 0111) && check_program(path, path))
         return;
     if (!S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode)) {
@@ -80,6 +85,20 @@ static void check_working_directory(const struct patient *patient)
         free(described);
     }
     free(link);
+}
+
+/* With nothing named, the operator most likely means the servers of this machine. */
+static void check_servers(void)
+{
+    check_all_cluster_environments();
+    struct found_source *list;
+    const size_t count = source_find_all(STATE_TO_READ, &list);
+    for (size_t i = 0; i < count; i++) {
+        char *remedy = text_format("Run `foreread doctor --pid %d`.", list[i].pid);
+        found_advice(remedy, "process %d runs with the state file %s", list[i].pid, list[i].path);
+        free(remedy);
+    }
+    free(list);
 }
 
 static void check_here(struct patient *patient, const char *state_path)
@@ -115,6 +134,9 @@ int doctor_command(int argc, char **argv)
         check_path(&patient, path);
     else
         check_working_directory(&patient);
+    if (!path && !source.pid && !source.path && !patient.settings.state[0])
+        check_servers();
+    found_conclusion();
     free(path);
     free(source.path);
     return found_any_problem() ? EXIT_FAILURE : EXIT_SUCCESS;

@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "include/state.h"
+#include "cli/snapshot.h"
 
 /* Whose point of view the checks take: a running process, or one that would be started here. */
 struct patient {
@@ -21,7 +21,7 @@ void show_settings(const struct patient *patient);
 
 /* state.c */
 void check_state_path(const struct patient *patient, const char *path);
-void check_state_file(int fd, const char *path, enum mode configured);
+void check_state_file(int fd, const char *path, const struct patient *patient);
 
 /* process.c */
 void check_process(struct patient *patient);
@@ -32,6 +32,15 @@ void check_descriptors(pid_t pid);
 /* postgres.c. The check says nothing of other programs. */
 bool is_postgres_server(pid_t pid);
 void check_postgres(const struct patient *patient);
+void check_next_start(const struct patient *patient);
+
+/* cluster_environment.c. `in_full` also shows the settings that it gives. */
+void check_cluster_environment(const char *path, bool in_full);
+void check_all_cluster_environments(void);
+
+/* waits.c */
+void check_waits(const struct snapshot *snapshot, enum mode mode);
+void check_unseen_waits(const struct process_view *process);
 
 /* program.c */
 void check_library(void);

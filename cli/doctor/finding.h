@@ -7,6 +7,11 @@
 
 PRINTF_LIKE(1) void found_ok(const char *format, ...);
 PRINTF_LIKE(2) void found_note(const char *remedy, const char *format, ...);
+/* A note that something is to be gained. */
+PRINTF_LIKE(2) void found_advice(const char *remedy, const char *format, ...);
 PRINTF_LIKE(2) void found_problem(const char *remedy, const char *format, ...);
 
 bool found_any_problem(void);
+
+/* Repeats the one or two that matter most: problems first, then advice, each as they came. */
+void found_conclusion(void);

@@ -68,8 +68,8 @@ void check_io_uring(const struct patient *patient)
     if (!obstacle)
         found_ok("io_uring is usable");
     else if (patient->settings.backend == BACKEND_IO_URING)
-        found_note("Unset FOREREAD_BACKEND: fadvise is being used in its place.",
-                   "io_uring is not usable: %s", obstacle);
+        found_advice("Unset FOREREAD_BACKEND: fadvise is being used in its place.",
+                     "io_uring is not usable: %s", obstacle);
     else
         found_ok("io_uring is not usable (%s), and not needed", obstacle);
 }
@@ -153,8 +153,8 @@ static void check_disk(const char *path, const char *name, const struct mount *m
         found_ok("%s is on %s (%s), with %" PRId64 " KiB of readahead", name, mount->type,
                  mount->source, kib);
     if (kib == 0)
-        found_note("Raise the device's read_ahead_kb to 128 or more.",
-                   "without readahead, the kernel may cut hints short or drop them");
+        found_advice("Raise the device's read_ahead_kb to 128 or more.",
+                     "without readahead, the kernel may cut hints short or drop them");
     if (strcmp(mount->type, "zfs") == 0)
         found_note("Compare runs of `foreread run --report` with --mode on and --mode observe.",
                    "ZFS has a cache of its own, and ignores hints before version 2.2");

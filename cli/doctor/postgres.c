@@ -1,4 +1,6 @@
-/* Whether the library can follow a PostgreSQL server's own lists of rows, and walk its indexes. */
+/* What stands between the library and a running PostgreSQL server's reads. */
+#include <glob.h>
+#include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -9,6 +11,7 @@
 #include "cli/names.h"
 #include "cli/process.h"
 #include "cli/text.h"
+#include "shim/settings/settings.h"
 
 bool is_postgres_server(pid_t pid)
 {
@@ -30,15 +33,86 @@ static bool can_open_own_memory(pid_t pid)
     return exists && status.st_uid == process_field(pid, "status", "Uid:", 10);
 }
 
+static void count_io_worker(pid_t child, void *count)
+{
+    char title[256];
+    process_first_line(child, "cmdline", title, sizeof title);
+    const char *role = strrchr(title, ':');
+    *(uint32_t *)count += role && strncmp(role, ": io worker ", strlen(": io worker ")) == 0;
+}
+
+static void check_io_method(pid_t postmaster)
+{
+    uint32_t workers = 0;
+    process_visit_children(postmaster, count_io_worker, &workers);
+    if (workers > 0)
+        found_advice("Set io_method = sync, and restart the server.",
+                     "I/O workers make the reads of bitmap scans (io_method = worker), and the "
+                     "library cannot follow a scan there");
+}
+
+/* One file speaks for its directory. */
+static void check_storage_admitted(const struct patient *patient, const char *directory,
+                                   const char *files)
+{
+    char *pattern = text_format("%s/%s/[0-9]*", directory, files);
+    glob_t found;
+    char *path =
+        glob(pattern, GLOB_NOSORT, NULL, &found) ? NULL : realpath(found.gl_pathv[0], NULL);
+    char *name = realpath(directory, NULL);
+    if (path && name && !settings_admit_path(&patient->settings, path))
+        found_advice("Add it to FOREREAD_INCLUDE, or take it out of FOREREAD_EXCLUDE, and restart.",
+                     "the tables in %s are left out by the path settings", name);
+    free(name);
+    free(path);
+    globfree(&found);
+    free(pattern);
+}
+
+static void check_tablespaces(const struct patient *patient)
+{
+    char *base = text_format("/proc/%d/cwd/base", patient->pid);
+    check_storage_admitted(patient, base, "[0-9]*");
+    char *pattern = text_format("/proc/%d/cwd/pg_tblspc/[0-9]*", patient->pid);
+    glob_t links;
+    const bool any = glob(pattern, 0, NULL, &links) == 0;
+    for (size_t i = 0; any && i < links.gl_pathc; i++)
+        check_storage_admitted(patient, links.gl_pathv[i], "PG_*/[0-9]*");
+    globfree(&links);
+    free(pattern);
+    free(base);
+}
+
+void check_next_start(const struct patient *patient)
+{
+    static const char option[] = "\"config_file=";
+    char options[2 * PATH_MAX];
+    process_first_line(patient->pid, "cwd/postmaster.opts", options, sizeof options);
+    char *configuration = strstr(options, option);
+    if (!configuration || !process_shares_our_mounts(patient->pid))
+        return;
+    configuration += strlen(option);
+    configuration[strcspn(configuration, "\"")] = '\0';
+    char *path = text_format("%s/environment", dirname(configuration));
+    if (access(path, F_OK) == 0)
+        check_cluster_environment(path, false);
+    free(path);
+}
+
 void check_postgres(const struct patient *patient)
 {
     if (!is_postgres_server(patient->pid))
         return;
+    const pid_t parent = (pid_t)process_field(patient->pid, "status", "PPid:", 10);
+    check_io_method(is_postgres_server(parent) ? parent : patient->pid);
+    if (process_shares_our_mounts(patient->pid))
+        check_tablespaces(patient);
     if (patient->settings.postgres != POSTGRES_ON)
-        found_note("Restart it with this release's library and FOREREAD_POSTGRES=on.",
-                   "PostgreSQL's lists of rows are not followed (postgres=%s), so a scan of a hot "
-                   "index gains nothing",
-                   postgres_setting_name(patient->settings.postgres));
+        found_advice(
+            "Restart it with this release's library and FOREREAD_POSTGRES=on.",
+            "PostgreSQL's lists of rows are not followed (postgres=%s), so a scan of a hot "
+            "index gains nothing",
+            postgres_setting_name(patient->settings.postgres));
     else if (!can_open_own_memory(patient->pid))
         found_problem("Start it without setuid bits or file capabilities, and with /proc mounted.",
                       "PostgreSQL's lists of rows are not followed: it cannot open /proc/self/mem");

@@ -58,8 +58,10 @@ static void check_with_state_file(struct patient *patient, const struct mapping 
         check_recorded_settings(patient, &snapshot->processes[at].settings, environment);
     else
         check_environment(patient, environment);
-    free(snapshot);
     show_settings(patient);
+    if (snapshot && at < snapshot->live_count)
+        check_unseen_waits(&snapshot->processes[at]);
+    free(snapshot);
 
     if (mapping->deleted)
         found_problem("Restart the process. Until then, root can reach the state with --pid.",
@@ -67,7 +69,7 @@ static void check_with_state_file(struct patient *patient, const struct mapping 
     else if (fd < 0)
         found_problem("Run this as root.", "state file %s: %s", mapping->path, cause);
     if (fd >= 0) {
-        check_state_file(fd, mapping->path, patient->settings.mode);
+        check_state_file(fd, mapping->path, patient);
         close(fd);
     }
 }
@@ -101,15 +103,15 @@ static void check_with_anonymous_state(struct patient *patient, const struct pro
         check_environment(patient, environment);
     }
     show_settings(patient);
-    found_note("To use stats, top and off, restart it with FOREREAD_STATE set.",
-               "it has no state file");
+    found_advice("To use stats, top and off, restart it with FOREREAD_STATE set.",
+                 "it has no state file");
 }
 
 static void explain_stillness(struct patient *patient, char *const *environment)
 {
     const bool usable = check_environment(patient, environment);
     if (usable && patient->settings.mode == MODE_OFF && !patient->settings.state[0]) {
-        found_note("Restart it without FOREREAD_MODE=off to prefetch.", "the mode is off");
+        found_advice("Restart it without FOREREAD_MODE=off to prefetch.", "the mode is off");
         return;
     }
     found_problem("Mend the cause, which it wrote to its stderr or log, and restart it.",
@@ -126,8 +128,8 @@ void check_process(struct patient *patient)
     if (maps.library.start)
         found_ok("process %d has loaded %s", patient->pid, maps.library.path);
     if (maps.library.deleted)
-        found_note("Restart the process to use the new one.",
-                   "the library has been replaced or removed since");
+        found_advice("Restart the process to use the new one.",
+                     "the library has been replaced or removed since");
 
     if (!maps.library.start)
         explain_absence(patient, environment);
@@ -140,6 +142,8 @@ void check_process(struct patient *patient)
     if (maps.state_file.start || maps.anonymous_count > 0)
         check_postgres(patient);
     check_descriptors(patient->pid);
+    if (is_postgres_server(patient->pid))
+        check_next_start(patient);
     if (maps.library.start && process_field(patient->pid, "status", "Seccomp:", 10) > 0)
         found_note(
             "If stats counts no reads, that is why; one set by systemd or Docker is fine.",

@@ -9,12 +9,36 @@
 #include "cli/names.h"
 #include "cli/snapshot.h"
 #include "cli/text.h"
+#include "shim/settings/settings.h"
 #include "shim/state/file.h"
 
 static const char choose_another[] =
     "Set FOREREAD_STATE to a new file in a directory of the program's user, under /run.";
 
-void check_state_file(int fd, const char *path, enum mode configured)
+/* The caller's own FOREREAD_MODE says nothing of processes that are running. */
+static enum mode configured_mode(const struct snapshot *snapshot, const struct patient *patient)
+{
+    const bool is_set_here =
+        snapshot->live_count == 0 && getenv(settings_table[SETTING_MODE].variable);
+    return patient->pid || is_set_here || !snapshot->configured_mode
+               ? patient->settings.mode
+               : (enum mode)snapshot->configured_mode;
+}
+
+static void check_mode(const struct snapshot *snapshot, enum mode wanted)
+{
+    const uint32_t commanded = snapshot->commanded_mode;
+    if (commanded && commanded != wanted)
+        found_advice(
+            "Run `foreread reset` if FOREREAD_MODE is to count: a restart does not do that.",
+            "the mode is %s, by a command that overrides FOREREAD_MODE=%s", mode_name(commanded),
+            mode_name(wanted));
+    else if (wanted != MODE_ON)
+        (wanted == MODE_OFF ? found_advice : found_note)("Run `foreread on` to prefetch.",
+                                                         "the mode is %s", mode_name(wanted));
+}
+
+void check_state_file(int fd, const char *path, const struct patient *patient)
 {
     struct snapshot *snapshot = snapshot_take(fd);
     struct stat status;
@@ -42,12 +66,10 @@ void check_state_file(int fd, const char *path, enum mode configured)
     if (!is_in_memory(fd))
         found_note("For a server, keep it under /run, where no writeback can delay a counter.",
                    "the state file is on a disk");
+    const enum mode configured = configured_mode(snapshot, patient);
     const uint32_t mode = snapshot->commanded_mode ? snapshot->commanded_mode : configured;
-    if (mode != MODE_ON || mode != configured)
-        found_note(mode == MODE_ON ? "Use `foreread off` or `foreread observe` to change it."
-                                   : "Run `foreread on` to prefetch.",
-                   "the mode is %s%s", mode_name(mode),
-                   snapshot->commanded_mode ? ", by a command that overrides FOREREAD_MODE" : "");
+    check_waits(snapshot, (enum mode)mode);
+    check_mode(snapshot, configured);
     if (snapshot->live_count == STATE_PROCESSES)
         found_note("Give each server its own state file.",
                    "every slot is taken, so further processes count only in the totals");
@@ -89,7 +111,7 @@ void check_state_path(const struct patient *patient, const char *path)
         if (fd < 0) {
             found_problem(choose_another, "state file %s: %s", path, cause);
         } else {
-            check_state_file(fd, path, patient->settings.mode);
+            check_state_file(fd, path, patient);
             close(fd);
         }
     }

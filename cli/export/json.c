@@ -15,6 +15,14 @@ void export_number(uint64_t value, bool is_time)
         printf("%" PRIu64, value);
 }
 
+void export_counter(const uint64_t counts[COUNTER_KINDS], enum counter counter)
+{
+    const bool negative = (int)counter >= FIRST_SIGNED_COUNTER && (int64_t)counts[counter] < 0;
+    if (negative)
+        putchar('-');
+    export_number(negative ? -counts[counter] : counts[counter], counter_names[counter].is_time);
+}
+
 static void member(const char *key)
 {
     if (!is_first)
@@ -68,9 +76,9 @@ static void number_or_null(const char *key, uint64_t value, bool is_time)
 
 static void write_counts(const uint64_t counts[COUNTER_KINDS])
 {
-    for (size_t i = 0; i < COUNTER_KINDS; i++) {
+    for (enum counter i = 0; i < COUNTER_KINDS; i++) {
         member(counter_names[i].key);
-        export_number(counts[i], counter_names[i].is_time);
+        export_counter(counts, i);
     }
     number("wasted_bytes", wasted_bytes(counts));
 }
@@ -138,6 +146,16 @@ static void write_settings(const struct state_settings *settings)
     end('}');
 }
 
+static void write_file_total(const struct total_view *file)
+{
+    begin(NULL, '{');
+    string("name", file->name);
+    if (file->kind)
+        string("kind", file->kind);
+    write_activity(&file->activity);
+    end('}');
+}
+
 static void write_process(const struct process_view *process)
 {
     begin(NULL, '{');
@@ -163,8 +181,14 @@ void export_json(const struct snapshot *snapshot, const char *path)
     string("state", path);
     string("mode", snapshot_mode(snapshot));
     boolean("mode_by_command", snapshot->commanded_mode);
+    boolean("mode_conflict", snapshot_has_conflict(snapshot));
     boolean("damaged", snapshot->damage);
     write_totals(&snapshot->totals);
+    begin("files", '[');
+    for (size_t i = 0; i < snapshot->file_count; i++)
+        write_file_total(&snapshot->files[i]);
+    write_file_total(&snapshot->other);
+    end(']');
     begin("devices", '[');
     for (size_t i = 0; i < snapshot->device_count; i++)
         write_device(&snapshot->devices[i]);

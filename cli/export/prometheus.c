@@ -1,7 +1,8 @@
 /*
  * Every sample is labelled with its state file, since the node exporter merges the files of all
- * clusters. There is no label for a pid, and only the busiest files have one, to bound the series.
+ * clusters. There is no label for a pid, and there are only so many files, to bound the series.
  */
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -22,24 +23,52 @@ static void family(const char *prefix, const char *name, bool is_counter, const 
            is_counter ? "counter" : "gauge");
 }
 
-static void sample(const char *label, const char *label_value, uint64_t value, bool is_time)
+static void begin_sample(void)
 {
     printf("%s{state=\"", family_name);
     text_write(stdout, state_path, TEXT_FOR_PROMETHEUS);
-    if (label) {
-        printf("\",%s=\"", label);
-        text_write(stdout, label_value, TEXT_FOR_PROMETHEUS);
-    }
+}
+
+static void add_label(const char *label, const char *value)
+{
+    printf("\",%s=\"", label);
+    text_write(stdout, value, TEXT_FOR_PROMETHEUS);
+}
+
+static void end_with_number(uint64_t value, bool is_time)
+{
     fputs("\"} ", stdout);
     export_number(value, is_time);
     putchar('\n');
 }
 
+static void end_with_counter(const uint64_t counts[COUNTER_KINDS], enum counter counter)
+{
+    fputs("\"} ", stdout);
+    export_counter(counts, counter);
+    putchar('\n');
+}
+
+static void sample(const char *label, const char *label_value, uint64_t value, bool is_time)
+{
+    begin_sample();
+    if (label)
+        add_label(label, label_value);
+    end_with_number(value, is_time);
+}
+
+static void counter_family(const char *prefix, enum counter counter)
+{
+    family(prefix, counter_names[counter].key, (int)counter < FIRST_SIGNED_COUNTER,
+           counter_names[counter].meaning);
+}
+
 static void write_totals(const struct totals *totals)
 {
-    for (size_t i = 0; i < COUNTER_KINDS; i++) {
-        family("", counter_names[i].key, true, counter_names[i].meaning);
-        sample(NULL, NULL, totals->counts[i], counter_names[i].is_time);
+    for (enum counter i = 0; i < COUNTER_KINDS; i++) {
+        counter_family("", i);
+        begin_sample();
+        end_with_counter(totals->counts, i);
     }
     family("", "wasted_bytes", false, "Bytes hinted and not, or not yet, used");
     sample(NULL, NULL, wasted_bytes(totals->counts), false);
@@ -64,6 +93,9 @@ static void write_modes(const struct snapshot *snapshot)
             count += snapshot->processes[i].mode == mode;
         sample("mode", mode_name(mode), count, false);
     }
+    family("", "overridden_processes", false,
+           "Live processes whose FOREREAD_MODE is overridden by a command");
+    sample(NULL, NULL, snapshot->overridden_count, false);
 }
 
 static void write_devices(const struct snapshot *snapshot)
@@ -101,12 +133,12 @@ static bool repeats_a_label(const struct file_view *files, size_t at)
     return repeats;
 }
 
-static void write_files(const struct snapshot *snapshot)
+static void write_live_files(const struct snapshot *snapshot)
 {
     static const enum counter exported[] = {COUNT_READS, COUNT_WAITS, COUNT_HINTED_BYTES,
                                             COUNT_USED_BYTES};
     size_t count;
-    struct file_view *files = snapshot_files(snapshot, true, &count);
+    struct file_view *files = snapshot_live_files(snapshot, &count);
     for (size_t c = 0; c < sizeof exported / sizeof *exported; c++) {
         const struct counter_name *name = &counter_names[exported[c]];
         char *help = text_format("%s, summed over the live processes", name->meaning);
@@ -119,7 +151,36 @@ static void write_files(const struct snapshot *snapshot)
     free(files);
 }
 
-void export_prometheus(const struct snapshot *snapshot, const char *path)
+/* A file that loses its row and gets another starts from 0, so it must be another series. */
+static void write_file_total(const struct total_view *file, const struct relations *relations,
+                             enum counter counter)
+{
+    begin_sample();
+    add_label("file", file->name);
+    printf("\",row=\"%" PRIu64, file->serial);
+    const struct relation *relation = relations_find(relations, file->name);
+    if (relation) {
+        add_label("relation", relation->name);
+        add_label("kind", relation->kind);
+    }
+    end_with_counter(file->activity.counts, counter);
+}
+
+static void write_file_totals(const struct snapshot *snapshot, const struct relations *relations)
+{
+    static const enum counter exported[] = {COUNT_READS,        COUNT_WAITS,      COUNT_WAIT_NS,
+                                            COUNT_HINTED_BYTES, COUNT_USED_BYTES, COUNT_SAVABLE_NS,
+                                            COUNT_SAVED_NS,     COUNT_EXTRA_BYTES};
+    for (size_t c = 0; c < sizeof exported / sizeof *exported; c++) {
+        counter_family("file_", exported[c]);
+        for (size_t i = 0; i < snapshot->file_count; i++)
+            write_file_total(&snapshot->files[i], relations, exported[c]);
+        write_file_total(&snapshot->stored_other, relations, exported[c]);
+    }
+}
+
+void export_prometheus(const struct snapshot *snapshot, const struct relations *relations,
+                       const char *path)
 {
     state_path = path;
     family("", "state_damaged", false, "1 if the state file is damaged, and its figures withheld");
@@ -128,5 +189,7 @@ void export_prometheus(const struct snapshot *snapshot, const char *path)
         write_totals(&snapshot->totals);
     write_modes(snapshot);
     write_devices(snapshot);
-    write_files(snapshot);
+    write_live_files(snapshot);
+    if (!snapshot->damage)
+        write_file_totals(snapshot, relations);
 }

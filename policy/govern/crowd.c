@@ -12,17 +12,20 @@ static uint64_t period_ns(uint64_t latency_ns)
     return ROUND_TRIP_LATENCIES * most(latency_ns, SCHEDULER_NOISE_NS);
 }
 
+uint64_t crowd_own_part(struct last_wait *last, const struct read_event *read)
+{
+    /* A hash keeps files apart, since their ids are as close as offsets are. */
+    const uint64_t place = read->file.id * UINT64_C(0x9e3779b97f4a7c15) + read->offset;
+    const bool same_scan = distance(place, atomic_exchange(&last->place, place)) < SAME_SCAN_BYTES;
+    const uint64_t since_last_ns =
+        excess(read->now_ns, atomic_exchange(&last->ended_ns, read->now_ns));
+    return same_scan ? least(read->duration_ns, since_last_ns) : read->duration_ns;
+}
+
 void crowd_add_wait(struct device *device, const struct read_event *read, uint64_t latency_ns)
 {
     const uint64_t now_ns = read->now_ns;
-    /* A hash keeps files apart, since their ids are as close as offsets are. */
-    const uint64_t place = read->file.id * UINT64_C(0x9e3779b97f4a7c15) + read->offset;
-    const bool same_scan =
-        distance(place, atomic_exchange(&device->last_wait_place, place)) < SAME_SCAN_BYTES;
-    const uint64_t since_last_ns =
-        excess(now_ns, atomic_exchange(&device->last_wait_ended_ns, now_ns));
-    ADD(device->census_wait_ns,
-        same_scan ? least(read->duration_ns, since_last_ns) : read->duration_ns);
+    ADD(device->census_wait_ns, crowd_own_part(&device->last_wait, read));
 
     uint64_t started_ns = PEEK(device->census_started_ns);
     const uint64_t elapsed_ns = distance(now_ns, started_ns);

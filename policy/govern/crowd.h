@@ -4,6 +4,9 @@
 #include "include/device.h"
 #include "include/read.h"
 
+/* The part of a wait that the last waiter, if it works on the same scan, did not spend too. */
+uint64_t crowd_own_part(struct last_wait *last, const struct read_event *read);
+
 /* Takes a read of a scan, for which the reader waited. */
 void crowd_add_wait(struct device *device, const struct read_event *read, uint64_t latency_ns);
 

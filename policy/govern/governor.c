@@ -4,7 +4,9 @@
 #include "policy/govern/crowd.h"
 #include "policy/govern/futility.h"
 #include "policy/govern/mechanism.h"
+#include "policy/govern/reason.h"
 #include "policy/govern/requests.h"
+#include "policy/govern/saving.h"
 #include "policy/govern/tuning.h"
 
 static bool is_only_fetcher(const struct step *step)
@@ -23,11 +25,28 @@ static struct view view_of(const struct step *step)
                          step->governor->read->now_ns};
 }
 
+static void replan(struct scan_state *scan)
+{
+    scan->cursor = scan->closed_parts = scan->misses = 0;
+    ledger_clear(&scan->ledger);
+}
+
+/* Requests that were only imagined must not pass for made, nor the other way round. */
+static void follow_mode(struct scan_state *scan, bool observing)
+{
+    if (scan->imagined == observing)
+        return;
+    scan->imagined = observing;
+    scan->tactic = TACTIC_NOTHING;
+    replan(scan);
+}
+
 static struct step begin_step(const struct governor *governor, struct scan_state *scan,
                               const struct prediction *prediction)
 {
     const struct read_event *read = governor->read;
     struct step step = {.governor = governor, .prediction = prediction, .scan = scan};
+    follow_mode(scan, governor->observing);
     step.device = device_find(governor->devices,
                               prediction ? prediction->device : read->file.device, read->now_ns);
     step.estimate = device_estimate(step.device, read->now_ns);
@@ -90,12 +109,6 @@ static bool judge_hint(const struct step *step)
     return !futility_doubts(futility, step->prediction->device);
 }
 
-static void replan(struct scan_state *scan)
-{
-    scan->cursor = scan->closed_parts = scan->misses = 0;
-    ledger_clear(&scan->ledger);
-}
-
 /* When the reader keeps waiting behind the cursor, the predictor may know better by now. */
 static void count_miss(struct scan_state *scan, bool foreseen, bool waited)
 {
@@ -144,16 +157,11 @@ static void settle(const struct step *step)
     const struct arrival arrival =
         ledger_advance(&scan->ledger, step->prediction->reader, read->now_ns);
     scan->reached_bytes += arrival.foreseen ? arrival.sum.bytes : 0;
-    if (step->governor->observing) {
-        if (arrival.foreseen && read->waited)
-            outcome->tally.counts[COUNT_SAVABLE_NS] +=
-                excess(read->duration_ns, scale(read->duration_ns, step->plan.cost,
-                                                benefit_plain_cost(&scan->benefit)));
-        return;
-    }
     outcome->foreseen = arrival.foreseen;
-    if (arrival.foreseen && judge_hint(step))
+    if (arrival.foreseen && judge_hint(step)) {
         outcome->tally.counts[COUNT_USED_BYTES] += arrival.used_bytes;
+        saving_note_hinted(step);
+    }
     if (scan->tactic == TACTIC_NOTHING)
         return;
     count_waiting(step, arrival.foreseen && read->waited ? read->duration_ns : 0);
@@ -176,7 +184,32 @@ static void settle_guide(const struct step *step)
         return;
     step->governor->outcome->foreseen = true;
     step->governor->outcome->tally.counts[COUNT_USED_BYTES] += page_ceiling(read->length);
+    saving_note_lone_page(step);
     count_waiting(step, read->waited ? read->duration_ns : 0);
+}
+
+static uint64_t trusted_bytes_of(const struct step *step, const struct caution *caution)
+{
+    return scale(trust_distance(step->prediction, caution), step->plan.spread, CERTAIN);
+}
+
+/* In observe mode no guide is fetched, so a route that needs them is known only as it is read. */
+static void settle_imagined(const struct step *step, const struct caution *caution)
+{
+    const struct prediction *prediction = step->prediction;
+    struct scan_state *scan = step->scan;
+    bool foreseen = prediction->guide && scan->tactic != TACTIC_NOTHING &&
+                    prediction->evidence.proofs > CHANCE_PROOFS;
+    if (prediction->role == READ_ON_ROUTE) {
+        const struct arrival arrival =
+            ledger_advance(&scan->ledger, prediction->reader, step->governor->read->now_ns);
+        scan->reached_bytes += arrival.foreseen ? arrival.sum.bytes : 0;
+        step->governor->outcome->tally.counts[COUNT_EXTRA_BYTES] -= arrival.used_bytes;
+        foreseen |= arrival.foreseen;
+    }
+    step->governor->outcome->explained |= foreseen;
+    if (foreseen)
+        saving_note_imagined(step, trusted_bytes_of(step, caution));
 }
 
 static void record_progress(const struct step *step)
@@ -233,25 +266,22 @@ static enum restraint rule(const struct step *step, uint64_t trusted_bytes)
     return trusted_bytes == 0 ? RESTRAINT_UNPROVEN : RESTRAINT_NONE;
 }
 
-static void act(const struct step *step, const struct caution *caution)
+static enum restraint act(const struct step *step, const struct caution *caution)
 {
     struct scan_state *scan = step->scan;
-    struct tally *tally = &step->governor->outcome->tally;
-    const uint64_t trusted_bytes =
-        scale(trust_distance(step->prediction, caution), step->plan.spread, CERTAIN);
-    tally->pattern = step->prediction->pattern;
-    tally->restraint = rule(step, trusted_bytes);
-    if (tally->restraint != RESTRAINT_NONE) {
+    const uint64_t trusted_bytes = trusted_bytes_of(step, caution);
+    const enum restraint restraint = rule(step, trusted_bytes);
+    if (restraint != RESTRAINT_NONE) {
         scan->tactic = TACTIC_NOTHING;
-        return;
+        return restraint;
     }
     if (scan->tactic != step->plan.tactic)
         start_tactic(step);
+    if (!requests_fill(step, trusted_bytes))
+        return RESTRAINT_RATE;
     if (step->governor->observing)
-        tally->restraint = RESTRAINT_MODE;
-    else if (scan->window.ceiling_bytes)
-        tally->restraint = RESTRAINT_MEMORY;
-    requests_fill(step, trusted_bytes);
+        return RESTRAINT_MODE;
+    return scan->window.ceiling_bytes ? RESTRAINT_MEMORY : RESTRAINT_NONE;
 }
 
 static void leave_route(struct scan_state *scan, struct caution *caution)
@@ -266,6 +296,7 @@ void governor_end_scan(struct scan_state *scan, struct caution *caution)
 {
     leave_route(scan, caution);
     scan->benefit = (struct benefit){0};
+    scan->plain = (struct counterfactual){0};
     scan->waited_ns = scan->window.ceiling_bytes = 0;
 }
 
@@ -281,25 +312,30 @@ void governor_step(const struct governor *governor, struct scan_state *scan,
     governor->outcome->in_a_scan |= step.plan.tactic != TACTIC_NOTHING;
     governor->outcome->explained |= prediction && step.plan.tactic != TACTIC_NOTHING &&
                                     prediction->evidence.proofs > CHANCE_PROOFS;
-    if (prediction)
+    if (prediction && governor->observing)
+        settle_imagined(&step, caution);
+    else if (prediction)
         (prediction->role == READ_ON_ROUTE ? settle : settle_guide)(&step);
     record_progress(&step);
     if (prediction)
-        act(&step, caution);
+        reason_note(&step, act(&step, caution));
 }
 
 void governor_extend(const struct governor *governor, struct scan_state *scan,
                      const struct caution *caution, const struct prediction *prediction)
 {
     const struct read_event *read = governor->read;
-    if (scan->sequel_end == read->offset + read->length) {
+    const bool is_sequel = scan->sequel_end == read->offset + read->length;
+    if (is_sequel) {
         governor->outcome->foreseen = true;
         governor->outcome->tally.counts[COUNT_USED_BYTES] += read->length;
     }
     scan->sequel_end = 0;
     if (prediction && scan->route == prediction->route) {
         const struct step step = begin_step(governor, scan, prediction);
-        act(&step, caution);
+        if (is_sequel)
+            saving_note_lone_page(&step);
+        reason_note(&step, act(&step, caution));
     }
 }
 
@@ -317,8 +353,10 @@ void governor_measure(const struct governor *governor)
 void governor_account(const struct governor *governor)
 {
     const struct read_event *read = governor->read;
-    if (!read->waited || !governor->outcome->in_a_scan)
+    if (!read->waited)
         return;
     struct device *device = device_find(governor->devices, read->file.device, read->now_ns);
-    crowd_add_wait(device, read, device_estimate(device, read->now_ns).latency_ns);
+    if (governor->outcome->in_a_scan)
+        crowd_add_wait(device, read, device_estimate(device, read->now_ns).latency_ns);
+    saving_learn_overlap(governor, device);
 }

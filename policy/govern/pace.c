@@ -1,7 +1,8 @@
 /*
- * The misses themselves probe the device's queue. One is late if it met more of a queue than a scan
- * is allowed, and took longer than nine in ten do with no warming. While warming goes on, a prompt
- * one raises the rate and a late one lowers it twice as much, so at most a third are late.
+ * The misses themselves probe the device's queue. One is late if it took longer than nine in ten do
+ * with no warming, and shows that others' reads meet more of a queue than a scan is allowed. While
+ * warming goes on, a prompt one raises the rate and a late one lowers it twice as much, so at most
+ * a third are late.
  */
 #include "policy/govern/pace.h"
 
@@ -15,7 +16,14 @@ static uint64_t rate_of(const struct warm_pace *pace)
                  FASTEST_LINK_BYTES_PER_SECOND);
 }
 
-void pace_learn(struct warm_pace *pace, const struct device *device, const struct read_event *read,
+/* A miss comes just behind its own burst, and other reads meet half of that. But if the queue more
+ * than doubled the misses, reads that end soon would lose more than WARM_GAIN_TIMES allows for. */
+static uint64_t burst_queue_ns(uint64_t latency_ns)
+{
+    return least(2 * allowed_queue_ns(latency_ns), most(latency_ns, SCHEDULER_NOISE_NS));
+}
+
+bool pace_learn(struct warm_pace *pace, const struct device *device, const struct read_event *read,
                 uint64_t latency_ns)
 {
     const uint64_t spent_until_ns = PEEK(pace->spent_until_ns);
@@ -24,23 +32,23 @@ void pace_learn(struct warm_pace *pace, const struct device *device, const struc
         POKE(pace->device_id, PEEK(device->id));
         POKE(pace->bytes_per_second, FIRST_PACE_BYTES_PER_SECOND);
         POKE(pace->spent_until_ns, excess(read->now_ns, read->duration_ns));
-        return;
+        return false;
     }
     /* A read that fetched much is slow by itself. */
     if (most(read->length, read->fetched_bytes) >= USUAL_READAHEAD_BYTES)
-        return;
+        return false;
     const uint64_t usual_ns = clamp(PEEK(pace->usual_ns), latency_ns, STALL_LATENCIES * latency_ns);
     if (excess(read->now_ns, read->duration_ns) >= spent_until_ns) {
         const uint64_t step_ns = usual_ns / USUAL_STEP_PARTS;
         POKE(pace->usual_ns,
              read->duration_ns > usual_ns ? usual_ns + USUAL_ODDS * step_ns : usual_ns - step_ns);
-        return;
+        return false;
     }
-    const bool late =
-        read->duration_ns > most(usual_ns, latency_ns + allowed_queue_ns(latency_ns)) &&
-        mechanism_is_on(MECHANISM_WARM_PACE);
+    const bool late = read->duration_ns > most(usual_ns, latency_ns + burst_queue_ns(latency_ns)) &&
+                      mechanism_is_on(MECHANISM_WARM_PACE);
     const uint64_t rate = rate_of(pace), step = rate / PACE_STEP_PARTS;
     POKE(pace->bytes_per_second, late ? rate - PACE_FALL_STEPS * step : rate + step);
+    return late;
 }
 
 /* It may be spent as far ahead as the next miss of a lone reader. */

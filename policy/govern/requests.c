@@ -10,6 +10,7 @@ struct filling {
     uint64_t extents_seen;
     struct place sought; /* the last whose file was looked for; its length is 0 before any */
     bool found;
+    bool over_rate;
     struct open_file file;
 };
 
@@ -47,18 +48,21 @@ static struct hint hint_within(const struct open_file *file, struct place place)
                          file->device, place.offset};
 }
 
-static bool emit(const struct step *step, struct hint hint)
+static bool emit(struct filling *filling, struct hint hint)
 {
+    const struct step *step = filling->step;
     const struct governor *governor = step->governor;
     struct outcome *outcome = governor->outcome;
     INVARIANT(hint.length > 0 && hint.length <= MAX_HINT_BYTES);
     INVARIANT(hint.offset + hint.length <= INT64_MAX);
-    if (governor->observing)
+    if (governor->observing) {
+        outcome->tally.counts[COUNT_EXTRA_BYTES] += hint.length;
         return true;
+    }
     if (outcome->hint_count == MAX_HINTS_PER_READ)
         return false;
     if (!requests_spend_rate(governor, hint.length)) {
-        outcome->tally.restraint = RESTRAINT_RATE;
+        filling->over_rate = true;
         return false;
     }
     outcome->hints[outcome->hint_count++] = hint;
@@ -120,7 +124,7 @@ static bool make_request(struct filling *filling, uint64_t most_bytes)
         filling->extents_seen += FRUITLESS_SEARCH_EXTENTS;
         return true;
     }
-    if (!emit(step, hint))
+    if (!emit(filling, hint))
         return false;
     step->scan->cursor = request.to = request.from + hint.length;
     ledger_add(&step->scan->ledger, request, step->governor->read->now_ns);
@@ -137,7 +141,7 @@ static void request_sequel(struct filling *filling)
         !find_file(filling, place))
         return;
     const struct hint hint = hint_within(&filling->file, place);
-    if (hint.length > 0 && emit(step, hint))
+    if (hint.length > 0 && emit(filling, hint))
         step->scan->sequel_end = place.offset + place.length;
 }
 
@@ -157,7 +161,7 @@ static void request_guides(struct filling *filling, uint64_t most_ahead, uint64_
                guide.lead_bytes < least(most_ahead, scale(window, guide.height + 1, 1)) &&
                find_file(filling, guide.place)) {
             const struct hint hint = hint_within(&filling->file, guide.place);
-            if (hint.length > 0 && !emit(step, hint))
+            if (hint.length > 0 && !emit(filling, hint))
                 return;
             *cursor = guide.number + 1;
         }
@@ -172,7 +176,7 @@ static bool awaits_batch(const struct scan_state *scan, uint64_t window, uint64_
             scan->ledger.count > percent_of(depth, REFILL_PERCENT));
 }
 
-void requests_fill(const struct step *step, uint64_t trusted_bytes)
+bool requests_fill(const struct step *step, uint64_t trusted_bytes)
 {
     const struct prediction *prediction = step->prediction;
     const struct limits *limits = step->governor->limits;
@@ -205,7 +209,7 @@ void requests_fill(const struct step *step, uint64_t trusted_bytes)
     if (prediction->guide && !step->governor->observing)
         request_guides(&filling, most_ahead, least(window, depth * usual));
     if (awaits_batch(scan, window, depth))
-        return;
+        return !filling.over_rate;
 
     while (ledger->count < depth) {
         const uint64_t room = page_floor(excess(most_ahead, ledger_ahead(ledger)));
@@ -214,4 +218,5 @@ void requests_fill(const struct step *step, uint64_t trusted_bytes)
             break;
     }
     request_sequel(&filling);
+    return !filling.over_rate;
 }

@@ -5,6 +5,7 @@
 #include "include/platform.h"
 #include "include/regions.h"
 #include "policy/govern/benefit.h"
+#include "policy/govern/readahead.h"
 #include "policy/govern/window.h"
 
 /* It lasts for one read. */
@@ -13,8 +14,8 @@ struct governor {
     const struct platform *platform;
     struct device *devices;
     _Atomic uint64_t *rate_clock;
-    struct warm_pace *paces; /* one for each device */
-    bool observing;          /* count what hints would save, and give none */
+    struct warm_state *warm;
+    bool observing; /* count what hints would save, and give none */
     struct reader *reader;
     const struct read_event *read;
     struct outcome *outcome;
@@ -25,6 +26,15 @@ struct holdup {
     uint64_t ns;
     uint64_t reader;    /* the last */
     uint64_t reader_ns; /* its own count then */
+};
+
+/* What the scan's hinted reads would have met without hints. */
+struct counterfactual {
+    struct readahead route;
+    struct readahead guides;
+    uint64_t file;
+    uint64_t file_bytes;
+    uint64_t cached_bytes;
 };
 
 /* It holds no pointer and no bool, and is safe with any contents. */
@@ -39,8 +49,10 @@ struct scan_state {
     uint32_t misses;               /* reads in a row that waited for a page that was not hinted */
     uint32_t tactic;
     uint32_t held_by_caution;
+    uint32_t imagined; /* its requests were, in observe mode */
     struct holdup held;
     struct benefit benefit;
+    struct counterfactual plain;
     struct window window;
     struct ledger ledger;
 };

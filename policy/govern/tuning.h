@@ -83,6 +83,10 @@ enum {
     USUAL_ODDS = 9,         /* to one, that a miss takes no longer than is usual */
     USUAL_STEP_PARTS = 128, /* of that estimate: the misses that start warming let it settle */
 
+    /* Estimates for the operator. */
+    LINK_DOUBT_TIMES = 4,        /* advice must hold on a link this much slower than is hoped */
+    OVERLAP_REMEMBERS_WAITS = 4, /* about as many as a new scan has before its hints begin */
+
     /* Work in one hook. */
     MOST_PIECES_PER_MISS = 8,      /* about a millisecond */
     MOST_EXTENTS_PER_READ = 512,   /* some tens of microseconds */

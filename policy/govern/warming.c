@@ -3,7 +3,9 @@
 #include "include/relaxed.h"
 #include "policy/govern/mechanism.h"
 #include "policy/govern/pace.h"
+#include "policy/govern/readahead.h"
 #include "policy/govern/requests.h"
+#include "policy/govern/saving.h"
 #include "policy/govern/tuning.h"
 
 struct warming {
@@ -111,7 +113,11 @@ static enum restraint fetch(const struct warming *warming)
         restraint = RESTRAINT_NONE;
         if (!offer->take(offer, &piece))
             break;
-        pace_spend(warming->pace, fetch_piece(warming, piece), now_ns);
+        POKE(governor->warm->begun, 1);
+        const uint64_t bytes = fetch_piece(warming, piece);
+        governor->outcome->tally.counts[COUNT_USED_BYTES] +=
+            scale(bytes, offer->read_share, CERTAIN);
+        pace_spend(warming->pace, bytes, now_ns);
         POKE(warming->device->last_hint_ns, now_ns);
     }
     return restraint;
@@ -123,7 +129,9 @@ static enum restraint act(const struct warming *warming)
     if (!fits(warming))
         return RESTRAINT_NO_ROOM;
     if (warming->governor->observing) {
-        warming->offer->take(warming->offer, &piece);
+        if (warming->offer->take(warming->offer, &piece))
+            warming->governor->outcome->tally.counts[COUNT_EXTRA_BYTES] +=
+                scale(piece.to - piece.from, CERTAIN - warming->offer->read_share, CERTAIN);
         return RESTRAINT_MODE;
     }
     return is_filled_by_scans(warming) ? RESTRAINT_CROWDED : fetch(warming);
@@ -133,8 +141,10 @@ void warming_step(const struct governor *governor, const struct offer *offer)
 {
     struct warming warming = {.governor = governor, .offer = offer, .device = device_of(governor)};
     warming.estimate = device_estimate(warming.device, governor->read->now_ns);
-    warming.pace = &governor->paces[warming.device - governor->devices];
-    pace_learn(warming.pace, warming.device, governor->read, warming.estimate.latency_ns);
+    warming.pace = &governor->warm->paces[warming.device - governor->devices];
+    if (pace_learn(warming.pace, warming.device, governor->read, warming.estimate.latency_ns))
+        governor->outcome->tally.counts[COUNT_SAVED_NS] -=
+            saving_own_share(governor, governor->read->duration_ns - warming.estimate.latency_ns);
     if (!offer)
         return;
     enum restraint restraint = weigh_evidence(&warming);
@@ -142,20 +152,36 @@ void warming_step(const struct governor *governor, const struct offer *offer)
      */
     if (restraint != RESTRAINT_UNPROVEN && restraint != RESTRAINT_TOO_THIN) {
         restraint = restraint == RESTRAINT_NONE ? act(&warming) : restraint;
+        governor->outcome->predicted = true;
         governor->outcome->tally.pattern = PATTERN_WARM;
         governor->outcome->tally.restraint = restraint;
     }
     offer->note(offer, restraint);
 }
 
-void warming_credit(const struct governor *governor, uint64_t bytes)
+void warming_credit(const struct governor *governor, const struct offer_use *use)
 {
     const struct read_event *read = governor->read;
     struct tally *tally = &governor->outcome->tally;
+    const uint64_t waited_ns =
+        warming_is_miss(governor) ? saving_own_share(governor, read->duration_ns) : 0;
+    governor->outcome->predicted = true;
     tally->pattern = PATTERN_WARM;
-    tally->restraint = RESTRAINT_NONE;
-    if (!governor->observing)
-        tally->counts[COUNT_USED_BYTES] += bytes;
-    else if (warming_is_miss(governor))
-        tally->counts[COUNT_SAVABLE_NS] += read->duration_ns;
+    tally->restraint = governor->observing ? RESTRAINT_MODE : RESTRAINT_NONE;
+    if (governor->observing) {
+        /* The page would have been cached, so no scan would have fetched anything for it. */
+        tally->counts[COUNT_EXTRA_BYTES] = -use->bytes;
+        tally->counts[COUNT_SAVABLE_NS] =
+            most(tally->counts[COUNT_SAVABLE_NS], use->in_time ? waited_ns : 0);
+        return;
+    }
+    const uint64_t bytes_per_wait =
+        most(page_ceiling(read->length), read->in_order ? USUAL_READAHEAD_BYTES : 0);
+    const uint64_t latency_ns = device_estimate(device_of(governor), read->now_ns).latency_ns;
+    tally->counts[COUNT_USED_BYTES] += use->bytes;
+    tally->counts[COUNT_SAVED_NS] +=
+        saving_own_share(
+            governor,
+            readahead_by_chance(scale(latency_ns, use->bytes, bytes_per_wait), use->read_share)) -
+        waited_ns;
 }

@@ -18,11 +18,11 @@ enum {
     FDS_IDENTIFIED_PER_SEARCH = 32,
 };
 
-static path_filter *admits_path;
+static path_filter *kind_of_path;
 
 void identity_start(path_filter *filter)
 {
-    admits_path = filter;
+    kind_of_path = filter;
 }
 
 static bool lives_in_memory(uint32_t type)
@@ -80,18 +80,19 @@ static void name_series(struct fd_entry *entry, const char *path, size_t length)
     POKE(entry->part, numbered ? part : 0);
 }
 
-static __attribute__((noinline)) bool admit(struct fd_entry *entry, int fd, bool block_device)
+static __attribute__((noinline)) enum fd_kind admit(struct fd_entry *entry, int fd,
+                                                    bool block_device)
 {
     struct statfs system;
     if (syscall(SYS_fstatfs, (long)fd, &system) != 0 ||
         (!block_device && lives_in_memory((uint32_t)system.f_type)))
-        return false;
+        return FD_IGNORED;
     POKE(entry->accounting, (uint8_t)accounting_of((uint32_t)system.f_type));
 
     char path[PATH_BYTES];
     const size_t length = path_of(fd, path);
     name_series(entry, path, length);
-    return admits_path(length ? path : NULL);
+    return kind_of_path(length ? path : NULL);
 }
 
 static enum fd_kind examine(struct fd_entry *entry, int fd, uint64_t least_bytes)
@@ -117,7 +118,7 @@ static enum fd_kind examine(struct fd_entry *entry, int fd, uint64_t least_bytes
         return FD_IGNORED;
     POKE(entry->device, device);
     POKE(entry->inode, status.st_ino);
-    return known || admit(entry, fd, block_device) ? FD_FILE : FD_IGNORED;
+    return known ? FD_FILE : admit(entry, fd, block_device);
 }
 
 bool identity_confirm(struct fd_entry *entry, int fd, uint64_t least_bytes, uint64_t now_ns)
@@ -134,7 +135,7 @@ bool identity_confirm(struct fd_entry *entry, int fd, uint64_t least_bytes, uint
 bool identity_is_file(struct fd_entry *entry, int fd)
 {
     if (PEEK(entry->kind) != FD_UNKNOWN)
-        return PEEK(entry->kind) == FD_FILE;
+        return PEEK(entry->kind) <= FD_FILE;
     struct stat status;
     if (!PEEK(entry->seekable) && syscall(SYS_fstat, (long)fd, &status) == 0 &&
         S_ISREG(status.st_mode))

@@ -3,8 +3,11 @@
 
 #include "shim/fd/table.h"
 
-/* Whether to fetch for a file. Its path is NULL if that is not to be had. */
-typedef bool path_filter(const char *path);
+/* The kernel's first readahead covers most of a file smaller than this. */
+#define SMALL_FILE_BYTES (64 * KIB)
+
+/* What a file is to be taken for. Its path is NULL if that is not to be had. */
+typedef enum fd_kind path_filter(const char *path);
 void identity_start(path_filter *filter);
 
 /*

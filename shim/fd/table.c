@@ -18,6 +18,8 @@ struct fd_entry *fd_claim(int fd)
     POKE(entry->reads, 0);
     POKE(entry->reads_reported, 0);
     POKE(entry->host_hint_read, 0);
+    POKE(entry->host_hints_unread, 0);
+    POKE(entry->row_hint, 0);
     POKE(entry->last_slow_read, 0);
     POKE(entry->coast.end, 0);
     POKE(entry->fd_plus_one, (uint32_t)fd + 1);

@@ -15,8 +15,9 @@ enum { FD_SLOTS = 4096, NO_POSITION = -1 };
 
 enum fd_kind {
     FD_UNKNOWN,
+    FD_EXCLUDED, /* by the path settings: its waits are counted, and that is all */
     FD_FILE,
-    FD_IGNORED, /* a file that is excluded, in memory, or opened for direct I/O */
+    FD_IGNORED, /* a file in memory, opened for direct I/O, or excluded where nobody counts */
     FD_NO_FILE, /* a pipe, socket or terminal */
 };
 
@@ -28,6 +29,8 @@ struct fd_entry {
     _Atomic bool seekable;      /* so it is no pipe or socket */
     _Atomic uint8_t accounting;
     _Atomic bool recognised; /* a predictor has known the content of one of its reads */
+    _Atomic uint8_t host_hints_unread;
+    _Atomic uint32_t row_hint; /* for the totals by file */
     _Atomic int64_t position;
     _Atomic uint32_t reads;
     _Atomic uint32_t reads_reported;
@@ -35,9 +38,10 @@ struct fd_entry {
     _Atomic uint32_t part;
     _Atomic uint64_t host_hint_end;
     _Atomic uint32_t last_slow_read; /* as churn.c numbers them; 0 for none */
+    _Atomic uint32_t sampled_page;   /* of the last cached read that the policy was shown */
     struct coast coast;
 
-    /* Known for an FD_FILE. */
+    /* Known for an FD_FILE or FD_EXCLUDED. */
     _Atomic uint64_t device;
     _Atomic uint64_t inode;
     _Atomic uint64_t series;

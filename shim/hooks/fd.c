@@ -59,6 +59,9 @@ static void note_advice(int fd, off_t offset, off_t length, int advice)
     if (advice != POSIX_FADV_WILLNEED || fd < 0 || !shim_active())
         return;
     struct fd_entry *entry = fd_get(fd);
+    const uint32_t reads_since = PEEK(entry->reads) + 1 - PEEK(entry->host_hint_read);
+    POKE(entry->host_hints_unread,
+         (uint8_t)least(excess(PEEK(entry->host_hints_unread), reads_since) + 1, UINT8_MAX));
     POKE(entry->host_hint_end, (uint64_t)offset + (uint64_t)length);
     POKE(entry->host_hint_read, PEEK(entry->reads) + 1);
 }

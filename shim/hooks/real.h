@@ -24,7 +24,7 @@ _Static_assert(sizeof(off_t) == 8 && sizeof(long) == 8, "only 64-bit systems are
 #endif
 #define REAL_FUNCTIONS(X)                                                              \
     X(read) X(readv) X(pread) X(preadv) X(preadv2) X(lseek) X(write) X(writev)         \
-    X(posix_fadvise) X(close) X(dup2) X(dup3)                                          \
+    X(posix_fadvise) X(close) X(dup2) X(dup3) X(copy_file_range)                       \
     X(fclose) X(fseek) X(fseeko) X(fread) X(fread_unlocked) GLIBC_FUNCTIONS(X)
 /* clang-format on */
 

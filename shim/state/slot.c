@@ -12,8 +12,10 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "include/relaxed.h"
 #include "shim/settings/settings.h"
 #include "shim/state/file.h"
+#include "shim/state/lasting.h"
 #include "shim/state/proc.h"
 
 /* In a full table, only a sample of the owners is checked against /proc, which is slow. */
@@ -33,16 +35,6 @@ static uint64_t now_on(clockid_t clock)
     return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 
-/* Keeps the end of a long text: that is what tells paths apart. */
-static void store_text(char *field, size_t capacity, const char *text, size_t length)
-{
-    const size_t kept = length < capacity ? length : capacity - 1;
-    memcpy(field, text + length - kept, kept);
-    field[kept] = '\0';
-    if (kept < length)
-        memset(field, '.', 3);
-}
-
 void state_record_settings(struct state_settings *record, const struct settings *settings)
 {
     record->limits = settings->limits;
@@ -52,13 +44,13 @@ void state_record_settings(struct state_settings *record, const struct settings 
     record->postgres_lists = settings->postgres == POSTGRES_ON;
     record->sqlite = settings->sqlite;
     record->warm = settings->warm;
-    store_text(record->include, sizeof record->include, settings->include,
-               strlen(settings->include));
-    store_text(record->exclude, sizeof record->exclude, settings->exclude,
-               strlen(settings->exclude));
+    record_text(record->include, sizeof record->include, settings->include,
+                strlen(settings->include));
+    record_text(record->exclude, sizeof record->exclude, settings->exclude,
+                strlen(settings->exclude));
     for (char **entry = environ; entry && *entry && !record->unknown_name[0]; entry++) {
         const struct span name = settings_unknown_name(*entry);
-        store_text(record->unknown_name, sizeof record->unknown_name, name.start, name.length);
+        record_text(record->unknown_name, sizeof record->unknown_name, name.start, name.length);
     }
 }
 
@@ -164,33 +156,13 @@ void state_exiting(void)
                                        token | STATE_OWNER_ENDED);
 }
 
-static void add(_Atomic uint64_t *counter, uint64_t amount)
+static void describe_file(struct state_file *record, const struct state_file_ref *file)
 {
-    if (amount > 0)
-        atomic_fetch_add_explicit(counter, amount, memory_order_relaxed);
-}
-
-static void add_activity(struct state_activity *activity, const struct tally *tally, uint64_t now)
-{
-    for (size_t i = 0; i < COUNTER_KINDS; i++)
-        add(&activity->counts[i], tally->counts[i]);
-    atomic_store_explicit(&activity->updated_ns, now, memory_order_relaxed);
-    atomic_store_explicit(&activity->pattern, tally->pattern, memory_order_relaxed);
-    atomic_store_explicit(&activity->restraint, tally->restraint, memory_order_relaxed);
-}
-
-/* Out of line, to keep its buffer off the stack of a signal handler that needs no name. */
-__attribute__((noinline)) static void describe_file(struct state_file *record,
-                                                    const struct state_file_ref *file)
-{
-    char name[1024];
-    const int host_errno = errno;
-    const long length = proc_name_of_fd(file->fd, name, sizeof name);
-    errno = host_errno;
     for (size_t i = 0; i < STATE_COUNTERS; i++)
-        atomic_store_explicit(&record->activity.counts[i], 0, memory_order_relaxed);
+        POKE(record->activity.counts[i], 0);
+    POKE(record->activity.pattern, PATTERN_NONE);
     record->device = file->device;
-    store_text(record->name, sizeof record->name, name, length > 0 ? (size_t)length : 0);
+    record_name(record->name, file->fd);
 }
 
 static struct state_file *file_record(struct state_process *process,
@@ -219,23 +191,23 @@ void state_count(const struct state_file_ref *file, const struct tally *tally)
         return;
     struct state_header *header = &shared->core.header;
     for (size_t i = 0; i < COUNTER_KINDS; i++)
-        add(&header->totals[i], tally->counts[i]);
-    add(&header->fallback_hints, tally->fallback_hints);
-    add(&header->waits_by_restraint[tally->restraint % STATE_KINDS], tally->counts[COUNT_WAITS]);
-    add(&header->hinted_bytes_by_pattern[tally->pattern % STATE_KINDS],
-        tally->counts[COUNT_HINTED_BYTES]);
+        record_add(&header->totals[i], tally->counts[i]);
+    record_add(&header->fallback_hints, tally->fallback_hints);
+    record_add(&header->waits_by_restraint[tally->restraint % STATE_KINDS],
+               tally->counts[COUNT_WAITS]);
+    record_add(&header->hinted_bytes_by_pattern[tally->pattern % STATE_KINDS],
+               tally->counts[COUNT_HINTED_BYTES]);
 
-    if (!own_token || (shared->owners[own_slot] & ~STATE_OWNER_ENDED) != own_token)
-        return;
     /* The coarse clock needs neither a system call nor the cycle counter. */
     const uint64_t now = now_on(CLOCK_MONOTONIC_COARSE);
+    lasting_count(&shared->annex.files, file, tally, now);
+    if (!own_token || (shared->owners[own_slot] & ~STATE_OWNER_ENDED) != own_token)
+        return;
     struct state_process *process = &shared->processes[own_slot];
-    add_activity(&process->activity, tally, now);
-
+    record_tally(&process->activity, tally, now);
     /* A file that is only ever read from the cache is not worth a system call for its name. */
-    const bool is_cold = tally->counts[COUNT_WAITS] > 0 || tally->counts[COUNT_HINTS] > 0 ||
-                         tally->counts[COUNT_USED_BYTES] > 0;
-    struct state_file *record = file ? file_record(process, file, is_cold, now) : NULL;
+    struct state_file *record =
+        file ? file_record(process, file, record_is_cold(tally), now) : NULL;
     if (record)
-        add_activity(&record->activity, tally, now);
+        record_tally(&record->activity, tally, now);
 }

@@ -2,13 +2,7 @@
 #pragma once
 
 #include "include/state.h"
-
-/* A file as reports show it. `fd` is the host's, and serves only to look up the name once. */
-struct state_file_ref {
-    uint64_t device;
-    uint64_t inode;
-    int32_t fd;
-};
+#include "shim/state/record.h"
 
 void state_record_settings(struct state_settings *record, const struct settings *settings);
 

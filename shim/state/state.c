@@ -13,7 +13,7 @@
 #include "shim/state/slot.h"
 
 static struct state_core *core;
-static struct state_annex *annex;
+static struct warm_state *warm;
 static void *relay;
 static enum mode configured_mode = MODE_OFF;
 static _Atomic uint32_t mode_in_force = MODE_OFF;
@@ -31,7 +31,7 @@ static const char *attach_anonymous(const struct settings *settings)
     if (!state)
         return "there is no memory for the shared state";
     core = &state->core;
-    annex = &state->annex;
+    warm = &state->warm;
     /* For `foreread doctor`, which cannot trust the host's environment to have lasted. */
     core->header.signature = state_signature;
     state_record_settings(&core->header.anonymous_settings, settings);
@@ -51,7 +51,7 @@ static const char *attach_file(const struct settings *settings)
     /* Or the first touch of a file on a disk would read megabytes around it. */
     syscall(SYS_madvise, state, sizeof *state, MADV_RANDOM);
     core = &state->core;
-    annex = &state->annex;
+    warm = &state->annex.warm;
     relay = state->relay;
     state_slot_begin(state, settings);
     return NULL;
@@ -104,5 +104,5 @@ void *state_relay(void)
 
 struct warm_state *state_warm(void)
 {
-    return &annex->warm;
+    return warm;
 }

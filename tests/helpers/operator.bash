@@ -53,6 +53,13 @@ figure() {
     "$FOREREAD" stats --json --state "$STATE" | jq --raw-output --exit-status "$1"
 }
 
+rows_add_up() {
+    # shellcheck disable=SC2016
+    figure '. as $all | all(.files[0] | to_entries[] | select(.value | type == "number").key
+        | select(. != "wasted_bytes"); . as $key
+        | ([$all.files[][$key]] | add) - $all.totals[$key] | fabs < 1e-6)'
+}
+
 # eventually COMMAND...
 eventually() {
     local deadline=$((SECONDS + 20))

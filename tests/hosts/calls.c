@@ -132,6 +132,8 @@ SCENARIO(failing_calls)
 #ifdef __GLIBC__
     SHOW(preadv2(fd, HALVES(block), 0, 1 << 30));
 #endif
+    SHOW(copy_file_range(fd, NULL, ends[1], NULL, 1, 0));
+    SHOW(copy_file_range(negative, NULL, fd, NULL, 1, 0));
     SHOW(lseek(fd, -1, SEEK_SET));
     SHOW(lseek(fd, 0, 99));
     SHOW(lseek(fd, DATA_BYTES, SEEK_DATA));

@@ -138,6 +138,8 @@ static enum file_copy copy_from_file(const struct platform *self, int32_t fd, ui
                                      void *to, uint32_t bytes)
 {
     struct tree_host *host = (struct tree_host *)self;
+    if (bytes == 0)
+        return host->refuses_copies ? FILE_COPY_REFUSED : FILE_COPY_DONE;
     if (fd != host->fd || fd != INDEX_FD || host->observing || bytes != page_bytes_of(host) ||
         offset % bytes != 0)
         abort();
@@ -211,6 +213,8 @@ static void read_page(struct tree_host *host, int32_t fd, uint32_t page, void *c
         host->file_copies - file_copies > MOST_FILE_COPIES)
         abort();
     host->unforetold_reads += !foretold;
+    host->waited_ns += duration_ns;
+    host->savable_ns += outcome.tally.counts[COUNT_SAVABLE_NS];
     take_hints(host, &outcome);
 }
 

@@ -36,6 +36,8 @@ struct tree_host {
 
     int32_t fd; /* being read */
     uint64_t now_ns;
+    uint64_t waited_ns;
+    uint64_t savable_ns;
     uint64_t arrivals_ns[2][TREE_FILE_PAGES]; /* of the table's pages and the tree's */
     struct reader reader;
     struct device devices[STATE_DEVICES];

@@ -98,6 +98,28 @@ static void lookups_on_a_fast_disk_are_seldom_searched(void **state __attribute_
     assert_in_range(run_backend(&fast_disk, scans(BUILT_BTREE, 250, 1, 1)).shim.copies, 1, 150);
 }
 
+/* A lookup has a list too, and once longer ones have been found, so is that. It foretells nothing.
+ */
+static void lookups_among_short_scans_are_misses(void **state __attribute__((unused)))
+{
+    enum { QUERIES = 3000, TABLE_BLOCKS = 16384, MOST_ROWS = 3 };
+    static uint32_t blocks[QUERIES][MOST_ROWS];
+    static struct built_list lists[QUERIES];
+    struct script script = {0};
+    uint64_t seed = 1;
+    for (uint32_t i = 0; i < QUERIES; i++) {
+        for (uint32_t row = 0; row < MOST_ROWS; row++)
+            blocks[i][row] = between(&seed, 0, TABLE_BLOCKS - 1);
+        lists[i] = (struct built_list){BUILT_BTREE, i % 4 ? 1 : MOST_ROWS, blocks[i]};
+        add_listed_scan(&script, &lists[i], lists[i].count, 0);
+    }
+    const struct scenario scenario = {.disk = &cloud_disk,
+                                      .program = "postgres",
+                                      .file_bytes = (uint64_t)TABLE_BLOCKS * SIM_BLOCK,
+                                      .free_bytes = 1024 * MIB};
+    assert_in_range(compare_with(scenario, script).time_percent, 0, 50);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -110,6 +132,7 @@ int main(void)
         cmocka_unit_test(no_other_program_is_looked_into),
         cmocka_unit_test(a_search_that_finds_nothing_backs_off),
         cmocka_unit_test(lookups_on_a_fast_disk_are_seldom_searched),
+        cmocka_unit_test(lookups_among_short_scans_are_misses),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

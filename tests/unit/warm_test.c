@@ -107,6 +107,15 @@ static void observing_fetches_nothing_and_estimates_the_gain(void **state __attr
     assert_in_range(scale(run.counts[COUNT_SAVABLE_NS], 100, run.ns - warmed_ns), 85, 115);
 }
 
+static void a_small_file_is_not_imagined_to_be_fetched_again(void **state __attribute__((unused)))
+{
+    struct scenario scenario = with_room(&cloud_disk);
+    scenario.file_bytes = 2 * MIB;
+    scenario.observing = true;
+    const struct result run = compare_with(scenario, lookups(300, 0, 2 * MIB / SIM_BLOCK, 1)).shim;
+    assert_in_range(run.counts[COUNT_EXTRA_BYTES], 0, scenario.file_bytes);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -119,6 +128,7 @@ int main(void)
         cmocka_unit_test(the_rate_is_kept),
         cmocka_unit_test(a_scan_is_no_evidence),
         cmocka_unit_test(observing_fetches_nothing_and_estimates_the_gain),
+        cmocka_unit_test(a_small_file_is_not_imagined_to_be_fetched_again),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -231,8 +231,15 @@ static bool copy_and_open(struct tree_walk *walk, uint32_t height, const struct 
 void tree_walk_look_ahead(struct tree_walk *walk, const struct question *question,
                           const struct progress *progress, struct page_opener opener)
 {
+    if (question->observing) {
+        /* It must not promise what needs copies where there would be none. */
+        walk->blind =
+            question->platform->copy_from_file(question->platform, question->read->file.fd, 0,
+                                               opener.buffer, 0) == FILE_COPY_REFUSED;
+        return;
+    }
     uint32_t copies = 0;
-    for (uint32_t height = WALK_LEVELS - 1; height > walk->floor && !question->observing; height--)
+    for (uint32_t height = WALK_LEVELS - 1; height > walk->floor; height--)
         while (backlog(walk, height) > 0 && backlog(walk, height - 1) < LOOKAHEAD_PAGES &&
                !walk->blind && walk->fruitless < MOST_FRUITLESS &&
                may_ask_for(walk, height, progress) && copies++ < MOST_COPIES_PER_READ)

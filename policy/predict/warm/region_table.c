@@ -24,7 +24,7 @@ static void fade(struct file_region *region, uint64_t now_ns)
     if (half_lives == 0)
         return;
     POKE(region->faded_at_seconds, (uint32_t)(now_ns / SECOND));
-    POKE(region->misses, (uint32_t)((uint64_t)PEEK(region->misses) >> half_lives));
+    POKE(region->misses, (uint16_t)((uint64_t)PEEK(region->misses) >> half_lives));
     POKE(region->missed_pages, (uint32_t)((uint64_t)PEEK(region->missed_pages) >> half_lives));
     POKE(region->losses, (uint8_t)excess(PEEK(region->losses), half_lives));
 }
@@ -46,7 +46,7 @@ void region_start_afresh(struct file_region *region)
 {
     POKE(region->misses, 0);
     POKE(region->missed_pages, 0);
-    POKE(region->unused_pages, 0);
+    POKE(region->unused_bytes, 0);
     POKE(region->misses_in_taken, 0);
     for (uint32_t i = 0; i < REGION_PIECES / 64; i++)
         POKE(region->taken[i], 0);
@@ -77,6 +77,7 @@ struct file_region *region_add(struct file_region table[static STATE_REGIONS],
     POKE(weakest->number, (uint32_t)(read->offset / REGION_BYTES_EACH));
     POKE(weakest->faded_at_seconds, (uint32_t)(read->now_ns / SECOND));
     POKE(weakest->losses, 0);
+    POKE(weakest->hit_share, 0);
     POKE(weakest->observed, observed);
     return weakest;
 }

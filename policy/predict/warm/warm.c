@@ -11,6 +11,7 @@ enum {
     MISSES_OF_A_LOSS = 32,
     /* Regions that are read alike differ by less than this in their misses. */
     RIVAL_TIMES = 4,
+    SHARE_REMEMBERS_READS = 128,
 };
 
 static uint32_t piece_of(const struct read_event *read)
@@ -48,6 +49,13 @@ static uint64_t offered_bytes(struct file_region *table, const struct file_regio
                                                           : judged_bytes(region);
 }
 
+static uint64_t read_share_of(const struct file_region *region)
+{
+    return least(
+        scale((uint64_t)PEEK(region->missed_pages) * PAGE_BYTES, CERTAIN, region_bytes(region)),
+        CERTAIN / 2);
+}
+
 static bool take(const struct offer *self, struct extent *extent)
 {
     struct file_region *const region = self->part;
@@ -62,7 +70,8 @@ static bool take(const struct offer *self, struct extent *extent)
             continue;
         *extent = (struct extent){start + from, start + least(from + PIECE_BYTES, bytes)};
         POKE(region->taken_at_ms, ms_of(self->read->now_ns));
-        ADD(region->unused_pages, (uint32_t)((extent->to - extent->from) / PAGE_BYTES));
+        ADD(region->unused_bytes,
+            (uint32_t)scale(extent->to - extent->from, CERTAIN - self->read_share, CERTAIN));
         return true;
     }
     return false;
@@ -91,13 +100,31 @@ static void note(const struct offer *self, enum restraint restraint)
     POKE(((struct file_region *)self->part)->restraint, (uint8_t)restraint);
 }
 
-/* A page may be read twice, so no more is credited than was taken. */
-static uint64_t credit_use(struct file_region *region, const struct read_event *read)
+/*
+ * Only the first read of a page gains by its having been fetched. Reads are taken to be first ones
+ * as often as they missed before, and ever less often as the unused pages dwindle.
+ */
+static struct offer_use credit_use(struct file_region *region, const struct question *question)
 {
-    const uint32_t unused = PEEK(region->unused_pages);
-    const uint32_t pages = (uint32_t)least(page_ceiling(read->length) / PAGE_BYTES, unused);
-    POKE(region->unused_pages, unused - pages);
-    return (uint64_t)pages * PAGE_BYTES;
+    const struct read_event *read = question->read;
+    const uint32_t unused = PEEK(region->unused_bytes);
+    uint64_t bytes = scale(page_ceiling(read->length), most(read->sampled_reads, 1), 1);
+    if (!question->missed || question->observing)
+        bytes = scale(scale(bytes, UINT16_MAX - PEEK(region->hit_share), UINT16_MAX), unused,
+                      scale(region_taken_bytes(region), CERTAIN - read_share_of(region), CERTAIN));
+    bytes = least(bytes, unused);
+    POKE(region->unused_bytes, unused - (uint32_t)bytes);
+    return (struct offer_use){
+        true, (int32_t)(ms_of(read->now_ns - read->duration_ns) - PEEK(region->taken_at_ms)) >= 0,
+        bytes, excess(CERTAIN, scale(unused, CERTAIN, region_taken_bytes(region)))};
+}
+
+static void learn_hit_share(struct file_region *region, const struct question *question)
+{
+    const uint64_t share = PEEK(region->hit_share), reads = most(question->read->sampled_reads, 1);
+    POKE(region->hit_share,
+         (uint16_t)((share * SHARE_REMEMBERS_READS + (question->missed ? 0 : reads * UINT16_MAX)) /
+                    (SHARE_REMEMBERS_READS + reads)));
 }
 
 /* The page was evicted, or the file system pays hints no heed. */
@@ -121,7 +148,8 @@ static void count_loss(struct file_region *region)
 static void count_miss(struct file_region *region, const struct read_event *read)
 {
     const uint64_t pages = least(page_ceiling(read->length), REGION_BYTES_EACH) / PAGE_BYTES;
-    ADD(region->misses, 1);
+    if (PEEK(region->misses) < INT16_MAX)
+        ADD(region->misses, 1);
     ADD(region->missed_pages, (uint32_t)pages);
     POKE(region->file_pages,
          (uint32_t)(page_ceiling(least(read->file.bytes, LARGEST_FILE_BYTES)) / PAGE_BYTES));
@@ -130,16 +158,18 @@ static void count_miss(struct file_region *region, const struct read_event *read
 void warm_predict(void *state, const struct question *question, struct answer *answer)
 {
     const struct read_event *read = question->read;
-    if (question->claimed || read->offset >= LARGEST_FILE_BYTES)
+    if ((question->claimed && !question->observing) || read->offset >= LARGEST_FILE_BYTES)
         return;
     struct file_region *region = region_find(state, read, question->observing);
     if (region && is_taken(region, piece_of(read))) {
         if (shows_a_loss(region, question))
             count_loss(region);
-        else if (question->missed || !question->observing)
-            answer->offered_bytes_read = credit_use(region, read);
+        else
+            answer->use = credit_use(region, question);
         return;
     }
+    if (region && !question->claimed)
+        learn_hit_share(region, question);
     if (!question->missed || !(region || (region = region_add(state, read, question->observing))))
         return;
     count_miss(region, read);
@@ -148,6 +178,7 @@ void warm_predict(void *state, const struct question *question, struct answer *a
         .bytes = offered_bytes(state, region, question),
         .misses = PEEK(region->misses),
         .missed_bytes = (uint64_t)PEEK(region->missed_pages) * PAGE_BYTES,
+        .read_share = read_share_of(region),
         .losses = PEEK(region->losses),
         .begun = region_taken_bytes(region) > 0,
         .take = take,

@@ -18,6 +18,8 @@ from harness.workspace import Workspace
 AGED_ROWS, EVENTS, KEYS = 400_000, 16_000, 300
 SQLITE = ("sqlite3", "-readonly", "-init", "/dev/null")
 SCRAMBLED = "* 48271 * 48271 % 2147483647"
+LEAVES = Query("SELECT count(token) FROM aged WHERE token < '80000000000000000000000000000000'",
+               "indexonlyscan")
 
 
 def aged_cluster(bench: Workspace, postgres: Postgres) -> Path:
@@ -59,17 +61,15 @@ def cached_lookups(bench: Workspace, title: str) -> Result:
 
 
 def cases() -> Iterator[Case]:
-    leaves = Query("SELECT count(token) FROM aged WHERE token < '80000000000000000000000000000000'",
-                   "indexonlyscan")
     rows = Query("SELECT sum(amount) FROM aged WHERE token < '02000000000000000000000000000000'",
                  "indexscan")
     for disk, name, query, bar in [
-        ("cloud", "aged-index", leaves, Bar(0.08, 1.3)),
+        ("cloud", "aged-index", LEAVES, Bar(0.08, 1.3)),
         ("cloud", "aged-index-scan", rows, Bar(0.05, 1.2)),
         ("cloud", "key-list", key_list("indexscan", KEYS), Bar(0.12, 1.3)),
         ("cloud", "key-list-bitmap", key_list("bitmapscan", KEYS), Bar(0.12, 1.3)),
         ("cloud", "short-key-list", key_list("indexscan", 10), NO_HARM),
-        (LOCAL, "aged-index", leaves, NO_HARM),
+        (LOCAL, "aged-index", LEAVES, NO_HARM),
         (LOCAL, "key-list", key_list("indexscan", KEYS), NO_HARM),
     ]:
         yield Case(f"tree/{disk}/{name}",

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from cases import pgbench, restart
+from cases import pgbench, restart, verdict
 from cases.case import Result
 from harness import charts, disks, records
 from manual.page import Part, Sources, paragraphs, table
@@ -148,12 +148,29 @@ def warming(sources: Sources) -> str:
                for result in results(sources, "warm/"))))
 
 
+def estimates(sources: Sources) -> str:
+    def row(each: verdict.Verdict) -> list[str]:
+        texts = [f"{each.promised_ms:,.0f}", f"{each.reported_ms:,.0f}",
+                 f"{each.promised_mib:.1f}", f"{each.reported_mib:.1f}"]
+        cells = [text if error <= 1 else f"**{text}**" for text, error in zip(texts, each.errors())]
+        return [f"`{each.work}`", f"{each.plain_ms:,.0f}", f"{each.measured_ms:,.0f}", *cells[:2],
+                f"{each.measured_mib:.1f}", *cells[2:]]
+
+    found = records.read(sources.results / "verdict.csv", verdict.Verdict)
+    if not found:
+        return ""
+    return table([f"Work ({sources.link('verdict.csv', 'table')})", "No shim, ms",
+                  "Saved, ms: measured", "promised", "reported",
+                  "Extra MiB: measured", "promised", "reported"], map(row, found))
+
+
 def losses(sources: Sources) -> str:
     found = results(sources)
     if not found:
         return ""
     lost = [result for result in found
-            if not result.held or (result.unit in TIME_RATIOS and result.value > SLOWER)]
+            if (not result.held or (result.unit in TIME_RATIOS and result.value > SLOWER))
+            and not result.case.startswith("verdict/")]
     return paragraphs(
         f"{sum(result.held for result in found)} of {len(found)} benchmarks meet their bars. "
         f"{sources.link('bench.csv', 'bench.csv')} has them all.",
@@ -165,4 +182,4 @@ def losses(sources: Sources) -> str:
 
 PARTS: dict[str, Part] = {"machine": machine, "models": models, "headlines": headlines,
                           "programs": programs, "server": server, "warming": warming,
-                          "losses": losses}
+                          "verdict": estimates, "losses": losses}

@@ -1,0 +1,86 @@
+/* What the counters say is worth doing. */
+#include <inttypes.h>
+
+#include "cli/doctor/doctor.h"
+#include "cli/doctor/finding.h"
+#include "cli/names.h"
+#include "cli/postgres/file_name.h"
+#include "cli/process.h"
+#include "cli/text.h"
+#include "cli/unseen.h"
+
+/* Any scan has a few waits of every kind. */
+enum { LEAST_WAITS = 32, LEAST_PERCENT = 10 };
+
+static const char *const remedies[RESTRAINT_KINDS] = {
+    [RESTRAINT_TOO_THIN] = "Raise FOREREAD_OVERREAD, if the device has bandwidth to spare.",
+    [RESTRAINT_RATE] = "Raise FOREREAD_RATE.",
+    [RESTRAINT_MEMORY] = "Give the program more memory.",
+    [RESTRAINT_NO_ROOM] = "Give the program enough memory for the files that it reads at random.",
+    [RESTRAINT_EXCLUDED] =
+        "Add the files to FOREREAD_INCLUDE, or take them out of FOREREAD_EXCLUDE.",
+};
+
+static void advise(const struct snapshot *snapshot, uint32_t restraint, uint64_t waits)
+{
+    const struct total_view *worst = &snapshot->other;
+    for (const struct total_view *file = snapshot->files;
+         file < snapshot->files + snapshot->file_count; file++)
+        if (!is_wal_segment(file->name) &&
+            file->waits_by_restraint[restraint] > worst->waits_by_restraint[restraint])
+            worst = file;
+    found_advice(remedies[restraint], "%" PRIu64 "%% of the waits were because %s%s%s",
+                 scale(waits, 100, snapshot->totals.counts[COUNT_WAITS]),
+                 restraint_name(restraint).meaning, worst->serial ? ", most of all in " : "",
+                 worst->serial ? worst->name : "");
+}
+
+static void check_reasons(const struct snapshot *snapshot)
+{
+    uint64_t waits[RESTRAINT_KINDS];
+    for (uint32_t i = 0; i < RESTRAINT_KINDS; i++)
+        waits[i] = remedies[i] ? snapshot->totals.waits_by_restraint[i] : 0;
+    /* Our own recipe leaves the log out. */
+    for (size_t i = 0; i < snapshot->file_count; i++)
+        if (is_wal_segment(snapshot->files[i].name))
+            waits[RESTRAINT_EXCLUDED] =
+                excess(waits[RESTRAINT_EXCLUDED],
+                       snapshot->files[i].waits_by_restraint[RESTRAINT_EXCLUDED]);
+    const uint64_t bar =
+        most(LEAST_WAITS, scale(snapshot->totals.counts[COUNT_WAITS], LEAST_PERCENT, 100));
+    for (;;) {
+        uint32_t commonest = 0;
+        for (uint32_t i = 1; i < RESTRAINT_KINDS; i++)
+            commonest = waits[i] > waits[commonest] ? i : commonest;
+        if (waits[commonest] < bar)
+            return;
+        advise(snapshot, commonest, waits[commonest]);
+        waits[commonest] = 0;
+    }
+}
+
+void check_waits(const struct snapshot *snapshot, enum mode mode)
+{
+    const uint64_t *counts = snapshot->totals.counts;
+    const uint64_t bar_ns = most(scale(counts[COUNT_WAIT_NS], LEAST_PERCENT, 100), MILLISECOND);
+    if (mode == MODE_OBSERVE && counts[COUNT_SAVABLE_NS] > bar_ns)
+        found_advice("Run `foreread on`.", "prefetching would have saved %s of %s of waiting",
+                     brief_time(counts[COUNT_SAVABLE_NS]).text,
+                     brief_time(counts[COUNT_WAIT_NS]).text);
+    if (mode == MODE_ON && (int64_t)counts[COUNT_SAVED_NS] < 0 && -counts[COUNT_SAVED_NS] > bar_ns)
+        found_advice("Run `foreread off`, or exclude the files for which stats shows a loss.",
+                     "prefetching has cost %s more than it saved",
+                     brief_time(-counts[COUNT_SAVED_NS]).text);
+    check_reasons(snapshot);
+}
+
+void check_unseen_waits(const struct process_view *process)
+{
+    const uint64_t faults = process_major_faults(process->pid);
+    if (unseen_faults_matter(faults, process->activity.counts))
+        found_note(
+            "If it maps its data, have it read that instead, as SQLite does with mmap_size=0.",
+            "%s of its page faults waited for the device: what is read through mmap, code "
+            "included, cannot be seen or prefetched",
+            brief_count(faults).text);
+}

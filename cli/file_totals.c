@@ -1,0 +1,117 @@
+#include "cli/file_totals.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static void name_commonest_reason(struct total_view *view)
+{
+    const uint64_t *counts = view->activity.counts;
+    uint32_t commonest = RESTRAINT_NONE;
+    /* Once a file has had hints, a time in observe mode is no longer what holds it back. */
+    for (uint32_t i = 0; i < RESTRAINT_KINDS; i++)
+        if (view->waits_by_restraint[i] > view->waits_by_restraint[commonest] &&
+            (i != RESTRAINT_MODE || counts[COUNT_HINTS] == 0))
+            commonest = i;
+    const bool all_cached = counts[COUNT_WAITS] == 0 && counts[COUNT_HINTS] == 0;
+    view->activity.restraint = all_cached ? RESTRAINT_CACHED : commonest;
+}
+
+static struct total_view view_row(const struct file_total *row)
+{
+    struct total_view view = {.serial = row->serial, .activity = activity_view(&row->activity)};
+    memcpy(view.name, row->name, sizeof view.name - 1);
+    for (size_t i = 0; i < RESTRAINT_KINDS; i++)
+        view.waits_by_restraint[i] = row->waits_by_restraint[i];
+    name_commonest_reason(&view);
+    return view;
+}
+
+void file_totals_add(struct total_view *sum, const struct total_view *part)
+{
+    const uint32_t pattern = sum->activity.pattern;
+    activity_add(&sum->activity, &part->activity);
+    if (sum->activity.pattern == PATTERN_NONE)
+        sum->activity.pattern = pattern ? pattern : part->activity.pattern;
+    for (size_t i = 0; i < RESTRAINT_KINDS; i++)
+        sum->waits_by_restraint[i] += part->waits_by_restraint[i];
+    name_commonest_reason(sum);
+}
+
+/* The time that its reads would have waited without the library. */
+static uint64_t time_at_stake(const struct total_view *view)
+{
+    const int64_t saved_ns = (int64_t)view->activity.counts[COUNT_SAVED_NS];
+    return view->activity.counts[COUNT_WAIT_NS] + (saved_ns > 0 ? (uint64_t)saved_ns : 0);
+}
+
+static int busier_first(const void *left, const void *right)
+{
+    const struct total_view *a = left, *b = right;
+    if (time_at_stake(a) != time_at_stake(b))
+        return time_at_stake(a) < time_at_stake(b) ? 1 : -1;
+    if (a->activity.counts[COUNT_READS] != b->activity.counts[COUNT_READS])
+        return a->activity.counts[COUNT_READS] < b->activity.counts[COUNT_READS] ? 1 : -1;
+    return strcmp(a->name, b->name);
+}
+
+void file_totals_sort(struct snapshot *snapshot)
+{
+    qsort(snapshot->files, snapshot->file_count, sizeof *snapshot->files, busier_first);
+}
+
+/*
+ * The library of an earlier release counts only in the totals, so the rest is taken from those. The
+ * rows were copied later than the totals, which may therefore have to catch up.
+ */
+static void balance(struct snapshot *snapshot)
+{
+    struct total_view sum = {0};
+    for (size_t i = 0; i < snapshot->file_count; i++)
+        file_totals_add(&sum, &snapshot->files[i]);
+    struct totals *totals = &snapshot->totals;
+    for (size_t i = 0; i < FIRST_SIGNED_COUNTER; i++)
+        totals->counts[i] = most(totals->counts[i], sum.activity.counts[i]);
+
+    struct total_view *other = &snapshot->other;
+    *other = (struct total_view){.name = "other"};
+    memcpy(other->activity.counts, totals->counts, sizeof totals->counts);
+    counts_subtract(other->activity.counts, sum.activity.counts);
+    for (size_t i = 0; i < RESTRAINT_KINDS; i++)
+        other->waits_by_restraint[i] =
+            excess(totals->waits_by_restraint[i], sum.waits_by_restraint[i]);
+    name_commonest_reason(other);
+    file_totals_sort(snapshot);
+}
+
+void file_totals_view(struct snapshot *snapshot, const struct file_totals *stored)
+{
+    for (size_t i = 0; stored && i < LASTING_FILES; i++)
+        if (stored->rows[i].serial != 0)
+            snapshot->files[snapshot->file_count++] = view_row(&stored->rows[i]);
+    if (stored)
+        snapshot->stored_other = view_row(&stored->other);
+    strcpy(snapshot->stored_other.name, "other"); // NOLINT(*insecureAPI.strcpy)
+    balance(snapshot);
+}
+
+void file_totals_subtract(struct snapshot *snapshot, const struct snapshot *earlier)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < snapshot->file_count; i++) {
+        struct total_view file = snapshot->files[i];
+        for (const struct total_view *then = earlier->files;
+             then < earlier->files + earlier->file_count; then++) {
+            if (then->serial != file.serial)
+                continue;
+            counts_subtract(file.activity.counts, then->activity.counts);
+            for (size_t r = 0; r < RESTRAINT_KINDS; r++)
+                file.waits_by_restraint[r] =
+                    excess(file.waits_by_restraint[r], then->waits_by_restraint[r]);
+        }
+        name_commonest_reason(&file);
+        if (file.activity.counts[COUNT_READS] > 0 || file.activity.counts[COUNT_HINTS] > 0)
+            snapshot->files[kept++] = file;
+    }
+    snapshot->file_count = kept;
+    balance(snapshot);
+}

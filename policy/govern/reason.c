@@ -1,0 +1,36 @@
+#include "policy/govern/reason.h"
+
+#include "policy/govern/tuning.h"
+
+/* Reads in no order also make thin scans, but short ones, whose gaps cost more than their waits. */
+static bool overread_is_to_blame(const struct step *step)
+{
+    const uint64_t cost = scale(step->plan.cost, step->plan.measured ? 1 : LINK_DOUBT_TIMES, 1);
+    return step->prediction->evidence.proofs > MOST_CAUTION_PROOFS &&
+           cost <= percent_of(benefit_plain_cost(&step->scan->benefit), CLEAR_GAIN_PERCENT);
+}
+
+static bool speaks(const struct step *step, enum restraint restraint)
+{
+    const struct outcome *outcome = step->governor->outcome;
+    if (outcome->foreseen || restraint == RESTRAINT_RATE ||
+        (step->scan->tactic != TACTIC_NOTHING &&
+         (step->scan->ledger.count > 0 || outcome->hint_count > 0)))
+        return true;
+    if (outcome->tally.pattern != PATTERN_NONE)
+        return false;
+    return restraint == RESTRAINT_TOO_THIN ? overread_is_to_blame(step)
+                                           : step->prediction->evidence.proofs > CHANCE_PROOFS;
+}
+
+void reason_note(const struct step *step, enum restraint restraint)
+{
+    struct outcome *outcome = step->governor->outcome;
+    outcome->predicted = true;
+    if (!speaks(step, restraint))
+        return;
+    outcome->tally.pattern = step->prediction->pattern;
+    outcome->tally.restraint = restraint == RESTRAINT_CACHED && step->governor->read->waited
+                                   ? RESTRAINT_UNPROVEN
+                                   : restraint;
+}
