@@ -96,3 +96,13 @@ expect_fetched() {
     stride disk/data
     expect_fetched
 }
+
+@test "FUSE with direct_io: warming gives up, and does not blame memory" {
+    mount_fuse direct_io
+    perl -e 'srand 1; print int(rand $ARGV[0]), "\n" for 1 .. 600' "$BLOCKS" >blocks
+    local replay=("$BUILD/tests/bench/replay" fuse/disk pread 1)
+    LD_PRELOAD=$PRELOAD FOREREAD_STATE=$STATE "${replay[@]}" <blocks >shimmed
+    "${replay[@]}" <blocks >plain
+    expect checksum "$(cut -d ' ' -f 1 shimmed)" = "$(cut -d ' ' -f 1 plain)"
+    figure '.totals.waited_reads_by_reason | .memory == 0 and .no_gain > 200'
+}

@@ -36,10 +36,13 @@ static enum restraint weigh_evidence(const struct warming *warming)
     const uint32_t losses = mechanism_is_on(MECHANISM_WARM_LOSSES) ? offer->losses : 0;
     const uint64_t bytes =
         scale(offer->bytes, UINT64_C(1) << least(LOSS_DOUBLINGS * (uint64_t)losses, 32), 1);
+    /* Where the kernel counts no input, reads that bypass the cache look like evicted ones. */
+    const enum restraint after_a_loss =
+        warming->governor->read->unaccounted ? RESTRAINT_NO_GAIN : RESTRAINT_MEMORY;
     if (overread == 1)
         return RESTRAINT_TOO_THIN;
     if (offer->misses < LEAST_WARM_MISSES || scale(offer->missed_bytes, overread, 1) < bytes)
-        return losses ? RESTRAINT_MEMORY : RESTRAINT_UNPROVEN;
+        return losses ? after_a_loss : RESTRAINT_UNPROVEN;
     const uint64_t link = warming->estimate.per_second[LIMIT_BYTES];
     const uint64_t fetch_ns =
         scale(bytes, SECOND, least(link ? link : UINT64_MAX, FASTEST_LINK_BYTES_PER_SECOND));
