@@ -40,7 +40,7 @@ static const struct bound {
 static uint64_t size_of(const _Atomic uint64_t *counts, size_t counter)
 {
     const uint64_t value = counts[counter];
-    return counter >= FIRST_SIGNED_COUNTER && (int64_t)value < 0 ? -value : value;
+    return counter_is_negative((enum counter)counter, value) ? -value : value;
 }
 
 static bool far_exceeds(uint64_t value, uint64_t base, uint64_t times, uint64_t slack)

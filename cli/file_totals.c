@@ -37,21 +37,15 @@ void file_totals_add(struct total_view *sum, const struct total_view *part)
     name_commonest_reason(sum);
 }
 
-/* The time that its reads would have waited without the library. */
-static uint64_t time_at_stake(const struct total_view *view)
-{
-    const int64_t saved_ns = (int64_t)view->activity.counts[COUNT_SAVED_NS];
-    return view->activity.counts[COUNT_WAIT_NS] + (saved_ns > 0 ? (uint64_t)saved_ns : 0);
-}
-
 static int busier_first(const void *left, const void *right)
 {
     const struct total_view *a = left, *b = right;
-    if (time_at_stake(a) != time_at_stake(b))
-        return time_at_stake(a) < time_at_stake(b) ? 1 : -1;
-    if (a->activity.counts[COUNT_READS] != b->activity.counts[COUNT_READS])
-        return a->activity.counts[COUNT_READS] < b->activity.counts[COUNT_READS] ? 1 : -1;
-    return strcmp(a->name, b->name);
+    int order =
+        compare_descending(time_at_stake(a->activity.counts), time_at_stake(b->activity.counts));
+    if (!order)
+        order =
+            compare_descending(a->activity.counts[COUNT_READS], b->activity.counts[COUNT_READS]);
+    return order ? order : strcmp(a->name, b->name);
 }
 
 void file_totals_sort(struct snapshot *snapshot)
@@ -104,9 +98,7 @@ void file_totals_subtract(struct snapshot *snapshot, const struct snapshot *earl
             if (then->serial != file.serial)
                 continue;
             counts_subtract(file.activity.counts, then->activity.counts);
-            for (size_t r = 0; r < RESTRAINT_KINDS; r++)
-                file.waits_by_restraint[r] =
-                    excess(file.waits_by_restraint[r], then->waits_by_restraint[r]);
+            subtract_each(file.waits_by_restraint, then->waits_by_restraint, RESTRAINT_KINDS);
         }
         name_commonest_reason(&file);
         if (file.activity.counts[COUNT_READS] > 0 || file.activity.counts[COUNT_HINTS] > 0)

@@ -83,7 +83,7 @@ static void add_device(struct snapshot *snapshot, const struct device *device)
     snapshot->device_count++;
 }
 
-static int compare_descending(uint64_t a, uint64_t b)
+int compare_descending(uint64_t a, uint64_t b)
 {
     return (a < b) - (a > b);
 }
@@ -233,7 +233,7 @@ struct snapshot *snapshot_take_or_fail(int fd)
     return snapshot;
 }
 
-static void subtract(uint64_t *counts, const uint64_t *earlier, size_t count)
+void subtract_each(uint64_t *counts, const uint64_t *earlier, size_t count)
 {
     for (size_t i = 0; i < count; i++)
         counts[i] = excess(counts[i], earlier[i]);
@@ -241,7 +241,7 @@ static void subtract(uint64_t *counts, const uint64_t *earlier, size_t count)
 
 void counts_subtract(uint64_t counts[COUNTER_KINDS], const uint64_t earlier[COUNTER_KINDS])
 {
-    subtract(counts, earlier, FIRST_SIGNED_COUNTER);
+    subtract_each(counts, earlier, FIRST_SIGNED_COUNTER);
     for (size_t i = FIRST_SIGNED_COUNTER; i < COUNTER_KINDS; i++)
         counts[i] -= earlier[i];
 }
@@ -251,11 +251,11 @@ void snapshot_subtract(struct snapshot *snapshot, const struct snapshot *earlier
     struct totals *now = &snapshot->totals;
     const struct totals *then = &earlier->totals;
     counts_subtract(now->counts, then->counts);
-    subtract(now->waits_by_restraint, then->waits_by_restraint, RESTRAINT_KINDS);
-    subtract(now->hinted_bytes_by_pattern, then->hinted_bytes_by_pattern, PATTERN_KINDS);
-    subtract(&now->fallback_hints, &then->fallback_hints, 1);
-    subtract(&now->processes, &then->processes, 1);
-    subtract(&now->processes_unplaced, &then->processes_unplaced, 1);
+    subtract_each(now->waits_by_restraint, then->waits_by_restraint, RESTRAINT_KINDS);
+    subtract_each(now->hinted_bytes_by_pattern, then->hinted_bytes_by_pattern, PATTERN_KINDS);
+    subtract_each(&now->fallback_hints, &then->fallback_hints, 1);
+    subtract_each(&now->processes, &then->processes, 1);
+    subtract_each(&now->processes_unplaced, &then->processes_unplaced, 1);
     file_totals_subtract(snapshot, earlier);
 
     size_t kept = 0;

@@ -111,6 +111,9 @@ struct file_view *snapshot_live_files(const struct snapshot *snapshot, size_t *c
 struct activity activity_view(const struct state_activity *stored);
 /* The pattern and restraint become those of the later. */
 void activity_add(struct activity *sum, const struct activity *part);
+int compare_descending(uint64_t a, uint64_t b);
+/* No count goes below 0. */
+void subtract_each(uint64_t *counts, const uint64_t *earlier, size_t count);
 void counts_subtract(uint64_t counts[COUNTER_KINDS], const uint64_t earlier[COUNTER_KINDS]);
 uint64_t wasted_bytes(const uint64_t counts[COUNTER_KINDS]);
 void terminate_texts(struct state_settings *settings);

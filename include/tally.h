@@ -1,6 +1,7 @@
 /* What the shim reports about its work. The numbers of these enums are stored in state files. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 /* Wasted bytes are not counted: they are those hinted and not (yet) used. */
@@ -22,6 +23,18 @@ enum counter {
 
 /* The counters from here on can fall, and are in two's complement. The others only grow. */
 enum { FIRST_SIGNED_COUNTER = COUNT_SAVED_NS };
+
+static inline bool counter_is_negative(enum counter counter, uint64_t value)
+{
+    return (int)counter >= FIRST_SIGNED_COUNTER && (int64_t)value < 0;
+}
+
+/* What the reads would have waited without the library. It ranks files. */
+static inline uint64_t time_at_stake(const uint64_t counts[static COUNTER_KINDS])
+{
+    const uint64_t saved_ns = counts[COUNT_SAVED_NS];
+    return counts[COUNT_WAIT_NS] + (counter_is_negative(COUNT_SAVED_NS, saved_ns) ? 0 : saved_ns);
+}
 
 enum pattern {
     PATTERN_NONE,

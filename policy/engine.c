@@ -194,7 +194,7 @@ static void consult_shared(const struct engine *engine, const struct predictor *
     memset(&answer, 0, offsetof(struct answer, offer));
     row->predict(engine->warm->regions, &question, &answer);
     if (answer.use.any)
-        warming_credit(governor, &answer.use);
+        warming_credit(governor, &answer.use, question.missed);
     else if (question.missed)
         warming_step(governor, answer.offered ? &answer.offer : NULL);
 }

@@ -239,8 +239,10 @@ static uint32_t reads_per_report(uint32_t reads)
 static void do_routine(struct fd_entry *entry, const struct read_call *call)
 {
     read_path_tidy();
+    if (!shim_reports())
+        return;
     const uint32_t batch = reads_per_report(PEEK(entry->reads));
-    if (!shim_reports() || PEEK(entry->reads) % batch != 0)
+    if (PEEK(entry->reads) % batch != 0)
         return;
     if (PEEK(entry->kind) == FD_UNKNOWN)
         identity_confirm(entry, call->fd, 0, clock_now_ns());

@@ -13,11 +13,6 @@ setup_file() {
     DATA=$SLOW/data
 }
 
-teardown_file() {
-    unmount_slow_disk
-    remove_scratch
-}
-
 teardown() {
     end_hosts
     [[ ! -S $HERE/tmux ]] || terminal kill-server || true

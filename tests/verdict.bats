@@ -13,11 +13,6 @@ setup_file() {
     DATA=$SLOW/data
 }
 
-teardown_file() {
-    unmount_slow_disk
-    remove_scratch
-}
-
 setup() {
     require_slow_disk
     enter_test_directory

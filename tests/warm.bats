@@ -14,11 +14,6 @@ setup_file() {
     make_data "$DATA" 16
 }
 
-teardown_file() {
-    unmount_slow_disk
-    remove_scratch
-}
-
 setup() {
     require_slow_disk
     enter_test_directory

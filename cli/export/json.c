@@ -17,7 +17,7 @@ void export_number(uint64_t value, bool is_time)
 
 void export_counter(const uint64_t counts[COUNTER_KINDS], enum counter counter)
 {
-    const bool negative = (int)counter >= FIRST_SIGNED_COUNTER && (int64_t)counts[counter] < 0;
+    const bool negative = counter_is_negative(counter, counts[counter]);
     if (negative)
         putchar('-');
     export_number(negative ? -counts[counter] : counts[counter], counter_names[counter].is_time);

@@ -148,15 +148,22 @@ static void count_waiting(const struct step *step, uint64_t waited_ns)
     held->reader_ns = reader->waited_ns;
 }
 
+static struct arrival move_along_route(const struct step *step)
+{
+    struct scan_state *scan = step->scan;
+    const struct arrival arrival =
+        ledger_advance(&scan->ledger, step->prediction->reader, step->governor->read->now_ns);
+    scan->reached_bytes += arrival.foreseen ? arrival.sum.bytes : 0;
+    return arrival;
+}
+
 /* Moves the reader along the route, and learns from what it came to. */
 static void settle(const struct step *step)
 {
     const struct read_event *read = step->governor->read;
     struct outcome *outcome = step->governor->outcome;
     struct scan_state *scan = step->scan;
-    const struct arrival arrival =
-        ledger_advance(&scan->ledger, step->prediction->reader, read->now_ns);
-    scan->reached_bytes += arrival.foreseen ? arrival.sum.bytes : 0;
+    const struct arrival arrival = move_along_route(step);
     outcome->foreseen = arrival.foreseen;
     if (arrival.foreseen && judge_hint(step)) {
         outcome->tally.counts[COUNT_USED_BYTES] += arrival.used_bytes;
@@ -197,13 +204,10 @@ static uint64_t trusted_bytes_of(const struct step *step, const struct caution *
 static void settle_imagined(const struct step *step, const struct caution *caution)
 {
     const struct prediction *prediction = step->prediction;
-    struct scan_state *scan = step->scan;
-    bool foreseen = prediction->guide && scan->tactic != TACTIC_NOTHING &&
-                    prediction->evidence.proofs > CHANCE_PROOFS;
+    bool foreseen = prediction->guide && step->scan->tactic != TACTIC_NOTHING &&
+                    trust_is_beyond_chance(prediction);
     if (prediction->role == READ_ON_ROUTE) {
-        const struct arrival arrival =
-            ledger_advance(&scan->ledger, prediction->reader, step->governor->read->now_ns);
-        scan->reached_bytes += arrival.foreseen ? arrival.sum.bytes : 0;
+        const struct arrival arrival = move_along_route(step);
         step->governor->outcome->tally.counts[COUNT_EXTRA_BYTES] -= arrival.used_bytes;
         foreseen |= arrival.foreseen;
     }
@@ -310,8 +314,8 @@ void governor_step(const struct governor *governor, struct scan_state *scan,
     const struct step step = begin_step(governor, scan, prediction);
     scan->waited_ns += governor->read->waited ? governor->read->duration_ns : 0;
     governor->outcome->in_a_scan |= step.plan.tactic != TACTIC_NOTHING;
-    governor->outcome->explained |= prediction && step.plan.tactic != TACTIC_NOTHING &&
-                                    prediction->evidence.proofs > CHANCE_PROOFS;
+    governor->outcome->explained |=
+        prediction && step.plan.tactic != TACTIC_NOTHING && trust_is_beyond_chance(prediction);
     if (prediction && governor->observing)
         settle_imagined(&step, caution);
     else if (prediction)

@@ -1,5 +1,6 @@
 #include "policy/govern/reason.h"
 
+#include "policy/govern/trust.h"
 #include "policy/govern/tuning.h"
 
 /* Reads in no order also make thin scans, but short ones, whose gaps cost more than their waits. */
@@ -20,7 +21,7 @@ static bool speaks(const struct step *step, enum restraint restraint)
     if (outcome->tally.pattern != PATTERN_NONE)
         return false;
     return restraint == RESTRAINT_TOO_THIN ? overread_is_to_blame(step)
-                                           : step->prediction->evidence.proofs > CHANCE_PROOFS;
+                                           : trust_is_beyond_chance(step->prediction);
 }
 
 void reason_note(const struct step *step, enum restraint restraint)

@@ -45,3 +45,8 @@ void trust_learn(struct caution *caution, uint64_t reached_bytes, uint64_t unrea
     else if (held_back)
         caution->steps = excess(steps, 1);
 }
+
+bool trust_is_beyond_chance(const struct prediction *prediction)
+{
+    return prediction->evidence.proofs > CHANCE_PROOFS;
+}

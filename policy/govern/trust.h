@@ -14,3 +14,6 @@ uint64_t trust_distance(const struct prediction *prediction, const struct cautio
 /* Takes the end of a route: the hinted bytes that the reader came to, and those that it did not. */
 void trust_learn(struct caution *caution, uint64_t reached_bytes, uint64_t unread_bytes,
                  bool held_back);
+
+/* Whether it has been right more often than reads in no order would make it. */
+bool trust_is_beyond_chance(const struct prediction *prediction);

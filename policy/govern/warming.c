@@ -162,12 +162,11 @@ void warming_step(const struct governor *governor, const struct offer *offer)
     offer->note(offer, restraint);
 }
 
-void warming_credit(const struct governor *governor, const struct offer_use *use)
+void warming_credit(const struct governor *governor, const struct offer_use *use, bool missed)
 {
     const struct read_event *read = governor->read;
     struct tally *tally = &governor->outcome->tally;
-    const uint64_t waited_ns =
-        warming_is_miss(governor) ? saving_own_share(governor, read->duration_ns) : 0;
+    const uint64_t waited_ns = missed ? saving_own_share(governor, read->duration_ns) : 0;
     governor->outcome->predicted = true;
     tally->pattern = PATTERN_WARM;
     tally->restraint = governor->observing ? RESTRAINT_MODE : RESTRAINT_NONE;

@@ -21,4 +21,4 @@ bool warming_is_miss(const struct governor *governor);
 void warming_step(const struct governor *governor, const struct offer *offer);
 
 /* Takes a read of what had been fetched from an offer, or would have been in observe mode. */
-void warming_credit(const struct governor *governor, const struct offer_use *use);
+void warming_credit(const struct governor *governor, const struct offer_use *use, bool missed);

@@ -15,12 +15,6 @@ enum {
     ABSENT = 1 << 30,
 };
 
-static uint64_t worth_of(const struct tally *tally)
-{
-    const int64_t saved_ns = (int64_t)tally->counts[COUNT_SAVED_NS];
-    return tally->counts[COUNT_WAIT_NS] + (saved_ns > 0 ? (uint64_t)saved_ns : 0);
-}
-
 static uint32_t find(struct file_totals *totals, uint64_t key, _Atomic uint32_t *hint)
 {
     const uint32_t hinted = PEEK(*hint);
@@ -87,7 +81,7 @@ static uint32_t admit(struct file_totals *totals, uint64_t key, int32_t fd)
 static struct file_total *row_of(struct file_totals *totals, const struct state_file_ref *file,
                                  const struct tally *tally)
 {
-    const uint64_t key = file->path_hash << 1 | 1, worth_ns = worth_of(tally);
+    const uint64_t key = file->path_hash << 1 | 1, worth_ns = time_at_stake(tally->counts);
     uint32_t row = find(totals, key, file->row_hint);
     if (row != NO_ROW)
         record_add(&totals->worths_ns[row], worth_ns);
@@ -104,8 +98,7 @@ void lasting_count(struct file_totals *totals, const struct state_file_ref *file
                    const struct tally *tally, uint64_t now_ns)
 {
     struct file_total *row = file ? row_of(totals, file, tally) : &totals->other;
-    for (size_t i = 0; i < COUNTER_KINDS; i++)
-        record_add(&row->activity.counts[i], tally->counts[i]);
+    record_counts(row->activity.counts, tally);
     if (!record_is_cold(tally))
         return;
     record_add(&row->waits_by_restraint[tally->restraint % STATE_KINDS],

@@ -7,8 +7,7 @@
 
 void record_tally(struct state_activity *activity, const struct tally *tally, uint64_t now_ns)
 {
-    for (size_t i = 0; i < COUNTER_KINDS; i++)
-        record_add(&activity->counts[i], tally->counts[i]);
+    record_counts(activity->counts, tally);
     POKE(activity->updated_ns, now_ns);
     /* The reason stands beside the waits, so the reads in between must not replace it. */
     if (!record_is_cold(tally) && PEEK(activity->counts[COUNT_WAITS]) > 0)

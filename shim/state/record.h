@@ -23,6 +23,12 @@ static inline void record_add(_Atomic uint64_t *counter, uint64_t amount)
         ADD(*counter, amount);
 }
 
+static inline void record_counts(_Atomic uint64_t *counts, const struct tally *tally)
+{
+    for (size_t i = 0; i < COUNTER_KINDS; i++)
+        record_add(&counts[i], tally->counts[i]);
+}
+
 /* Whether it tells of more than reads from the cache. */
 static inline bool record_is_cold(const struct tally *tally)
 {

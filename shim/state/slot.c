@@ -190,8 +190,7 @@ void state_count(const struct state_file_ref *file, const struct tally *tally)
     if (!shared)
         return;
     struct state_header *header = &shared->core.header;
-    for (size_t i = 0; i < COUNTER_KINDS; i++)
-        record_add(&header->totals[i], tally->counts[i]);
+    record_counts(header->totals, tally);
     record_add(&header->fallback_hints, tally->fallback_hints);
     record_add(&header->waits_by_restraint[tally->restraint % STATE_KINDS],
                tally->counts[COUNT_WAITS]);

@@ -30,6 +30,7 @@ setup_file() {
 }
 
 teardown_file() {
+    [[ -z ${MODELLED:-} ]] || unmount_slow_disk
     remove_scratch
 }
 
