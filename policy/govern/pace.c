@@ -1,8 +1,7 @@
 /*
- * The misses themselves probe the device's queue. One is late if it took longer than nine in ten do
- * with no warming, and shows that others' reads meet more of a queue than a scan is allowed. While
- * warming goes on, a prompt one raises the rate and a late one lowers it twice as much, so at most
- * a third are late.
+ * The misses themselves probe the device's queue. One is late if it met more of a queue than a scan
+ * is allowed, and took longer than nine in ten do with no warming. While warming goes on, a prompt
+ * one raises the rate and a late one lowers it twice as much, so at most a third are late.
  */
 #include "policy/govern/pace.h"
 
@@ -14,13 +13,6 @@ static uint64_t rate_of(const struct warm_pace *pace)
 {
     return clamp(PEEK(pace->bytes_per_second), SLOWEST_PACE_BYTES_PER_SECOND,
                  FASTEST_LINK_BYTES_PER_SECOND);
-}
-
-/* A miss comes just behind its own burst, and other reads meet half of that. But if the queue more
- * than doubled the misses, reads that end soon would lose more than WARM_GAIN_TIMES allows for. */
-static uint64_t burst_queue_ns(uint64_t latency_ns)
-{
-    return least(2 * allowed_queue_ns(latency_ns), most(latency_ns, SCHEDULER_NOISE_NS));
 }
 
 bool pace_learn(struct warm_pace *pace, const struct device *device, const struct read_event *read,
@@ -44,8 +36,9 @@ bool pace_learn(struct warm_pace *pace, const struct device *device, const struc
              read->duration_ns > usual_ns ? usual_ns + USUAL_ODDS * step_ns : usual_ns - step_ns);
         return false;
     }
-    const bool late = read->duration_ns > most(usual_ns, latency_ns + burst_queue_ns(latency_ns)) &&
-                      mechanism_is_on(MECHANISM_WARM_PACE);
+    const bool late =
+        read->duration_ns > most(usual_ns, latency_ns + allowed_queue_ns(latency_ns)) &&
+        mechanism_is_on(MECHANISM_WARM_PACE);
     const uint64_t rate = rate_of(pace), step = rate / PACE_STEP_PARTS;
     POKE(pace->bytes_per_second, late ? rate - PACE_FALL_STEPS * step : rate + step);
     return late;
