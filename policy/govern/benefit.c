@@ -109,9 +109,24 @@ static void rest(struct benefit *benefit, bool after_a_loss)
                              << (after_a_loss ? least(benefit->rests, MOST_REST_DOUBLINGS) : 0);
 }
 
-enum restraint benefit_rule(struct benefit *benefit, const struct plan *plan, uint64_t crowd,
-                            uint64_t latency_ns, bool hinting)
+/*
+ * A plan's cost may rest on a limit that was learnt in a passing stall, and only more hints would
+ * correct that. The scan's own record is the better guide, unless the cost without hints may have
+ * changed too: the kernel might do better by now, or other scans might have joined.
+ */
+static uint64_t likely_cost(const struct benefit *benefit, const struct plan *plan, uint64_t crowd,
+                            enum tactic in_force)
 {
+    return in_force == plan->tactic && benefit->hinted.bytes > 0 && !plan->kernel_may_help &&
+                   crowd == 1 && mechanism_is_on(MECHANISM_OWN_RECORD)
+               ? least(plan->cost, cost_of(&benefit->hinted))
+               : plan->cost;
+}
+
+enum restraint benefit_rule(struct benefit *benefit, const struct plan *plan, uint64_t crowd,
+                            uint64_t latency_ns, enum tactic in_force)
+{
+    const bool hinting = in_force != TACTIC_NOTHING;
     if (benefit->waits_to_rest > 0)
         return benefit->crowded_out ? RESTRAINT_CROWDED : RESTRAINT_NO_GAIN;
     if (!has_seen_enough(benefit, plan, latency_ns, hinting))
@@ -122,10 +137,10 @@ enum restraint benefit_rule(struct benefit *benefit, const struct plan *plan, ui
     const uint64_t affordable =
         percent_of(benefit_plain_cost(benefit),
                    hinting || plan->measured ? SLIGHT_GAIN_PERCENT : CLEAR_GAIN_PERCENT);
-    if (plan->cost > affordable)
+    const uint64_t cost = likely_cost(benefit, plan, crowd, in_force);
+    if (cost > affordable)
         return RESTRAINT_NO_GAIN;
-    if (plan->frugal || scale(plan->cost, crowd, 1) <= affordable ||
-        !mechanism_is_on(MECHANISM_CROWD))
+    if (plan->frugal || scale(cost, crowd, 1) <= affordable || !mechanism_is_on(MECHANISM_CROWD))
         return RESTRAINT_NONE;
     /* The count of scans wavers, and each scan that joins in a dip makes the others wait longer. */
     benefit->crowded_out = true;

@@ -31,7 +31,7 @@ uint64_t benefit_plain_cost(const struct benefit *benefit);
 
 /* Whether to follow the plan, when `crowd` scans share the device. RESTRAINT_NONE says yes. */
 enum restraint benefit_rule(struct benefit *benefit, const struct plan *plan, uint64_t crowd,
-                            uint64_t latency_ns, bool hinting);
+                            uint64_t latency_ns, enum tactic in_force);
 
 /* Whether hinting has been clearly the faster. */
 bool benefit_is_clear(const struct benefit *benefit);

@@ -263,7 +263,7 @@ static enum restraint rule(const struct step *step, uint64_t trusted_bytes)
         return step->crowd > 1 ? RESTRAINT_CROWDED : RESTRAINT_NO_GAIN;
     const enum restraint restraint =
         benefit_rule(&scan->benefit, &step->plan, step->crowd, step->estimate.latency_ns,
-                     scan->tactic != TACTIC_NOTHING);
+                     (enum tactic)scan->tactic);
     if (restraint != RESTRAINT_NONE)
         return restraint;
     scan->held_by_caution |= trusted_bytes == 0;

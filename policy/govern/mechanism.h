@@ -15,6 +15,7 @@ enum mechanism {
     MECHANISM_AWAIT_READAHEAD,    /* no hints while the kernel's own readahead is growing */
     MECHANISM_FOLLOW_KERNEL,      /* gaps that the kernel reads through are read through at first */
     MECHANISM_GIVE_UP,            /* hinting rests when it turns out slower */
+    MECHANISM_OWN_RECORD,         /* a lone scan that is seen to gain is not stopped by a limit */
     MECHANISM_FUTILITY,           /* no hints where hinted reads wait as long as any other */
     MECHANISM_TOLERANCE,          /* an age at which depth still bought speed is no queue */
     MECHANISM_TRIM,               /* on a full device, requests shrink while that costs nothing */

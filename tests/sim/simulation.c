@@ -141,9 +141,12 @@ static void hint_range(struct world *world, struct process *process)
 
 static void begin_read(struct world *world, struct process *process, struct access access)
 {
-    if (world->scenario->later_disk &&
-        process->now_ns > START_NS + world->scenario->change_after_ns)
-        world->queues[0].disk = world->scenario->later_disk;
+    const struct scenario *scenario = world->scenario;
+    const uint64_t changed_ns = excess(process->now_ns, START_NS + scenario->change_after_ns);
+    if (scenario->later_disk && changed_ns > 0)
+        world->queues[0].disk = scenario->change_for_ns && changed_ns > scenario->change_for_ns
+                                    ? scenario->disk
+                                    : scenario->later_disk;
     if (world->scenario->evict_every_ns &&
         process->now_ns > world->evicted_ns + world->scenario->evict_every_ns) {
         memset(world->files[0].pages, 0,

@@ -44,6 +44,7 @@ struct scenario {
     const struct disk *second_disk; /* if set, the index and the other file lie on it */
     const struct disk *later_disk;  /* if set, the first disk becomes this one after a time */
     uint64_t change_after_ns;
+    uint64_t change_for_ns;       /* 0 for good */
     const struct script *scripts; /* one process each */
     size_t readers;
     uint64_t work_ns;             /* after each read */

@@ -1,5 +1,6 @@
 /* For each mechanism of the governor, a run that meets its bar with it and misses it without. */
 #include "tests/sim/backend.h"
+#include "tests/sim/index.h"
 
 /* Few slots, a fast link, and readahead that suits them. */
 static const struct disk spindles = {10 * MILLISECOND, 2, 500000000, 0, 0, 4 * MIB};
@@ -45,6 +46,18 @@ static uint64_t time_where_hints_are_dear(struct scenario scenario)
     scenario.disk = &disk;
     scenario.wake_ns = 4 * MILLISECOND;
     return compare_with(scenario, every(1, 100000, 0)).time_percent;
+}
+
+/* Half of the hinted blocks are in shared buffers, and the disk is busy as the scan begins. */
+static uint64_t time_after_a_stall(struct scenario scenario)
+{
+    static const struct disk busy = {3 * MILLISECOND, 2, 500000000, 0, 0, 0};
+    scenario.disk = &cloud_disk;
+    scenario.later_disk = &busy;
+    scenario.change_for_ns = 30 * MILLISECOND;
+    scenario.program = "postgres";
+    build_index(20, 300, 1);
+    return compare_with(scenario, index_scan(100, 5000, 1, 50)).time_percent;
 }
 
 static uint64_t bytes_where_reads_bypass_the_cache(struct scenario scenario)
@@ -224,6 +237,7 @@ static const struct pin {
     PIN(AWAIT_READAHEAD, time_where_the_kernel_keeps_up, 105),
     PIN(FOLLOW_KERNEL, time_where_the_kernel_keeps_up, 105),
     PIN(GIVE_UP, time_where_hints_are_dear, 125),
+    PIN(OWN_RECORD, time_after_a_stall, 10),
     PIN(FUTILITY, bytes_where_reads_bypass_the_cache, 110),
     PIN(TOLERANCE, time_over_the_oracle_on_an_uneven_disk, 120),
     PIN(TRIM, queue_on_a_narrow_link, 400),
