@@ -64,6 +64,10 @@ static bool totals_are_sound(const struct state_header *header)
         if (far_exceeds(size_of(totals, i), totals[bounds[i].base], bounds[i].times,
                         bounds[i].slack))
             return false;
+    for (size_t i = 0; i < PLAIN_WASTE_KINDS; i++)
+        if (far_exceeds(header->plain_waste_bytes[i], totals[COUNT_READS],
+                        bounds[COUNT_EXTRA_BYTES].times, SLACK_BYTES))
+            return false;
     return most(totals[COUNT_READS], header->claims) < MOST_EVENTS &&
            !far_exceeds(header->claims_unplaced, header->claims, 1, SLACK_EVENTS) &&
            !far_exceeds(header->fallback_hints, totals[COUNT_HINTS], 2, SLACK_EVENTS) &&

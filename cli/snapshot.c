@@ -20,6 +20,19 @@ uint64_t wasted_bytes(const uint64_t counts[COUNTER_KINDS])
     return excess(counts[COUNT_HINTED_BYTES], counts[COUNT_USED_BYTES]);
 }
 
+uint64_t net_wasted_bytes(const struct totals *totals)
+{
+    return excess(wasted_bytes(totals->counts), totals->plain_waste_bytes[PLAIN_WASTE_HINTED]);
+}
+
+uint64_t net_extra_bytes(const struct totals *totals)
+{
+    const uint64_t extra = totals->counts[COUNT_EXTRA_BYTES];
+    return counter_is_negative(COUNT_EXTRA_BYTES, extra)
+               ? 0
+               : excess(extra, totals->plain_waste_bytes[PLAIN_WASTE_OBSERVED]);
+}
+
 void terminate_texts(struct state_settings *settings)
 {
     settings->unknown_name[sizeof settings->unknown_name - 1] = '\0';
@@ -53,6 +66,7 @@ static void view_totals(struct totals *totals, const struct state_header *header
     copy_counts(totals->waits_by_restraint, header->waits_by_restraint, RESTRAINT_KINDS);
     copy_counts(totals->hinted_bytes_by_pattern, header->hinted_bytes_by_pattern, PATTERN_KINDS);
     totals->fallback_hints = header->fallback_hints;
+    copy_counts(totals->plain_waste_bytes, header->plain_waste_bytes, PLAIN_WASTE_KINDS);
     totals->processes = header->claims;
     totals->processes_unplaced = header->claims_unplaced;
 }
@@ -254,6 +268,7 @@ void snapshot_subtract(struct snapshot *snapshot, const struct snapshot *earlier
     subtract_each(now->waits_by_restraint, then->waits_by_restraint, RESTRAINT_KINDS);
     subtract_each(now->hinted_bytes_by_pattern, then->hinted_bytes_by_pattern, PATTERN_KINDS);
     subtract_each(&now->fallback_hints, &then->fallback_hints, 1);
+    subtract_each(now->plain_waste_bytes, then->plain_waste_bytes, PLAIN_WASTE_KINDS);
     subtract_each(&now->processes, &then->processes, 1);
     subtract_each(&now->processes_unplaced, &then->processes_unplaced, 1);
     file_totals_subtract(snapshot, earlier);

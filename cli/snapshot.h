@@ -68,6 +68,7 @@ struct totals {
     uint64_t waits_by_restraint[RESTRAINT_KINDS];
     uint64_t hinted_bytes_by_pattern[PATTERN_KINDS];
     uint64_t fallback_hints;
+    uint64_t plain_waste_bytes[PLAIN_WASTE_KINDS];
     uint64_t processes;
     uint64_t processes_unplaced;
 };
@@ -116,4 +117,7 @@ int compare_descending(uint64_t a, uint64_t b);
 void subtract_each(uint64_t *counts, const uint64_t *earlier, size_t count);
 void counts_subtract(uint64_t counts[COUNTER_KINDS], const uint64_t earlier[COUNTER_KINDS]);
 uint64_t wasted_bytes(const uint64_t counts[COUNTER_KINDS]);
+/* What hints did, or in observe mode would, waste beyond what the kernel's readahead does. */
+uint64_t net_wasted_bytes(const struct totals *totals);
+uint64_t net_extra_bytes(const struct totals *totals);
 void terminate_texts(struct state_settings *settings);

@@ -51,17 +51,18 @@ static void write_verdict(FILE *out, const struct snapshot *snapshot)
 {
     const uint64_t *counts = snapshot->totals.counts;
     const int64_t saved_ns = (int64_t)counts[COUNT_SAVED_NS];
+    const struct brief wasted = brief_bytes(net_wasted_bytes(&snapshot->totals));
     if (saved_ns > 0)
         fprintf(out, "Saved     %s, net of hinting, for %s of extra reading (estimate)\n",
-                brief_time(counts[COUNT_SAVED_NS]).text, brief_bytes(wasted_bytes(counts)).text);
+                brief_time(counts[COUNT_SAVED_NS]).text, wasted.text);
     else if (saved_ns < 0)
         fprintf(out, "Lost      %s, net of any gain, and %s of extra reading (estimate)\n",
-                brief_time(-counts[COUNT_SAVED_NS]).text, brief_bytes(wasted_bytes(counts)).text);
+                brief_time(-counts[COUNT_SAVED_NS]).text, wasted.text);
     if (table_shows_observing(snapshot))
         fprintf(out,
                 "Savable   %s of the waiting in observe mode, for %s of extra reading (estimate)\n",
                 brief_time(counts[COUNT_SAVABLE_NS]).text,
-                brief_signed(brief_bytes, counts[COUNT_EXTRA_BYTES]).text);
+                brief_bytes(net_extra_bytes(&snapshot->totals)).text);
 }
 
 void table_totals(FILE *out, const struct snapshot *snapshot)

@@ -57,7 +57,8 @@ struct state_header {
     _Atomic uint64_t claims;          /* processes that have attached */
     _Atomic uint64_t claims_unplaced; /* those that found no slot, and count only in the totals */
     _Atomic uint64_t fallback_hints;
-    uint64_t reserved_busy[4];
+    _Atomic uint64_t plain_waste_bytes[PLAIN_WASTE_KINDS];
+    uint64_t reserved_busy[2];
 
     _Atomic uint64_t totals[STATE_KINDS];
     _Atomic uint64_t waits_by_restraint[STATE_KINDS];

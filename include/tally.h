@@ -70,10 +70,14 @@ enum restraint {
     RESTRAINT_KINDS
 };
 
+/* Estimates of the bytes that the kernel's readahead would waste on the reads that are foretold. */
+enum plain_waste { PLAIN_WASTE_HINTED, PLAIN_WASTE_OBSERVED, PLAIN_WASTE_KINDS };
+
 /* Counts are additions since the last tally; the pattern and restraint are the present ones. */
 struct tally {
     uint64_t counts[COUNTER_KINDS];
     uint64_t fallback_hints; /* that went by fadvise, though io_uring was wanted */
+    uint64_t plain_waste_bytes[PLAIN_WASTE_KINDS];
     enum pattern pattern;
     enum restraint restraint;
 };

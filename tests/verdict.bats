@@ -54,6 +54,20 @@ in_latencies() {
     "$FOREREAD" stats --state "$STATE" | grep '^Saved .* net of hinting'
 }
 
+@test "gaps that the kernel would read as well are no extra reading" {
+    perl -e 'srand 1; rand() < 0.5 and printf "%d 8192\n", 8192 * $_ for 0 .. $ARGV[0] - 1' "$BLOCKS" >plan
+    local mode
+    for mode in observe on; do
+        evict "$DATA"
+        follow FOREREAD_MODE=$mode
+    done
+    figure '.totals | .estimated_extra_bytes > .used_bytes / 2 and .wasted_bytes > .used_bytes / 2'
+    figure '.totals | .estimated_net_extra_bytes < .estimated_extra_bytes / 4
+        and .estimated_net_wasted_bytes < .wasted_bytes / 4'
+    "$FOREREAD" stats --prometheus --state "$STATE" |
+        grep "^foreread_estimated_net_wasted_bytes{.* $(figure .totals.estimated_net_wasted_bytes)\$"
+}
+
 @test "hints for pages that are cached save nothing" {
     seq -f "%.0f $BLOCK" 0 $((7 * BLOCK)) $(((BLOCKS - 1) * BLOCK)) >plan
     evict "$DATA"

@@ -94,6 +94,8 @@ static void write_totals(const struct totals *totals)
 {
     begin("totals", '{');
     write_counts(totals->counts);
+    number("estimated_net_wasted_bytes", net_wasted_bytes(totals));
+    number("estimated_net_extra_bytes", net_extra_bytes(totals));
     number("fallback_hints", totals->fallback_hints);
     number("processes", totals->processes);
     number("processes_without_slot", totals->processes_unplaced);

@@ -72,6 +72,12 @@ static void write_totals(const struct totals *totals)
     }
     family("", "wasted_bytes", false, "Bytes hinted and not, or not yet, used");
     sample(NULL, NULL, wasted_bytes(totals->counts), false);
+    family("", "estimated_net_wasted_bytes", false,
+           "Estimate of the bytes wasted beyond those that the kernel's readahead would have");
+    sample(NULL, NULL, net_wasted_bytes(totals), false);
+    family("", "estimated_net_extra_bytes", false,
+           "Estimate of the bytes that prefetching would have added, in observe mode");
+    sample(NULL, NULL, net_extra_bytes(totals), false);
     family("pattern_", "hinted_bytes", true, "Bytes hinted, by the pattern that foretold them");
     for (uint32_t i = 0; i < PATTERN_KINDS; i++)
         sample("pattern", pattern_name(i), totals->hinted_bytes_by_pattern[i], false);

@@ -48,6 +48,14 @@ static uint64_t read_on(struct readahead *model, struct extent pages,
     return beside_work(model, scale(window_ns, windows, 1));
 }
 
+uint64_t readahead_passed_over(const struct readahead *model, const struct read_event *read)
+{
+    if (read->host_depth > 1 || model->last_end < model->from)
+        return 0;
+    const uint64_t from = page_floor(read->offset);
+    return excess(from >= model->from ? least(from, model->to) : model->to, model->last_end);
+}
+
 uint64_t readahead_follow(struct readahead *model, const struct read_event *read,
                           const struct readahead_device *device)
 {

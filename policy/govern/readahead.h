@@ -1,5 +1,5 @@
 /*
- * A model of Linux's readahead, which says what a scan's reads would have waited without hints.
+ * A model of Linux's readahead, which says what a scan would wait and waste without hints.
  *
  * A read that misses just above the last opens a window. A read of the window's first folio starts
  * the next, twice as large and in larger folios, so two are under way while the reader works. Any
@@ -27,6 +27,9 @@ struct readahead_device {
     uint64_t bytes_per_second;
     uint64_t largest_window;
 };
+
+/* The bytes of readahead that the next read would leave behind unused. */
+uint64_t readahead_passed_over(const struct readahead *model, const struct read_event *read);
 
 /* Takes the next read, and returns the waiting that it would cause. */
 uint64_t readahead_follow(struct readahead *model, const struct read_event *read,

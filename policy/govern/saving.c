@@ -53,11 +53,20 @@ static uint64_t cached_share(const struct step *step)
     return plain->file_bytes ? scale(plain->cached_bytes, CERTAIN, plain->file_bytes) : 0;
 }
 
-void saving_note_hinted(const struct step *step)
+/* Returns the wait that the read would have without hints. */
+static uint64_t follow_route(const struct step *step, enum plain_waste kind)
 {
     const struct readahead_device device = device_of(step);
-    const uint64_t wait_ns =
-        readahead_follow(&step->scan->plain.route, step->governor->read, &device);
+    struct readahead *model = &step->scan->plain.route;
+    if (step->prediction->in_file_order)
+        step->governor->outcome->tally.plain_waste_bytes[kind] +=
+            readahead_passed_over(model, step->governor->read);
+    return readahead_follow(model, step->governor->read, &device);
+}
+
+void saving_note_hinted(const struct step *step)
+{
+    const uint64_t wait_ns = follow_route(step, PLAIN_WASTE_HINTED);
     spare(step, step->prediction->in_file_order ? wait_ns
                                                 : readahead_by_chance(wait_ns, cached_share(step)));
 }
@@ -72,6 +81,8 @@ void saving_note_imagined(const struct step *step, uint64_t trusted_bytes)
 {
     const struct read_event *read = step->governor->read;
     const struct limits *limits = step->governor->limits;
+    if (step->prediction->role == READ_ON_ROUTE)
+        follow_route(step, PLAIN_WASTE_OBSERVED);
     if (!read->waited)
         return;
     /* A window brings its bytes once in a latency, however fast the device is. */

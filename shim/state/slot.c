@@ -192,6 +192,8 @@ void state_count(const struct state_file_ref *file, const struct tally *tally)
     struct state_header *header = &shared->core.header;
     record_counts(header->totals, tally);
     record_add(&header->fallback_hints, tally->fallback_hints);
+    for (size_t i = 0; i < PLAIN_WASTE_KINDS; i++)
+        record_add(&header->plain_waste_bytes[i], tally->plain_waste_bytes[i]);
     record_add(&header->waits_by_restraint[tally->restraint % STATE_KINDS],
                tally->counts[COUNT_WAITS]);
     record_add(&header->hinted_bytes_by_pattern[tally->pattern % STATE_KINDS],

@@ -240,6 +240,8 @@ static void consult_engine(struct world *world, struct process *process, struct 
         result->largest_crowd = most(result->largest_crowd, world->devices[i].scans_before);
     for (uint32_t i = 0; i < COUNTER_KINDS; i++)
         result->counts[i] += outcome.tally.counts[i];
+    for (uint32_t i = 0; i < PLAIN_WASTE_KINDS; i++)
+        result->plain_waste_bytes[i] += outcome.tally.plain_waste_bytes[i];
 }
 
 static void end_read(struct world *world, struct process *process, struct access access)

@@ -74,6 +74,7 @@ struct result {
     uint64_t most_ahead_bytes; /* hinted and not yet read */
     uint64_t mean_request_ns;  /* what a neighbour's read would have taken */
     uint64_t counts[COUNTER_KINDS];
+    uint64_t plain_waste_bytes[PLAIN_WASTE_KINDS];
     uint64_t reads_by_restraint[RESTRAINT_KINDS];
     uint64_t coasted_reads;
     uint64_t copies; /* of pages of the host's memory */

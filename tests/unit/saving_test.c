@@ -45,6 +45,27 @@ static void what_is_promised_and_reported_is_what_is_saved(void **state __attrib
     }
 }
 
+static void what_the_kernel_would_waste_is_no_extra(void **state __attribute__((unused)))
+{
+    struct disk disk = cloud_disk;
+    disk.readahead_bytes = USUAL_READAHEAD_BYTES;
+    for (uint32_t percent = 10; percent < 100; percent += 10) {
+        const struct result on = compare_on(&disk, thinned(every(1, 20000, 0), percent, 2)).shim;
+        const struct result observed =
+            compare_with((struct scenario){.disk = &disk, .observing = true},
+                         thinned(every(1, 20000, 0), percent, 2))
+                .shim;
+        const uint64_t added = excess(on.device_bytes, observed.device_bytes);
+        const uint64_t reported =
+            excess(on.hinted_bytes,
+                   on.counts[COUNT_USED_BYTES] + on.plain_waste_bytes[PLAIN_WASTE_HINTED]);
+        const uint64_t promised = excess(observed.counts[COUNT_EXTRA_BYTES],
+                                         observed.plain_waste_bytes[PLAIN_WASTE_OBSERVED]);
+        assert_in_range(most(distance(promised, added), distance(reported, added)), 0,
+                        most(added / 4, observed.device_bytes / 20));
+    }
+}
+
 static void a_low_rate_lowers_the_promise(void **state __attribute__((unused)))
 {
     struct scenario scenario = {.disk = &cloud_disk, .limits.rate = 4 * MIB};
@@ -58,6 +79,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(what_is_promised_and_reported_is_what_is_saved),
+        cmocka_unit_test(what_the_kernel_would_waste_is_no_extra),
         cmocka_unit_test(a_low_rate_lowers_the_promise),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -20,8 +20,8 @@ from harness.sampling import Effort, Sample, interleave
 from harness.workspace import Workspace
 
 Work = Callable[[Workspace, Shim | None], Sample]
-FIGURES = ("estimated_savable_seconds", "estimated_saved_seconds", "estimated_extra_bytes",
-           "wasted_bytes")
+FIGURES = ("estimated_savable_seconds", "estimated_saved_seconds", "estimated_net_extra_bytes",
+           "estimated_net_wasted_bytes")
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,8 @@ def judge(work: Work, bench: Workspace, title: str) -> Result:
         1000 * observe.extra("estimated_savable_seconds"),
         1000 * on.extra("estimated_saved_seconds"),
         plain.device_bytes / MIB, max(on.device_bytes - plain.device_bytes, 0) / MIB,
-        observe.extra("estimated_extra_bytes") / MIB, on.extra("wasted_bytes") / MIB)
+        observe.extra("estimated_net_extra_bytes") / MIB,
+        on.extra("estimated_net_wasted_bytes") / MIB)
     table = bench.options.out / "verdict.csv"
     known = {row.work: row for row in records.read(table, Verdict)} | {verdict.work: verdict}
     records.write(table, Verdict, (known[name] for name in WORK if name in known))
