@@ -67,12 +67,14 @@ pid_t liveness_of(const struct state *state, size_t slot)
     if (owner & STATE_OWNER_ENDED)
         return 0;
     const pid_t pid = translate(state_owner_pid(owner), origin->pid_namespace);
-    if (pid == 0 || (kill(pid, 0) != 0 && errno == ESRCH) ||
-        proc_shows_owner_gone(pid, origin->claimed_ns))
+    if (pid == 0 || proc_shows_owner_gone(pid, origin->claimed_ns))
         return 0;
     /* After a reboot, or an exec without the library, the start time proves nothing. */
     struct process_maps maps;
     if (confirmed[slot] != owner && process_read_maps(pid, &maps) && !maps.state_file.start)
+        return 0;
+    /* Last, since one that is reaped meanwhile leaves nothing in /proc to show that it has gone. */
+    if (kill(pid, 0) != 0 && errno == ESRCH)
         return 0;
     confirmed[slot] = owner;
     return pid;

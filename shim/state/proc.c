@@ -44,7 +44,7 @@ bool proc_shows_owner_gone(int32_t pid, uint64_t claimed_ns)
     if (!field || !field[1])
         return false;
     field++;
-    if (field[1] == 'Z')
+    if (field[1] == 'Z' || field[1] == 'X')
         return true;
     for (int i = 0; field && i < FIELDS_FROM_STATE_TO_START; i++)
         field = strchr(field + 1, ' ');
