@@ -32,4 +32,4 @@ clean:
 	rm -rf $(BUILD)
 
 -include cli/cli.mk tests/tests.mk tests/bench/bench.mk platforms/platforms.mk
--include $(shell find $(addprefix $(BUILD)/,checking cli policy shim tests) -name '*.d' 2>/dev/null)
+-include $(shell find $(addprefix $(BUILD)/,checking cli fuzzing policy shim tests) -name '*.d' 2>/dev/null)

@@ -8,9 +8,7 @@ load helpers/operator
 
 setup_file() {
     make_operator_scratch
-    mount_slow_disk 128
-    cp "$DATA" "$SLOW/data"
-    DATA=$SLOW/data
+    move_data_to_slow_disk 128
 }
 
 teardown() {

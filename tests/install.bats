@@ -4,10 +4,12 @@
 
 load helpers/common
 load helpers/operator
+load helpers/slow_disk
 
 setup_file() {
     require git make
     make_operator_scratch
+    move_data_to_slow_disk 128
     # The working tree, so that what is tested is what would be committed.
     mkdir "$SCRATCH/origin"
     tar -C "$ROOT" --exclude=./.git --exclude='./build*' -c . |

@@ -101,6 +101,7 @@ expect_hinted_beforehand() {
     expect_hinted_beforehand wide 90
 }
 
+# bats test_tags=own_disk
 @test "index scan: on the machine's own disk, with a cold catalog" {
     prepare indexscan "Index Scan using near_shuffled" \
         "SELECT $BLOCK, id FROM near WHERE shuffled BETWEEN 50000 AND 55000" near
@@ -180,6 +181,7 @@ expect_hinted_beforehand() {
     expect_heap_prefetched wide 0 30 2
 }
 
+# bats test_tags=own_disk
 @test "index scan: both sides of a merge join" {
     prepare "indexscan mergejoin" "Merge Join" "
         SELECT (w.ctid::text::point)[0], (n.ctid::text::point)[0] FROM wide w

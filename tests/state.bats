@@ -5,9 +5,14 @@
 
 load helpers/common
 load helpers/operator
+load helpers/slow_disk
 
 BASE_BYTES=4784128
 STATE_BYTES=5783552 # with the annex
+
+setup_file() {
+    make_operator_scratch && move_data_to_slow_disk 128
+}
 
 teardown() {
     end_hosts
@@ -236,6 +241,17 @@ is_refused() {
     scan FOREREAD_STATE="$STATE"
     expect_prefetched "$DATA" "$PLAN" 80 800
     rows_add_up
+}
+
+@test "a process that is reaped while stats looks at it is not live" {
+    start_host LD_PRELOAD="$PRELOAD" FOREREAD_STATE="$STATE"
+    strace -qq -o calls -P "/proc/$HOST/stat" -e trace=openat -e inject=openat:delay_enter=2s \
+        "$FOREREAD" stats --json --state "$STATE" >stats.json 3>&- &
+    local looking=$!
+    eventually grep -q "/proc/$HOST/stat" calls
+    end_hosts
+    wait $looking
+    jq --exit-status '[.processes[].live] == [false]' stats.json
 }
 
 @test "1,000 live processes have slots, those of the killed are reused, and totals stay" {

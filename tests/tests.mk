@@ -2,6 +2,7 @@
 FUZZ_CC ?= clang
 FUZZ_FLAGS ?= -seed=1 -runs=200000 -max_total_time=10
 SUITES ?= $(filter-out tests/valgrind.bats $(SUITES_ELSEWHERE),$(wildcard tests/*.bats))
+BY_TAGS = $(if $(TEST_TAGS),--filter-tags '$(TEST_TAGS)')
 
 UNIT_SOURCES := $(wildcard tests/unit/*_test.c)
 SIMULATOR_SOURCES := $(wildcard tests/sim/*.c)
@@ -48,11 +49,15 @@ $(UNIT_TESTS): %: %.o $(patsubst %.c,$(BUILD)/checking/%.o,$(SIMULATOR_SOURCES) 
 $(HELPER_PROGRAMS): %: %.o $(call objects,$(POLICY_SOURCES))
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^
 
-$(FUZZERS): $(BUILD)/%: %.c $(POLICY_SOURCES) tests/sim/fake_platform.c tests/sim/tree_host.c \
-    $(wildcard include/*.h policy/*.h policy/*/*.h policy/*/*/*.h tests/*/*.h)
+FUZZ_CFLAGS := -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all
+$(BUILD)/fuzzing/%.o: %.c
 	@mkdir -p $(@D)
-	$(FUZZ_CC) $(OWN_CFLAGS) -DFOREREAD_CHECKS -O1 -g -fsanitize=fuzzer,address,undefined \
-	    -fno-sanitize-recover=all -o $@ $(filter %.c,$^)
+	$(FUZZ_CC) $(OWN_CFLAGS) $(FUZZ_CFLAGS) -DFOREREAD_CHECKS -MMD -MP -c $< -o $@
+
+$(FUZZERS): $(BUILD)/%: $(BUILD)/fuzzing/%.o \
+    $(patsubst %.c,$(BUILD)/fuzzing/%.o,$(POLICY_SOURCES) tests/sim/fake_platform.c tests/sim/tree_host.c)
+	@mkdir -p $(@D)
+	$(FUZZ_CC) $(FUZZ_CFLAGS) -o $@ $^
 
 test-unit: $(UNIT_TESTS)
 	@status=0; for test in $^; do CMOCKA_MESSAGE_OUTPUT=TAP $(EMULATOR) $$test || status=1; done; exit $$status
@@ -63,4 +68,4 @@ test-fuzz: $(FUZZERS)
 test-postgres: SUITES = $(wildcard tests/postgres*.bats)
 test-valgrind: SUITES = tests/valgrind.bats
 test-suites test-postgres test-valgrind: test-programs
-	BUILD=$(BUILD) bats --timing --print-output-on-failure $(SUITES)
+	BUILD=$(BUILD) bats --timing --print-output-on-failure $(BY_TAGS) $(SUITES)

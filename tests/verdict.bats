@@ -8,9 +8,7 @@ load helpers/slow_disk
 load helpers/operator
 
 setup_file() {
-    make_operator_scratch && mount_slow_disk 256 || return
-    cp "$DATA" "$SLOW/data"
-    DATA=$SLOW/data
+    make_operator_scratch && move_data_to_slow_disk 256
 }
 
 setup() {

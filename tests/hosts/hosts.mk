@@ -24,7 +24,7 @@ $(ASAN_STARTER): NEIGHBOUR_LDFLAGS := -Wl,-z,initfirst
 
 ASAN_SUITES ?= $(patsubst %,tests/%.bats,hosts lists differential files programs)
 ASAN_POSTGRES_TESTS ?= backward|text keys|nested-loop|dead rows|bitmap|vacuum
-SANITIZED_BATS = BUILD=$(BUILD) bats --timing --print-output-on-failure
+SANITIZED_BATS = BUILD=$(BUILD) bats --timing --print-output-on-failure $(BY_TAGS)
 
 ASAN_MAKE = $(MAKE) BUILD=$(BUILD)-asan \
     CFLAGS='-O1 -g -DFOREREAD_CHECKS -fsanitize=address,undefined -fno-sanitize-recover=all'
@@ -47,6 +47,7 @@ test-tsan:
 	+$(TSAN_MAKE) test-tsan-build
 
 # Older TSan runtimes cannot place their shadow memory under today's wider address randomization.
+test-tsan-build: BY_TAGS = --filter-tags threads
 test-tsan-build: $(BUILD)/libforeread.so $(HOST)
 	TEST_RUNTIME=$$($(CC) -print-file-name=libtsan.so) TSAN_OPTIONS=halt_on_error=1:report_thread_leaks=0 \
-	    setarch -R env $(SANITIZED_BATS) --filter-tags threads tests/hosts.bats
+	    setarch -R env $(SANITIZED_BATS) tests/hosts.bats

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "shim/fd/coast.h"
 #include "tests/sim/fake_platform.h"
@@ -304,9 +305,11 @@ static struct process *next_to_move(struct process *processes, size_t count)
 
 struct result simulate(const struct scenario *scenario)
 {
-    struct world *world = calloc(1, sizeof *world);
+    /* A run touches few of its pages, and calloc would clear them all. */
+    struct world *world =
+        mmap(NULL, sizeof *world, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     struct process *processes = calloc(scenario->readers, sizeof *processes);
-    if (!world || !processes)
+    if (world == MAP_FAILED || !processes)
         abort();
     mechanisms_off = scenario->mechanisms_off;
     build_world(world, scenario);
@@ -332,6 +335,6 @@ struct result simulate(const struct scenario *scenario)
         fake_platform_free(&processes[i].fake);
     }
     free(processes);
-    free(world);
+    munmap(world, sizeof *world);
     return result;
 }
