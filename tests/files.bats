@@ -61,7 +61,7 @@ bytes_ahead() {
     expect_prefetched "$DATA" "$PLAN" 85 125
 }
 
-# bats test_tags=own_disk
+# bats test_tags=alone
 @test "a stride is fetched on the machine's own disk too" {
     stride 20 1000 >"$PLAN"
     read_cold "$NEAR"

@@ -101,7 +101,7 @@ expect_hinted_beforehand() {
     expect_hinted_beforehand wide 90
 }
 
-# bats test_tags=own_disk
+# bats test_tags=alone
 @test "index scan: on the machine's own disk, with a cold catalog" {
     prepare indexscan "Index Scan using near_shuffled" \
         "SELECT $BLOCK, id FROM near WHERE shuffled BETWEEN 50000 AND 55000" near
@@ -181,7 +181,7 @@ expect_hinted_beforehand() {
     expect_heap_prefetched wide 0 30 2
 }
 
-# bats test_tags=own_disk
+# bats test_tags=alone
 @test "index scan: both sides of a merge join" {
     prepare "indexscan mergejoin" "Merge Join" "
         SELECT (w.ctid::text::point)[0], (n.ctid::text::point)[0] FROM wide w
@@ -225,6 +225,7 @@ expect_hinted_beforehand() {
     done
 }
 
+# bats test_tags=alone
 @test "index scan: shared buffers hide half of the heap" {
     prepare indexscan "Index Scan using wide_shuffled" "$RANGE" wide wide_shuffled
     perform
