@@ -71,7 +71,8 @@ in_latencies() {
     evict "$DATA"
     tail -n +21 plan >cached
     "$READER" "$DATA" cached
-    follow
+    # Hints that fetch nothing soon end, and a window of them stays unused. The gaps are not cached.
+    follow FOREREAD_WINDOW=128K FOREREAD_OVERREAD=1
     figure ".totals.used_bytes > 40 * $BLOCK"
     expect "latencies saved" "$(in_latencies estimated_saved_seconds)" -le 22
 }
