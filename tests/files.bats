@@ -202,12 +202,14 @@ bytes_ahead() {
 }
 
 @test "cached data costs no system calls" {
+    require_root
+    require vmtouch
     blocks 'map { $_ % 1000 * 20 } 1 .. 20000' >"$PLAN"
     "$READER" "$NEAR" "$PLAN"
     export TRACE_CALLS='!read,lseek,brk'
     traced FOREREAD_MODE=off "$READER" "$NEAR" "$PLAN"
     calls_when_off=$(wc -l <"$TRACE")
-    same_when_traced "$READER" "$NEAR" "$PLAN"
+    while_cached "$NEAR" same_when_traced "$READER" "$NEAR" "$PLAN"
     expect hints "$(count_hints)" -eq 0
     # A read that is pre-empted looks slow, and is checked.
     expect "calls in 20,000 reads" $(($(wc -l <"$TRACE") - calls_when_off)) -le 400
