@@ -50,14 +50,16 @@ make_scratch() {
     chmod 755 "$SCRATCH"
     LIBRARY=$SCRATCH/libforeread.so
     PRELOAD=${TEST_RUNTIME:+$TEST_RUNTIME:}$LIBRARY
-    TRACE=$SCRATCH/trace
-    export SCRATCH LIBRARY PRELOAD TRACE
+    # In memory, since the traced program stands still while a busy disk holds up strace.
+    TRACES=$(mktemp -d /dev/shm/foreread-test.XXXXXX)
+    TRACE=$TRACES/trace
+    export SCRATCH LIBRARY PRELOAD TRACES TRACE
     [[ $(stat -f -c %T "$SCRATCH") != tmpfs ]] || fail "$SCRATCH is in memory: set TEST_DIR" || return
     install -m 755 "${TEST_LIBRARY:-$BUILD/libforeread.so}" "$LIBRARY"
 }
 
 remove_scratch() {
-    [[ -z ${SCRATCH:-} ]] || rm -rf --one-file-system "$SCRATCH"
+    [[ -z ${SCRATCH:-} ]] || rm -rf --one-file-system "$SCRATCH" "$TRACES"
 }
 
 # make_data FILE MIB: every 16 bytes hold their own number, so no two reads return the same.
