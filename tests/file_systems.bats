@@ -47,7 +47,6 @@ expect_fetched() {
 }
 
 @test "ZFS: hits in its own cache are no waits, and say nothing of the disk" {
-    require vmtouch
     while_cached "$DATA" stride "$DATA" "$BUILD/tests/hosts/neighbours/zfs.so"
     expect reads "$(figure .totals.reads)" -ge 384
     figure '.totals.waited_reads == 0 and .totals.hints == 0 and .devices == []'

@@ -202,8 +202,6 @@ bytes_ahead() {
 }
 
 @test "cached data costs no system calls" {
-    require_root
-    require vmtouch
     blocks 'map { $_ % 1000 * 20 } 1 .. 20000' >"$PLAN"
     "$READER" "$NEAR" "$PLAN"
     export TRACE_CALLS='!read,lseek,brk'

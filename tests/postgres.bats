@@ -340,8 +340,6 @@ expect_hinted_beforehand() {
 }
 
 @test "a scan from the OS cache gets no hints" {
-    require_root
-    require vmtouch
     prepare indexscan "Index Scan using wide_shuffled" "$RANGE" wide wide_shuffled
     perform
     heap=${FILES[wide]}

@@ -97,6 +97,7 @@ evict() {
 # reclaim idle pages even with memory to spare.
 while_cached() {
     local status=0 pid_file=$SCRATCH/vmtouch.pid
+    require_root && require vmtouch || return
     vmtouch -qldw -m 1G -P "$pid_file" "$1" 3>&- || return
     "${@:2}" || status=$?
     kill "$(<"$pid_file")"
