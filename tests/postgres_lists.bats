@@ -82,6 +82,7 @@ limited_scans() {
     PG_SETTINGS=work_mem=64kB fetched bitmapscan "on orders_shop" "shop < 20" 95 100
 }
 
+# bats test_tags=alone
 @test "the shared bitmap of a parallel scan" {
     PG_SETTINGS="max_parallel_workers_per_gather=2 parallel_setup_cost=0 parallel_tuple_cost=0
         min_parallel_table_scan_size=0 min_parallel_index_scan_size=0 cpu_tuple_cost=1" \
