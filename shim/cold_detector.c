@@ -145,7 +145,9 @@ enum accounting cold_detector_judge(struct read_event *read, enum accounting acc
         detector.unproven_work = 0;
     const bool fetched = news.fetching || read->unaccounted;
     read->fetched_bytes = read->unaccounted ? read->length : attributable ? news.input : 0;
-    read->waited = fetched || (in_cold_scan && accounting != ACCOUNTING_FALSE);
+    /* A thread that has not slept through a long read was only kept from its processor. */
+    const bool held_up = !news.slept && read->duration_ns > LONG_WAIT_NS;
+    read->waited = fetched || (in_cold_scan && !held_up && accounting != ACCOUNTING_FALSE);
     if (!read->waited) {
         note_false_alarm();
     } else if (!detector.cold) {

@@ -26,6 +26,18 @@ plan_at_random() {
     perl -e 'srand 1; printf "%d 8192\n", 8192 * int rand $ARGV[1] for 1 .. $ARGV[0]' "$@" >plan
 }
 
+# waits_among WAITS READS BYTES [WRAPPER...]: observes cold reads, each after some READS cached ones.
+waits_among() {
+    local reader=(perl -MList::Util=shuffle -e 'my ($path, $waits, $reads, $bytes) = @ARGV; srand 1;
+        open my $file, "<", $path or die;
+        sub at { sysseek $file, shift, 0; $sum += sysread $file, $data, $bytes }
+        for my $block (shuffle 1 .. $waits) { at 0 for 1 .. $reads + rand 5; at 40960 * $block }
+        print $sum' "$DATA" "${@:1:3}")
+    evict "$DATA"
+    shimmed FOREREAD_STATE="$STATE" FOREREAD_MODE=observe "${@:4}" "${reader[@]}" >got
+    "${reader[@]}" | cmp - got
+}
+
 # in_latencies KEY: a time among the totals, as a whole number of the disk's latencies.
 in_latencies() {
     figure ".totals.$1 / .devices[0].estimated_latency_seconds | round"
@@ -160,12 +172,19 @@ in_latencies() {
 }
 
 @test "rare waits among cached reads, of which few are timed, are estimated" {
-    perl -e 'srand 1; for (1 .. 200) { print "0 16\n" x (1100 + rand 5);
-        printf "%d 8192\n", 8192 * (100 + 14 * ($_ * 37 % 200)) }' >plan
-    evict "$DATA"
-    follow FOREREAD_WARM=off
-    expect waits "$(figure .totals.waited_reads)" -ge 120
-    expect waits "$(figure .totals.waited_reads)" -le 280
+    # So many that the thread ceases to be cold before each wait.
+    waits_among 600 1400 4096
+    expect waits "$(figure .totals.waited_reads)" -ge 360
+    expect waits "$(figure .totals.waited_reads)" -le 840
+}
+
+@test "cached reads that a busy processor holds up are no waits" {
+    local pinned=(taskset -c "$(awk '/^Cpus_allowed_list/ { print $2 + 0 }' /proc/self/status)")
+    HOST_CODE='syswrite STDOUT, "ready"; while (1) { select undef, undef, undef, 5e-4; 1 for 1 .. 1e4 }' \
+        start_host "${pinned[@]}"
+    waits_among 100 3000 16 "${pinned[@]}"
+    expect waits "$(figure .totals.waited_reads)" -ge 95
+    expect waits "$(figure .totals.waited_reads)" -le 110
 }
 
 @test "a program that reads through mmap is told so" {
