@@ -28,14 +28,14 @@ plan_at_random() {
 
 # waits_among WAITS READS BYTES [WRAPPER...]: observes cold reads, each after some READS cached ones.
 waits_among() {
-    local reader=(perl -MList::Util=shuffle -e 'my ($path, $waits, $reads, $bytes) = @ARGV; srand 1;
+    local program=(perl -MList::Util=shuffle -e 'my ($path, $waits, $reads, $bytes) = @ARGV; srand 1;
         open my $file, "<", $path or die;
         sub at { sysseek $file, shift, 0; $sum += sysread $file, $data, $bytes }
         for my $block (shuffle 1 .. $waits) { at 0 for 1 .. $reads + rand 5; at 40960 * $block }
         print $sum' "$DATA" "${@:1:3}")
     evict "$DATA"
-    shimmed FOREREAD_STATE="$STATE" FOREREAD_MODE=observe "${@:4}" "${reader[@]}" >got
-    "${reader[@]}" | cmp - got
+    shimmed FOREREAD_STATE="$STATE" FOREREAD_MODE=observe "${@:4}" "${program[@]}" >got
+    "${program[@]}" | cmp - got
 }
 
 # in_latencies KEY: a time among the totals, as a whole number of the disk's latencies.

@@ -75,20 +75,21 @@ resident_bytes() {
 }
 
 # evict PATH...: drops these files, or all under these directories, from the page cache. Pages that
-# are still being read cannot be dropped, hence the retries.
+# are dirty or still being read cannot be dropped, hence the retries. A sync is dear even if none is.
 evict() {
     local attempt
     for attempt in {1..50}; do
         find "$@" -type f -exec perl -MIO::Handle -e '
             require "syscall.ph";
             my $fadvise = defined &SYS_fadvise64 ? &SYS_fadvise64 : &SYS_fadvise64_64;
+            my $attempt = shift;
             for (@ARGV) {
                 open my $file, "<", $_ or die "$_: $!";
-                $file->sync;
+                $file->sync if $attempt > 1;
                 syscall($fadvise, fileno $file, 0, 0, 4) == 0 or die "$_: $!";
-            }' {} + || return
+            }' "$attempt" {} + || return
         (($(resident_bytes "$@") > 0)) || return 0
-        sleep 0.05
+        ((attempt == 1)) || sleep 0.05
     done
     fail "still cached after $attempt attempts: $*"
 }
