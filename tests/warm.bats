@@ -123,7 +123,7 @@ look_up_on_system() {
     perl -e 'srand 1; printf "%d 8192\n", (int(rand 12) << 20) + 8192 * int rand 96 for 1 .. 600' >"$PLAN"
     evict "$DATA"
     dd if="$DATA" of=/dev/null bs=1M skip=12 status=none
-    TRACE_UNFILTERED=1 same_when_traced "$READER" "$DATA" "$PLAN"
+    CACHED_PART=12M- TRACE_UNFILTERED=1 while_cached "$DATA" same_when_traced "$READER" "$DATA" "$PLAN"
     hints "$DATA" | awk '$2 == 262144' >pieces
     expect "pieces" "$(wc -l <pieces)" -ge 24
     expect "pieces in holes" "$(awk '$1 % 1048576 == 786432' pieces | wc -l)" -eq 0

@@ -95,11 +95,11 @@ evict() {
 }
 
 # while_cached PATH COMMAND...: runs it with that file locked in the page cache. Some machines
-# reclaim idle pages even with memory to spare.
+# reclaim idle pages even with memory to spare. CACHED_PART may name a range, as vmtouch -p takes it.
 while_cached() {
     local status=0 pid_file=$SCRATCH/vmtouch.pid
     require_root && require vmtouch || return
-    vmtouch -qldw -m 1G -P "$pid_file" "$1" 3>&- || return
+    vmtouch -qldw -m 1G ${CACHED_PART:+-p "$CACHED_PART"} -P "$pid_file" "$1" 3>&- || return
     "${@:2}" || status=$?
     kill "$(<"$pid_file")"
     return "$status"
