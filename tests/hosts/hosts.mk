@@ -4,7 +4,7 @@ NEIGHBOURS := $(patsubst %.c,$(BUILD)/%.so,$(wildcard tests/hosts/neighbours/*.c
 HOST_LIBS := -lseccomp -luring
 HOST_OBJECTS := $(call objects,$(wildcard tests/hosts/*.c))
 
-.PHONY: host-programs asan-programs test-asan test-tsan test-asan-build test-tsan-build
+.PHONY: host-programs test-asan test-tsan test-asan-build test-tsan-build
 test-programs: host-programs
 host-programs: $(HOST) $(NEIGHBOURS)
 
@@ -29,9 +29,6 @@ SANITIZED_BATS = BUILD=$(BUILD) bats --timing --print-output-on-failure $(BY_TAG
 ASAN_MAKE = $(MAKE) BUILD=$(BUILD)-asan \
     CFLAGS='-O1 -g -DFOREREAD_CHECKS -fsanitize=address,undefined -fno-sanitize-recover=all'
 TSAN_MAKE = $(MAKE) BUILD=$(BUILD)-tsan CFLAGS='-O1 -g -DFOREREAD_CHECKS -fsanitize=thread'
-
-asan-programs:
-	+$(ASAN_MAKE) test-programs
 
 test-asan:
 	+$(ASAN_MAKE) test-asan-build
