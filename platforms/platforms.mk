@@ -20,7 +20,7 @@ musl: $(MUSL_INCLUDE)
 test-musl: musl
 	+$(MUSL_MAKE) host-programs HOST_LIBS="-Wl,--defsym=__fprintf_chk=main \
 	    $(foreach name,seccomp uring,$(shell $(CC) -print-file-name=lib$(name).a))"
-	BUILD=$(BUILD)/musl bats --timing --print-output-on-failure --filter-tags '!glibc' \
+	BUILD=$(BUILD)/musl bats --timing --print-output-on-failure --filter-tags '!glibc$(TEST_TAGS:%=,%)' \
 	    $(patsubst %,tests/%.bats,hosts backend differential lists)
 
 # The source package has the build's requirements. Outside an RPM system, rpm knows of none.

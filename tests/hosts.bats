@@ -133,6 +133,12 @@ NEIGHBOURS=$BUILD/tests/hosts/neighbours
     holds footprint
     expect_said fadvise '^threads: 1$'
     expect_said state '^threads: 1$'
+}
+
+# On a busy machine the kernel may start more.
+# bats test_tags=alone
+@test "a ring adds at most two workers for a short scan" {
+    holds footprint
     expect_said io_uring '^threads: [1-3]$'
 }
 
