@@ -37,7 +37,7 @@ _foreread() {
     --mode) _foreread_offer 'on observe off' ;;
     --backend) _foreread_offer 'fadvise io_uring' ;;
     --postgres) [[ ${words[1]} != run ]] || _foreread_offer 'on pages off' ;;
-    --sqlite | --warm) _foreread_offer 'on off' ;;
+    --sqlite | --warm | --scout) _foreread_offer 'on off' ;;
     --state | --include | --exclude | --evict) _filedir ;;
     --pid) _pids ;;
     --depth | --window | --overread | --rate | --interval | --for) ;;

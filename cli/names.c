@@ -49,6 +49,7 @@ const char *pattern_name(uint32_t pattern)
         [PATTERN_BITMAP_SCAN] = "bitmap", [PATTERN_LEAVES] = "leaves",
         [PATTERN_KEYS] = "keys",          [PATTERN_TREE] = "sqlite",
         [PATTERN_WARM] = "warm",          [PATTERN_QUEUE] = "queue",
+        [PATTERN_SCOUT] = "scout",
     };
     return pattern < PATTERN_KINDS ? names[pattern] : "unknown";
 }
@@ -71,6 +72,23 @@ struct reason_name reason_name(uint32_t reason)
         [REASON_SMALL_FILE] = {"small_file", "the files were too small, or too many"},
         [REASON_COPY] = {"copy", "the kernel copied the file, writing included"},
         [REASON_WORKER] = {"worker", "an I/O worker made them for a backend"},
+        [REASON_ROW_BY_ROW] = {"row_by_row", "a statement looked up row after row"},
     };
     return reason < REASON_KINDS ? names[reason] : (struct reason_name){"unknown", ""};
+}
+
+struct reason_name obstacle_name(enum obstacle obstacle)
+{
+    static const struct reason_name names[OBSTACLE_KINDS] = {
+        [OBSTACLE_NONE] = {"none", ""},
+        [OBSTACLE_THREADS] = {"threads", "the backend has more than one thread"},
+        [OBSTACLE_OVERCOMMIT] = {"overcommit", "vm.overcommit_memory is 2, or cannot be read"},
+        [OBSTACLE_MEMORY] = {"memory", "too little memory is free, or that is not known"},
+        [OBSTACLE_LARGE_BACKEND] = {"large_backend", "the backend has over 128 MB of its own"},
+        [OBSTACLE_PROCESSES] = {"processes", "a limit on processes is nearly reached"},
+        [OBSTACLE_CONFINEMENT] = {"confinement", "the kernel refused a step in confining it"},
+        [OBSTACLE_FILTER] = {"filter", "the server's seccomp filter forbids a call that it needs"},
+        [OBSTACLE_HUGE_PAGES] = {"huge_pages", "shared memory is in huge pages"},
+    };
+    return names[obstacle];
 }

@@ -24,3 +24,4 @@ const char *backend_name(uint32_t backend);
 const char *postgres_setting_name(enum postgres_setting setting);
 const char *pattern_name(uint32_t pattern);
 struct reason_name reason_name(uint32_t reason);
+struct reason_name obstacle_name(enum obstacle obstacle);

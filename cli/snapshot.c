@@ -64,6 +64,9 @@ static void view_totals(struct totals *totals, const struct state_header *header
     totals->fallback_hints = header->fallback_hints;
     totals->internal_faults = header->internal_faults;
     totals->watch_ns = header->watch_ns;
+    totals->scouts = header->scouts.sent;
+    totals->scout_ns = header->scouts.spent_ns;
+    totals->scout_obstacle = state_last_obstacle(&header->scouts);
     totals->processes = header->claims;
     totals->processes_unplaced = header->claims_unplaced;
 }
@@ -267,6 +270,8 @@ void snapshot_subtract(struct snapshot *snapshot, const struct snapshot *earlier
     subtract_each(&now->fallback_hints, &then->fallback_hints, 1);
     subtract_each(&now->watch_ns, &then->watch_ns, 1);
     subtract_each(&now->internal_faults, &then->internal_faults, 1);
+    subtract_each(&now->scouts, &then->scouts, 1);
+    subtract_each(&now->scout_ns, &then->scout_ns, 1);
     subtract_each(&now->processes, &then->processes, 1);
     subtract_each(&now->processes_unplaced, &then->processes_unplaced, 1);
     file_totals_subtract(snapshot, earlier);

@@ -72,6 +72,9 @@ struct totals {
     uint64_t fallback_hints;
     uint64_t internal_faults;
     uint64_t watch_ns;
+    uint64_t scouts;
+    uint64_t scout_ns;
+    enum obstacle scout_obstacle; /* at the last attempt */
     uint64_t processes;
     uint64_t processes_unplaced;
 };

@@ -94,6 +94,12 @@ void table_totals(FILE *out, const struct snapshot *snapshot)
     if (counts[COUNT_LISTED_BYTES] > 0)
         fprintf(out, "Listed    %s of the hints came from PostgreSQL's own lists of rows\n",
                 brief_bytes(counts[COUNT_LISTED_BYTES]).text);
+    if (totals->scouts > 0)
+        fprintf(out, "Scouts    %" PRIu64 " found %s of the hints, in %s of the hinting\n",
+                totals->scouts, brief_bytes(totals->hinted_bytes_by_pattern[PATTERN_SCOUT]).text,
+                brief_time(totals->scout_ns).text);
+    if (totals->scout_obstacle != OBSTACLE_NONE)
+        fprintf(out, "No scout  %s\n", obstacle_name(totals->scout_obstacle).meaning);
     if (counts[COUNT_EVICTED_BYTES] > 0)
         fprintf(out, "Evicted   %s before use (estimate)\n",
                 brief_bytes(counts[COUNT_EVICTED_BYTES]).text);

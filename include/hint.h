@@ -1,7 +1,7 @@
 /* What comes out of the policy. */
 #pragma once
 
-#include "include/check.h"
+#include "include/scout.h"
 #include "include/tally.h"
 
 enum { MAX_HINTS_PER_READ = CAPACITY(32, 4), MAX_HINT_BYTES = 1 << 20 };
@@ -20,6 +20,9 @@ struct outcome {
     bool in_a_scan;    /* that could be fetched for */
     bool explained;    /* by such a scan, on more evidence than chance gives */
     bool scan_is_live; /* so the thread's next reads are wanted, cached or not */
+    bool scouted;      /* the read was foreseen by a scout */
+    bool was_idle;     /* once they have been given: the hints had nothing to fetch */
+    struct scout_orders orders;
     struct tally tally;
     struct hint hints[MAX_HINTS_PER_READ];
 };

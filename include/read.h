@@ -25,6 +25,7 @@ struct read_event {
     struct bytes data;   /* as much of it as lies in the host's first buffer; empty if not known */
     uint32_t file_reads; /* through this fd so far, seen by the policy or not */
     uint32_t thread_reads;
+    uint64_t statement; /* changes with each that the host runs; 0 where that is not known */
     uint64_t stack; /* an address in the hook's frame; the host's frames lie above it */
 
     bool cold;                      /* it waited, or its thread has a live scan */

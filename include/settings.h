@@ -30,6 +30,7 @@ struct settings {
     enum postgres_setting postgres;
     bool sqlite;
     bool warm;
+    bool scout;
     struct limits limits;
     char include[SETTING_TEXT_BYTES];
     char exclude[SETTING_TEXT_BYTES];

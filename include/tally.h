@@ -55,6 +55,7 @@ enum pattern {
     PATTERN_TREE,
     PATTERN_WARM,
     PATTERN_QUEUE,
+    PATTERN_SCOUT,
     PATTERN_KINDS
 };
 
@@ -75,6 +76,7 @@ enum reason {
     REASON_SMALL_FILE, /* its files are too small to fetch ahead in, or too many */
     REASON_COPY,       /* the kernel copies its file, all in one call */
     REASON_WORKER,     /* it reads for other processes, which are fetched for in its place */
+    REASON_ROW_BY_ROW, /* one statement waits for block after block, which only a scout can name */
     REASON_KINDS
 };
 

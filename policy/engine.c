@@ -167,18 +167,24 @@ static enum claim consult(const struct engine *engine, struct reader *reader,
     return fetching || answer.claims ? CLAIM_READ : claim;
 }
 
+static struct context begin(const struct engine *engine, const struct read_event *read,
+                            bool observing, struct outcome *outcome)
+{
+    fill_bytes(buffer_part(BUFFER_OF(*outcome), 0, offsetof(struct outcome, hints)), 0);
+    return (struct context){.limits = &engine->settings->limits,
+                            .platform = engine->platform,
+                            .devices = engine->devices,
+                            .rate_clock = engine->rate_clock,
+                            .observing = observing,
+                            .read = read,
+                            .outcome = outcome};
+}
+
 void engine_read(const struct engine *engine, struct reader *reader, const struct read_event *read,
                  bool observing, struct outcome *outcome)
 {
-    fill_bytes(buffer_part(BUFFER_OF(*outcome), 0, offsetof(struct outcome, hints)), 0);
+    struct context context = begin(engine, read, observing, outcome);
     outcome->tally.reason = read->waited ? REASON_NO_PATTERN : REASON_CACHED;
-    struct context context = {.limits = &engine->settings->limits,
-                              .platform = engine->platform,
-                              .devices = engine->devices,
-                              .rate_clock = engine->rate_clock,
-                              .observing = observing,
-                              .read = read,
-                              .outcome = outcome};
     if (read->cold || read->relayed || read->sampled_reads)
         governor_measure(&context, &reader->waits);
     if (read->for_others && context.device) {
@@ -194,9 +200,19 @@ void engine_read(const struct engine *engine, struct reader *reader, const struc
         if (is_enabled(predictor, engine->settings))
             claim = consult(engine, reader, predictor, &governor, claim);
     governor_account(&governor);
+    if (reader->scouting && read->cold)
+        scouting_note_read(&context, reader->scouting, engine->settings->scout);
     if (engine->settings->warm && (read->cold || read->sampled_reads))
         warm_read(&context, engine->warm, &reader->room);
     INVARIANT(outcome->hint_count <= (observing ? 0 : MAX_HINTS_PER_READ));
+}
+
+void engine_take_find(const struct engine *engine, struct reader *reader,
+                      const struct read_event *find, struct outcome *outcome)
+{
+    struct context context = begin(engine, find, false, outcome);
+    governor_measure(&context, &reader->waits);
+    scouting_take_find(&context, reader->scouting);
 }
 
 void engine_find_delegated(const struct engine *engine, struct reader *reader, uint64_t queue,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "include/delegation.h"
+#include "policy/govern/scouting.h"
 #include "policy/govern/thread_waits.h"
 #include "policy/warm/warm.h"
 
@@ -23,11 +24,16 @@ struct reader {
     void *volatile held; /* the private state that it is using */
     struct thread_waits waits;
     struct room room;
+    struct scouting *scouting; /* NULL but in the thread that a process begins with */
 };
 
 /* Asks the predictors, then the governor. If `observing`, it counts what hints would save. */
 void engine_read(const struct engine *engine, struct reader *reader, const struct read_event *read,
                  bool observing, struct outcome *outcome);
+
+/* Takes a block that the reader's scout has named, as the read that it will be. */
+void engine_take_find(const struct engine *engine, struct reader *reader,
+                      const struct read_event *find, struct outcome *outcome);
 
 /* After a wait for a worker: the reads to pass to engine_read(). There may be none. */
 void engine_find_delegated(const struct engine *engine, struct reader *reader, uint64_t queue,

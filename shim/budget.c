@@ -11,6 +11,10 @@
 #define BURST_NS (750 * MICROSECOND)
 /* No step takes longer. A thread that has lost its processor meanwhile was not watching. */
 #define LONGEST_STEP_NS (500 * MICROSECOND)
+/* For the first few scouts, one to a level, before anything has been saved. */
+#define SCOUTS_OVERDRAFT_NS ((int64_t)(20 * MILLISECOND))
+/* Likewise later, when each lives as long as it may. */
+#define SCOUTS_CREDIT_NS ((int64_t)(100 * MILLISECOND))
 
 enum {
     TIME_SHARE = 128,
@@ -66,7 +70,20 @@ void budget_spend(uint64_t watched_ns)
 
 void budget_credit_saving(uint64_t saved_ns)
 {
-    set_spent(excess(budget.spent_ns, saved_ns / load_threads_per_processor()));
+    const uint64_t earned_ns = saved_ns / load_threads_per_processor();
+    budget.scouts_debt_ns -= (int64_t)least(excess(earned_ns, budget.spent_ns),
+                                            (uint64_t)(budget.scouts_debt_ns + SCOUTS_CREDIT_NS));
+    set_spent(excess(budget.spent_ns, earned_ns));
+}
+
+bool budget_allows_scout(void)
+{
+    return budget.scouts_debt_ns < SCOUTS_OVERDRAFT_NS;
+}
+
+void budget_spend_on_scout(uint64_t spent_ns)
+{
+    budget.scouts_debt_ns += (int64_t)(spent_ns * load_threads_per_processor());
 }
 
 void budget_earn_time(uint64_t now_ns)
@@ -74,7 +91,10 @@ void budget_earn_time(uint64_t now_ns)
     const uint64_t earned_ns = excess(now_ns, budget.earned_until_ns) / TIME_SHARE;
     budget.earned_until_ns += earned_ns * TIME_SHARE;
     budget.timing_pays = earned_ns > timing_ns * load_threads_per_processor();
-    budget.spent_ns = excess(budget.spent_ns, earned_ns);
+    const uint64_t repaid_ns =
+        budget.scouts_debt_ns > 0 ? least(earned_ns / 2, (uint64_t)budget.scouts_debt_ns) : 0;
+    budget.scouts_debt_ns -= (int64_t)repaid_ns;
+    budget.spent_ns = excess(budget.spent_ns, earned_ns - repaid_ns);
     spend(timing_ns);
 }
 

@@ -13,6 +13,9 @@
  *     spent   0                   2 ms                         5 ms
  *             |-------------=======|-----------------------=======|
  *                            burst  stop                    burst  stop, however promising
+ *
+ * A scout costs more than all of that at once, and pays only as the backend comes to its finds. So
+ * scouts run up a debt, which takes half of the time's share and what is saved beyond the allowance.
  */
 #pragma once
 
@@ -24,6 +27,7 @@ enum prospect { PROSPECT_NONE, PROSPECT_OF_GAIN, PROSPECTS };
 /* Zeros are a full allowance. */
 struct budget {
     uint64_t spent_ns;
+    int64_t scouts_debt_ns;
     uint64_t earned_until_ns;
     uint64_t unreported_ns; /* of the spending */
     uint64_t last_step_ns;
@@ -62,6 +66,9 @@ uint32_t budget_earn(uint64_t now_ns);
 
 void budget_credit_saving(uint64_t saved_ns);
 void budget_spend(uint64_t watched_ns);
+
+bool budget_allows_scout(void);
+void budget_spend_on_scout(uint64_t spent_ns);
 
 /* Decides how many reads go untimed. None do if the next is `wanted`. */
 void budget_choose_next(bool wanted);

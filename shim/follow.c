@@ -6,6 +6,7 @@
 #include "shim/load.h"
 #include "shim/platform/platform.h"
 #include "shim/postgres/io_workers.h"
+#include "shim/postgres/statement.h"
 #include "shim/process.h"
 #include "shim/relay.h"
 #include "shim/state/state.h"
@@ -56,6 +57,7 @@ void follow_describe(const struct fd_entry *entry, struct read_event *read)
     read->unseen_reads = follower.reads - follower.shown_read - 1;
     read->idle_hint_share = hints_idle_share();
     read->threads_per_processor = load_threads_per_processor();
+    read->statement = statement_reading(PEEK(entry->name));
     read->for_others = io_workers_include_us();
 }
 
@@ -91,4 +93,9 @@ void follow_read(struct fd_entry *entry, const struct read_event *read, struct o
         POKE(entry->has_scan, outcome->scan_is_live);
         follower.scan_reads = outcome->scan_is_live ? SCAN_LIVES_READS : follower.scan_reads;
     }
+}
+
+void follow_keep_watching(void)
+{
+    follower.scan_reads = SCAN_LIVES_READS;
 }

@@ -27,3 +27,6 @@ void follow_describe(const struct fd_entry *entry, struct read_event *read);
 void follow_consult(const struct read_event *read, struct outcome *outcome);
 
 void follow_read(struct fd_entry *entry, const struct read_event *read, struct outcome *outcome);
+
+/* Has the thread's next reads shown to the engine, as if it had a live scan. */
+void follow_keep_watching(void);

@@ -82,8 +82,9 @@ uint64_t hints_issue(struct outcome *outcome, int32_t read_fd)
         return 0;
     const uint64_t spent_ns = excess(clock_now_ns(), started_ns);
     recent.hinted_bytes = recent.hinted_bytes / 2 + bytes;
-    recent.fetched_bytes =
-        recent.fetched_bytes / 2 + wait_note_hints(bytes, PEEK(fd_slot(read_fd)->accounting));
+    const uint64_t fetched_bytes = wait_note_hints(bytes, PEEK(fd_slot(read_fd)->accounting));
+    recent.fetched_bytes = recent.fetched_bytes / 2 + fetched_bytes;
+    outcome->was_idle = fetched_bytes == 0;
     outcome->tally.counts[COUNT_HINT_NS] += spent_ns;
     outcome->tally.counts[COUNT_SAVED_NS] -= spent_ns;
     return spent_ns;

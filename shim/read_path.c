@@ -1,7 +1,7 @@
 /*
  * What becomes of a read that was timed.
  *
- *     budget ─► did it wait? ─► what is the fd? ─► engine ─► hints ─► counters
+ *     budget ─► did it wait? ─► what is the fd? ─► engine ─► hints ─► counters ─► scout
  *
  * The engine is shown the reads that waited, and all that a thread makes while it has a live scan.
  */
@@ -14,6 +14,7 @@
 #include "shim/follow.h"
 #include "shim/guard/guard.h"
 #include "shim/load.h"
+#include "shim/reconnaissance.h"
 #include "shim/relay.h"
 #include "shim/state/state.h"
 #include "shim/stats.h"
@@ -36,6 +37,7 @@ void read_path_start(void)
 {
     follow_start();
     budget_start();
+    reconnaissance_start();
 }
 
 void read_path_forked(void)
@@ -43,6 +45,7 @@ void read_path_forked(void)
     follow_forked();
     thread.slow_ns = 0;
     budget = (struct budget){0};
+    reconnaissance_forked();
     relay_forked();
     wait_forked();
 }
@@ -144,7 +147,8 @@ static void count_wait(const struct read_call *call, bool followed)
              (uint16_t)least(PEEK(call->entry->unseen_waits) + 1U, UINT16_MAX));
 }
 
-static void watch(const struct read_call *call, uint64_t earlier_hint_ns)
+static void watch(const struct read_call *call, uint64_t earlier_hint_ns,
+                  struct scout_orders *orders)
 {
     struct fd_entry *const entry = call->entry;
     struct read_event read = {
@@ -181,6 +185,7 @@ static void watch(const struct read_call *call, uint64_t earlier_hint_ns)
             read.waited * (uint32_t)least(PEEK(entry->unseen_waits), MOST_WAITS_STOOD_FOR);
         POKE(entry->unseen_waits, (uint16_t)excess(PEEK(entry->unseen_waits), read.unseen_waits));
         follow_read(entry, &read, &outcome);
+        *orders = outcome.orders;
         stats_add(entry, &outcome.tally);
     } else if (recognised && wants_content(call) && PEEK(entry->kind) <= FD_FILE &&
                PEEK(entry->kind) != FD_EXCLUDED) {
@@ -236,11 +241,12 @@ struct attention {
     const struct read_call *call;
     bool watching;
     uint64_t earlier_hint_ns;
+    struct scout_orders orders;
 };
 
 static void attend(void *argument)
 {
-    const struct attention *const attention = argument;
+    struct attention *const attention = argument;
     struct fd_entry *const entry = attention->call->entry;
     const bool has_state = state_refresh();
     if (state_mode() == MODE_OFF && has_state && state_is_on_trial())
@@ -248,7 +254,7 @@ static void attend(void *argument)
     else if (state_mode() == MODE_OFF)
         wait_cold_bytes = 0;
     else if (attention->watching)
-        watch(attention->call, attention->earlier_hint_ns);
+        watch(attention->call, attention->earlier_hint_ns, &attention->orders);
     if (!stats_are_due(entry))
         return;
     if (has_state && stats_batch_is_full(entry))
@@ -310,10 +316,12 @@ void read_path_end(struct read_call *call)
                                   !unwatched &&
                                       ((call->slow && (has_waited_long() || shim_reports())) ||
                                        call->live || wants_content(call) || relay_may_take(entry)),
-                                  follower.hint_ns};
+                                  follower.hint_ns, {0}};
     follower.hint_ns = 0;
     if ((attention.watching || stats_are_due(entry)) && guard_run(attend, &attention) &&
         shim_active())
         budget_spend(excess(clock_now_ns(), call->ended_ns + follower.hint_ns));
     budget_choose_next(call->live || (call->slow && wait_is_cold()));
+    if (attention.orders.finds > 0)
+        reconnaissance_run(call->fd, &attention.orders);
 }

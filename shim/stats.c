@@ -120,6 +120,14 @@ void stats_add_waits(struct fd_entry *entry, uint32_t waits, uint64_t each_ns, b
     ADD(unreported->counts[COUNT_WAIT_NS], waits * each_ns);
 }
 
+void stats_add_hinting(struct fd_entry *entry, uint64_t spent_ns)
+{
+    if (!shim_reports())
+        return;
+    ADD(entry->unreported.counts[COUNT_HINT_NS], spent_ns);
+    ADD(entry->unreported.counts[COUNT_SAVED_NS], -spent_ns);
+}
+
 /* The batches grow, up to an eighth of the fd's reads so far. */
 bool stats_batch_is_full(const struct fd_entry *entry)
 {

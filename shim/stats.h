@@ -12,6 +12,9 @@ void stats_add(struct fd_entry *entry, const struct tally *tally);
 /* It touches no shared state. Unless `followed`, the reason is that of the fd's last verdict. */
 void stats_add_waits(struct fd_entry *entry, uint32_t waits, uint64_t each_ns, bool followed);
 
+/* Likewise, for time that hints have cost and that no outcome has counted. */
+void stats_add_hinting(struct fd_entry *entry, uint64_t spent_ns);
+
 bool stats_batch_is_full(const struct fd_entry *entry);
 bool stats_are_due(const struct fd_entry *entry);
 void stats_report(struct fd_entry *entry);

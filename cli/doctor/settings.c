@@ -78,6 +78,7 @@ void check_recorded_settings(struct patient *patient, const struct state_setting
                                                   : POSTGRES_OFF;
     settings->sqlite = recorded->sqlite;
     settings->warm = recorded->warm;
+    settings->scout = recorded->scout;
     settings->limits = recorded->limits;
     take_globs(settings, SETTING_INCLUDE, recorded->include, environment);
     take_globs(settings, SETTING_EXCLUDE, recorded->exclude, environment);
@@ -137,6 +138,8 @@ void show_settings(const struct patient *patient)
              limits->rate ? brief_exact_bytes(limits->rate).text : "none");
     if (!settings->warm)
         found_ok("settings: warm=off");
+    if (settings->scout)
+        found_ok("settings: scout=on");
     if (settings->include[0])
         found_ok("settings: include=%s", settings->include);
     if (settings->exclude[0])

@@ -58,6 +58,10 @@ static void write_totals(const struct totals *totals)
     export_number(totals->watch_ns, true);
     json_number("fallback_hints", totals->fallback_hints);
     json_number("internal_faults", totals->internal_faults);
+    json_number("scouts", totals->scouts);
+    json_member("scout_seconds");
+    export_number(totals->scout_ns, true);
+    json_string("scout_obstacle", obstacle_name(totals->scout_obstacle).key);
     json_number("processes", totals->processes);
     json_number("processes_without_slot", totals->processes_unplaced);
     json_begin("hinted_bytes_by_pattern", '{');

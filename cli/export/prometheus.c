@@ -94,6 +94,10 @@ static void write_totals(const struct totals *totals)
     family("", "internal_faults", true,
            "Faults of the library, each of which switched it off in a process");
     sample(NULL, NULL, totals->internal_faults, false);
+    family("", "scouts", true, "Copies of a backend that ran ahead of it");
+    sample(NULL, NULL, totals->scouts, false);
+    family("", "scout_seconds", true, "The part of the time spent hinting that went on scouts");
+    sample(NULL, NULL, totals->scout_ns, true);
     family("", "attached_processes", true, "Processes that have used the state");
     sample(NULL, NULL, totals->processes, false);
 }

@@ -47,6 +47,11 @@ static bool parse_warm(struct settings *settings, struct span value)
     return value_to_switch(value, &settings->warm);
 }
 
+static bool parse_scout(struct settings *settings, struct span value)
+{
+    return value_to_switch(value, &settings->scout);
+}
+
 static bool parse_depth(struct settings *settings, struct span value)
 {
     return value_to_count(value, 1, 1000, &settings->limits.depth);
@@ -116,6 +121,9 @@ const struct setting settings_table[SETTING_COUNT] = {
                         "on or off", "on", parse_sqlite},
     [SETTING_WARM] = {"FOREREAD_WARM", "warm", "on|off", "fetch the rest of files read at random",
                       "on or off", "on", parse_warm},
+    [SETTING_SCOUT] = {"FOREREAD_SCOUT", "scout", "on|off",
+                       "run ahead of PostgreSQL's joins in a confined copy", "on or off", "off",
+                       parse_scout},
     [SETTING_DEPTH] = {"FOREREAD_DEPTH", "depth", "N", "most requests ahead of one stream",
                        "a whole number from 1 to 1000", "128", parse_depth},
     [SETTING_WINDOW] = {"FOREREAD_WINDOW", "window", "SIZE", "most bytes ahead of one stream",
@@ -143,6 +151,7 @@ void settings_set_defaults(struct settings *settings)
     settings->backend = BACKEND_FADVISE;
     settings->postgres = POSTGRES_ON;
     settings->sqlite = settings->warm = true;
+    settings->scout = false;
     settings->limits = (struct limits){
         .depth = DEFAULT_DEPTH, .window = DEFAULT_WINDOW, .overread = DEFAULT_OVERREAD};
     settings->include[0] = settings->exclude[0] = settings->state[0] = '\0';

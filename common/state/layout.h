@@ -10,6 +10,7 @@
 
 #include "common/state/file_totals.h"
 #include "include/regions.h"
+#include "include/scout.h"
 #include "include/settings.h"
 #include "include/tally.h"
 
@@ -37,11 +38,24 @@ struct state_settings {
     uint32_t postgres_lists; /* 1 if it is on, and the library can follow lists */
     uint32_t sqlite;         /* 1 if it is on, and the library knows the format */
     uint32_t warm;           /* 1 if it is on, and the library can warm files */
-    uint32_t reserved[10];
+    uint32_t scout;          /* 1 if it is on */
+    uint32_t reserved[9];
     char unknown_name[48]; /* the first FOREREAD_ variable that is no setting */
     char include[280];
     char exclude[280];
 };
+
+struct state_scouts {
+    _Atomic uint64_t sent;
+    _Atomic uint64_t spent_ns;     /* by their backends; it is counted as hinting too */
+    _Atomic uint64_t last_attempt; /* its obstacle in the lowest byte, below a mark of the server */
+};
+
+static inline enum obstacle state_last_obstacle(const struct state_scouts *scouts)
+{
+    const uint8_t obstacle = (uint8_t)scouts->last_attempt;
+    return obstacle < OBSTACLE_KINDS ? (enum obstacle)obstacle : OBSTACLE_NONE;
+}
 
 struct state_header {
     struct state_signature signature;
@@ -63,7 +77,8 @@ struct state_header {
     _Atomic uint64_t hinted_bytes_by_pattern[STATE_KINDS];
 
     struct state_settings anonymous_settings; /* only where there are no process slots */
-    uint64_t reserved[104];
+    struct state_scouts scouts;
+    uint64_t reserved[101];
 };
 
 struct state_core {

@@ -46,15 +46,20 @@ bool proc_take_number(const char **text, uint64_t *number)
 }
 
 /* Leaves the last byte of `line` alone. */
-static void read_numbered(const char *head, int32_t number, const char *tail, struct buffer line)
+static void read_line(const char *path, struct buffer line)
 {
-    char path[PATH_BYTES];
-    numbered_path(BUFFER_OF(path), head, number, tail);
     const long fd = OS_CALL(openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return;
     OS_CALL(read, fd, line.start, line.length - 1);
     OS_CALL(close, fd);
+}
+
+static void read_numbered(const char *head, int32_t number, const char *tail, struct buffer line)
+{
+    char path[PATH_BYTES];
+    numbered_path(BUFFER_OF(path), head, number, tail);
+    read_line(path, line);
 }
 
 bool proc_shows_owner_gone(int32_t pid, uint64_t claimed_ns)
@@ -84,6 +89,18 @@ struct proc_schedule proc_schedule_of(int32_t thread)
     proc_take_number(&field, &schedule.queued_ns);
     proc_take_number(&field, &schedule.turns);
     return schedule;
+}
+
+struct proc_memory proc_memory_of_self(void)
+{
+    char line[80] = {0};
+    read_line("/proc/self/statm", BUFFER_OF(line));
+    const char *field = line;
+    struct proc_memory memory;
+    proc_take_number(&field, &memory.mapped);
+    proc_take_number(&field, &memory.resident);
+    proc_take_number(&field, &memory.shared);
+    return memory;
 }
 
 size_t proc_name_of_fd(int32_t fd, struct buffer name)

@@ -18,6 +18,15 @@ struct proc_schedule {
 
 struct proc_schedule proc_schedule_of(int32_t thread);
 
+/* In pages. All 0 if the kernel does not say. */
+struct proc_memory {
+    uint64_t mapped;
+    uint64_t resident;
+    uint64_t shared; /* of those: files and shared memory */
+};
+
+struct proc_memory proc_memory_of_self(void);
+
 /* As append_text(). */
 void proc_append_number(struct buffer path, size_t *length, uint32_t number);
 

@@ -20,6 +20,11 @@
 #define LONE_REQUEST_BYTES (16 * KIB)
 /* Readers this close in one file share their pages: they are workers on one scan. */
 #define SAME_SCAN_BYTES (4 * MIB)
+/* A find costs about 0.1 ms, and a scout 2 ms, so on a quicker device they would hardly gain. */
+#define SCOUTED_LATENCY_NS (300 * MICROSECOND)
+/* The backend may hold a lock for all of a scout's life. */
+#define SHORTEST_SCOUT_LIFE_NS (20 * MILLISECOND)
+#define LONGEST_SCOUT_LIFE_NS (100 * MILLISECOND)
 
 enum {
     /* Device. */
@@ -56,6 +61,16 @@ enum {
     RANDOM_PROOFS = 16,       /* more, where the host has said that its reads follow no pattern */
     CAUTION_STEPS = 16,       /* to a proof: holding a scan back lowers caution by one of these */
     MISSES_TO_REPLAN = 6, /* a few strays are usual; this many mean that the sequence has moved */
+
+    /* Scouts. */
+    WAITS_BEFORE_SCOUTING = 8,    /* a lookup of one row has fewer, even in a cold index */
+    FIRST_FINDS = 16,             /* enough to pay for a scout */
+    UNPROVEN_FINDS = 64,          /* for four levels, before the first row has used any */
+    SCOUT_LIFE_LATENCIES = 10,    /* on a slow device, for its finds to be asked for */
+    SCOUT_PATIENCE_LATENCIES = 2, /* it may wait for a hinted block, and then work as long */
+    FIRST_SCOUTED_DEPTH = 8,      /* requests: what a default cloud volume takes in two latencies */
+    DEPTH_PARTS = 256,            /* of a request, in which the depth is kept */
+    RISKED_PARTS = 8,             /* of its waiting, a statement may lose one to scouts */
 
     /* Estimates for the operator. */
     LINK_DOUBT_TIMES = 4, /* advice must hold on a link this much slower than is hoped */

@@ -154,6 +154,18 @@ bool identity_is_likely_file(const struct fd_entry *entry)
     return PEEK(entry->kind) <= FD_FILE && (PEEK(entry->seekable) || PEEK(last_was_file));
 }
 
+void identity_confirm_unknown(uint64_t now_ns)
+{
+    uint32_t identified = 0;
+    for (uint32_t slot = fd_slots_used(); slot-- > 0 && identified < FDS_IDENTIFIED_PER_SEARCH;) {
+        struct fd_entry *entry = &fd_table[slot];
+        if (fd_of(entry) >= 0 && PEEK(entry->kind) == FD_UNKNOWN && PEEK(entry->seekable)) {
+            identity_confirm(entry, fd_of(entry), 0, now_ns);
+            identified++;
+        }
+    }
+}
+
 /* Its series is known by its name, unless that is 0. */
 struct sought_part {
     uint64_t series;

@@ -22,6 +22,9 @@ bool identity_is_file(struct fd_entry *entry, int fd);
 /* A guess that costs nothing: a new fd is taken to be like the last that was asked about. */
 bool identity_is_likely_file(const struct fd_entry *entry);
 
+/* Asks about some of the files that the host has only sought in so far. */
+void identity_confirm_unknown(uint64_t now_ns);
+
 /* A confirmed fd for that part of the series to which `fd` belongs, or -1. */
 int identity_find_part(int fd, uint32_t part, uint64_t now_ns);
 

@@ -37,3 +37,14 @@ uint32_t signals_holds(void)
 {
     return holds;
 }
+
+bool signals_are_waiting(void)
+{
+    uint64_t pending;
+    return OS_CALL(rt_sigpending, &pending, sizeof pending) != 0 || (pending & ~host_mask);
+}
+
+bool signals_exchange(int number, const struct signal_action *action, struct signal_action *before)
+{
+    return OS_CALL(rt_sigaction, number, action, before, sizeof action->mask) == 0;
+}

@@ -5,24 +5,11 @@
 #include "shim/guard/signals.h"
 #include "shim/sandbox/sandbox.h"
 
-enum { KERNEL_SA_RESTORER = 0x04000000 };
-
-/* The kernel gives every handler all three arguments. */
-typedef void signal_handler(int number, siginfo_t *about, void *context);
-
-/* As rt_sigaction(2) has it. */
-struct action {
-    uintptr_t handler;
-    uint64_t flags;
-    uintptr_t restorer;
-    uint64_t mask;
-};
-
 /* The handler reads the two fields at any time. */
 static struct host_action {
     _Atomic uintptr_t handler;
     _Atomic uint64_t flags;
-    struct action whole;
+    struct signal_action whole;
 } host_actions[2];
 
 static PER_THREAD volatile bool passed_on;
@@ -30,11 +17,6 @@ static PER_THREAD volatile bool passed_on;
 static struct host_action *host_action_for(int number)
 {
     return number == SIGSEGV ? &host_actions[0] : &host_actions[1];
-}
-
-static bool exchange(int number, const struct action *action, struct action *before)
-{
-    return OS_CALL(rt_sigaction, number, action, before, sizeof action->mask) == 0;
 }
 
 /* It arrives once the mask that `context` holds lets it. */
@@ -61,7 +43,7 @@ static __attribute__((noinline)) void act_by_default(int number, const siginfo_t
                                                      bool is_fault, ucontext_t *context)
 {
     if (!is_fault || !sandbox_forbids_us())
-        exchange(number, &(const struct action){.handler = (uintptr_t)SIG_DFL}, NULL);
+        signals_exchange(number, &(const struct signal_action){.handler = (uintptr_t)SIG_DFL}, NULL);
     /* That kills too, where a seccomp filter allows no change of action. */
     if (is_fault)
         block_on_return(number, context);
@@ -98,40 +80,40 @@ static void handle(int number, siginfo_t *about, void *context)
 void trap_set(int number)
 {
     struct host_action *const host = host_action_for(number);
-    struct action action;
+    struct signal_action action;
     /* Only the kernel can ignore a signal so that it interrupts nothing, and past an exec. */
-    if (!exchange(number, NULL, &action) || action.handler == (uintptr_t)SIG_IGN ||
+    if (!signals_exchange(number, NULL, &action) || action.handler == (uintptr_t)SIG_IGN ||
         action.handler == (uintptr_t)handle)
         return;
     host->whole = action;
     POKE(host->flags, action.flags);
     POKE(host->handler, action.handler);
     if (action.handler == (uintptr_t)SIG_DFL)
-        action = (struct action){.flags = KERNEL_SA_RESTORER,
+        action = (struct signal_action){.flags = KERNEL_SA_RESTORER,
                                  .restorer = (uintptr_t)machine_signal_return};
     action.handler = (uintptr_t)handle;
     action.flags = (action.flags | SA_SIGINFO) & ~(uint64_t)SA_RESETHAND;
-    exchange(number, &action, NULL);
+    signals_exchange(number, &action, NULL);
 }
 
 bool trap_lift(int number)
 {
     const struct host_action *const host = host_action_for(number);
-    struct action action;
-    if (!exchange(number, NULL, &action))
+    struct signal_action action;
+    if (!signals_exchange(number, NULL, &action))
         return false;
     /* A handler that came unseen may pass signals on to ours, which must not pass them back. */
     if (action.handler != (uintptr_t)handle)
         return action.handler == (uintptr_t)SIG_DFL || action.handler == (uintptr_t)SIG_IGN;
     action = host->whole;
     action.handler = PEEK(host->handler);
-    return exchange(number, &action, NULL);
+    return signals_exchange(number, &action, NULL);
 }
 
 static bool is_set(int number)
 {
-    struct action action;
-    return exchange(number, NULL, &action) && action.handler == (uintptr_t)handle;
+    struct signal_action action;
+    return signals_exchange(number, NULL, &action) && action.handler == (uintptr_t)handle;
 }
 
 bool trap_is_set(void)

@@ -60,6 +60,9 @@ __asm__(BEGIN(machine_signal_return)
 #define STACK(context) (context)->uc_mcontext.gregs[REG_RSP]
 #define FIRST_ARGUMENT(context) (context)->uc_mcontext.gregs[REG_RDI]
 #define SECOND_ARGUMENT(context) (context)->uc_mcontext.gregs[REG_RSI]
+#define THIRD_ARGUMENT(context) (context)->uc_mcontext.gregs[REG_RDX]
+#define FOURTH_ARGUMENT(context) (context)->uc_mcontext.gregs[REG_R10]
+#define RESULT(context) (context)->uc_mcontext.gregs[REG_RAX]
 
 #else
 
@@ -108,6 +111,9 @@ __asm__(BEGIN(machine_signal_return)
 #define STACK(context) (context)->uc_mcontext.sp
 #define FIRST_ARGUMENT(context) (context)->uc_mcontext.regs[0]
 #define SECOND_ARGUMENT(context) (context)->uc_mcontext.regs[1]
+#define THIRD_ARGUMENT(context) (context)->uc_mcontext.regs[2]
+#define FOURTH_ARGUMENT(context) (context)->uc_mcontext.regs[3]
+#define RESULT(context) FIRST_ARGUMENT(context)
 
 #endif
 /* clang-format on */
@@ -128,4 +134,16 @@ uintptr_t machine_instruction_of(const ucontext_t *context)
 uintptr_t machine_stack_of(const ucontext_t *context)
 {
     return (uintptr_t)STACK(context);
+}
+
+struct call_arguments machine_arguments_of(const ucontext_t *context)
+{
+    return (struct call_arguments){
+        {(uint64_t)FIRST_ARGUMENT(context), (uint64_t)SECOND_ARGUMENT(context),
+         (uint64_t)THIRD_ARGUMENT(context), (uint64_t)FOURTH_ARGUMENT(context)}};
+}
+
+void machine_answer_call(ucontext_t *context, int64_t result)
+{
+    RESULT(context) = (__typeof__(RESULT(context)))result;
 }

@@ -1,6 +1,7 @@
 /* What containing a fault needs of the processor. */
 #pragma once
 
+#include <linux/audit.h>
 #include <stdint.h>
 #include <ucontext.h>
 
@@ -8,8 +9,10 @@
 
 #if defined(__x86_64__)
 enum { MACHINE_ADDRESS_BITS = 47 };
+#define MACHINE_AUDIT_ARCH AUDIT_ARCH_X86_64
 #elif defined(__aarch64__)
 enum { MACHINE_ADDRESS_BITS = 48 };
+#define MACHINE_AUDIT_ARCH AUDIT_ARCH_AARCH64
 #else
 #error "foreread can contain its own faults only on x86-64 and aarch64"
 #endif
@@ -27,6 +30,14 @@ void machine_abandon_on_return(ucontext_t *context, uintptr_t frame, uint32_t re
 
 uintptr_t machine_instruction_of(const ucontext_t *context);
 uintptr_t machine_stack_of(const ucontext_t *context);
+
+/* Of a system call that a seccomp filter has trapped. */
+struct call_arguments {
+    uint64_t each[4];
+};
+
+struct call_arguments machine_arguments_of(const ucontext_t *context);
+void machine_answer_call(ucontext_t *context, int64_t result);
 
 /* clone(2), for a thread that runs `work` and ends. Returns its id, or minus an errno. */
 INTERNAL long machine_clone(long flags, void *top, _Atomic int32_t *cleared, work_function *work,

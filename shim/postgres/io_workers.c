@@ -5,9 +5,8 @@
  */
 #include "shim/postgres/io_workers.h"
 
+#include "shim/postgres/exports.h"
 #include "shim/process.h"
-
-#define OF_THE_SERVER extern __attribute__((weak, visibility("default")))
 
 OF_THE_SERVER void *pgaio_my_backend;       /* storage/aio_internal.h; NULL in a worker */
 OF_THE_SERVER uint32_t *my_wait_event_info; /* utils/wait_event.h */

@@ -5,17 +5,12 @@
  */
 #include "shim/sandbox/filter.h"
 
-#include <linux/audit.h>
 #include <linux/seccomp.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/syscall.h>
 
-#if defined(__x86_64__)
-#define OWN_ARCH AUDIT_ARCH_X86_64
-#else
-#define OWN_ARCH AUDIT_ARCH_AARCH64
-#endif
+#include "shim/os/machine.h"
 
 enum { MAX_OPEN_PATHS = 32, MAX_STEPS = 1 << 16 };
 
@@ -49,7 +44,7 @@ static void load(struct path *path, const struct sock_filter *instruction, uint3
     path->accumulator = call;
     if (from_call && instruction->k == offsetof(struct seccomp_data, arch)) {
         path->known = true;
-        path->accumulator = OWN_ARCH;
+        path->accumulator = MACHINE_AUDIT_ARCH;
     }
 }
 

@@ -33,6 +33,7 @@ void state_record_settings(struct state_settings *record, const struct settings 
     record->postgres_lists = settings->postgres == POSTGRES_ON;
     record->sqlite = settings->sqlite;
     record->warm = settings->warm;
+    record->scout = settings->scout;
     record_text(BUFFER_OF(record->include), ITEMS(settings->include, 0, strlen(settings->include)));
     record_text(BUFFER_OF(record->exclude), ITEMS(settings->exclude, 0, strlen(settings->exclude)));
     for (char **entry = environ; entry && *entry && !record->unknown_name[0]; entry++) {

@@ -157,3 +157,8 @@ struct warm_state *state_warm(void)
 {
     return warm;
 }
+
+struct state_scouts *state_scouts(void)
+{
+    return &core->header.scouts;
+}

@@ -35,3 +35,4 @@ _Atomic uint64_t *state_rate_clock(void);
 void *state_relay(void);
 
 struct warm_state *state_warm(void);
+struct state_scouts *state_scouts(void);

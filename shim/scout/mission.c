@@ -1,0 +1,9 @@
+#include "shim/scout/mission.h"
+
+#include "include/os.h"
+
+void mission_end(enum obstacle obstacle)
+{
+    OS_CALL(exit_group, obstacle);
+    __builtin_trap();
+}

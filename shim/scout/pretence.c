@@ -1,0 +1,164 @@
+#include "shim/scout/pretence.h"
+
+#include <linux/futex.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "include/arithmetic.h"
+#include "include/os.h"
+#include "include/relaxed.h"
+#include "shim/os/machine.h"
+#include "shim/scout/confinement.h"
+#include "shim/scout/memory.h"
+
+/* Even opening a file can be seen from outside, so each that the scout opens is this empty one. */
+enum { IMAGINED_FD = INT32_MAX - 1, GROWN_FILES = 256, SENT_BY_SECCOMP = 1 };
+
+static struct mission mission;
+static uint32_t found;
+
+/* The end of what has been written, for fds that are equal modulo the size. */
+static struct block grown[GROWN_FILES];
+
+void pretence_begin(const struct mission *given)
+{
+    mission = *given;
+}
+
+/* Unlike a read that must not wait, this fetches nothing, and all file systems can answer it. */
+static bool is_cached(struct block block)
+{
+    static void *view;
+    const uint64_t before = block.offset % memory_page_bytes();
+    const size_t bytes = before + SCOUTED_BLOCK_BYTES;
+    uint8_t resident[SCOUTED_BLOCK_BYTES / PAGE_BYTES] = {1, 1};
+    void *const mapped =
+        (void *)OS_CALL(mmap, view, bytes, PROT_NONE, (MAP_PRIVATE | (view ? MAP_FIXED : 0)),
+                        block.fd, block.offset - before);
+    view = mapped == MAP_FAILED ? NULL : mapped;
+    return view && OS_CALL(mincore, view, bytes, resident) == 0 && (resident[0] & resident[1] & 1);
+}
+
+static void report(struct block block)
+{
+    __typeof__(*mission.report->finds) *const find = &AT(mission.report->finds, found);
+    POKE(find->fd, block.fd);
+    POKE(find->number, (uint32_t)(block.offset / SCOUTED_BLOCK_BYTES));
+    atomic_store(&mission.report->found, ++found);
+    if (found == mission.orders.finds)
+        mission_end(OBSTACLE_NONE);
+}
+
+static void read_block(struct block block, struct buffer contents)
+{
+    const enum acquaintance acquaintance = mission.recognise(block);
+    const bool is_real = acquaintance == BLOCK_HINTED || is_cached(block);
+    if (!is_real && acquaintance == BLOCK_NEW)
+        report(block);
+    memory_make_room(contents);
+    if (!is_real || OS_CALL(pread64, block.fd, contents.start, contents.length, block.offset, 0,
+                            REAL_READ) != (long)contents.length)
+        mission.invent(block, contents);
+}
+
+struct transfer {
+    int32_t fd;
+    const struct iovec *parts;
+    uint64_t count;
+    uint64_t offset;
+};
+
+static int64_t pretend_read(struct transfer read)
+{
+    uint64_t done = 0;
+    for (const struct iovec *part = read.parts; part < read.parts + read.count; part++) {
+        const struct buffer whole = {part->iov_base, part->iov_len};
+        if ((read.offset | whole.length) % SCOUTED_BLOCK_BYTES != 0)
+            mission_end(OBSTACLE_NONE);
+        for (size_t at = 0; at < whole.length; at += SCOUTED_BLOCK_BYTES)
+            read_block((struct block){read.fd, read.offset + done + at},
+                       buffer_part(whole, at, SCOUTED_BLOCK_BYTES));
+        done += whole.length;
+    }
+    return (int64_t)done;
+}
+
+static uint64_t grown_size(int32_t fd)
+{
+    const struct block *const end = &grown[(uint32_t)fd % GROWN_FILES];
+    return end->fd == fd && fd != IMAGINED_FD ? end->offset : 0;
+}
+
+static void grow(int32_t fd, uint64_t size)
+{
+    grown[(uint32_t)fd % GROWN_FILES] = (struct block){fd, most(size, grown_size(fd))};
+}
+
+static int64_t pretend_write(struct transfer write)
+{
+    uint64_t bytes = 0;
+    for (const struct iovec *part = write.parts; part < write.parts + write.count; part++)
+        bytes += part->iov_len;
+    grow(write.fd, write.offset + bytes);
+    return (int64_t)bytes;
+}
+
+static int64_t pretend_seek_to_end(int32_t fd)
+{
+    struct stat status = {0};
+    OS_CALL(fstat, fd, &status);
+    return (int64_t)most((uint64_t)status.st_size, grown_size(fd));
+}
+
+static int64_t answer(int call, struct call_arguments arguments)
+{
+    const int32_t fd = (int32_t)arguments.each[0];
+    const uint64_t second = arguments.each[1], third = arguments.each[2];
+    const struct transfer plain = {fd, &(struct iovec){(void *)second, third}, 1, arguments.each[3]};
+    const struct transfer vectored = {fd, (const struct iovec *)second, third, arguments.each[3]};
+    switch (call) {
+    case SYS_pread64:
+    case SYS_preadv:
+        return pretend_read(call == SYS_preadv ? vectored : plain);
+    case SYS_pwrite64:
+    case SYS_pwritev:
+        return pretend_write(call == SYS_pwritev ? vectored : plain);
+    case SYS_fallocate:
+        grow(fd, third + arguments.each[3]);
+        return 0;
+    case SYS_write:
+    case SYS_sendto:
+        return (int64_t)third;
+    case SYS_openat:
+        return IMAGINED_FD;
+    case SYS_getpid: /* or OpenSSL would draw other random keys than the backend will */
+        return mission.backend;
+    case SYS_mremap: /* realloc then copies */
+        return -ENOMEM;
+    case SYS_close:
+    case SYS_fadvise64:
+    case SYS_fdatasync:
+    case SYS_fsync:
+    case SYS_kill:
+    case SYS_rt_sigprocmask:
+    case SYS_setitimer:
+    case SYS_sync_file_range:
+        return 0;
+    default:
+        if (call == SYS_lseek && third == SEEK_END)
+            return pretend_seek_to_end(fd);
+        if (call == SYS_futex && (second & (uint64_t)FUTEX_CMD_MASK) == FUTEX_WAKE)
+            return 0;
+        mission_end(OBSTACLE_NONE);
+    }
+}
+
+void pretence_answer(int number, siginfo_t *about, void *context)
+{
+    (void)number;
+    if (about->si_code != SENT_BY_SECCOMP || about->si_arch != MACHINE_AUDIT_ARCH)
+        mission_end(OBSTACLE_NONE);
+    machine_answer_call(context, answer(about->si_syscall, machine_arguments_of(context)));
+}

@@ -1,0 +1,115 @@
+#include "shim/scout/scout.h"
+
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <time.h>
+
+#include "include/arithmetic.h"
+#include "include/os.h"
+#include "include/relaxed.h"
+#include "shim/guard/mapping.h"
+#include "shim/os/clock.h"
+#include "shim/scout/confinement.h"
+#include "shim/scout/pretence.h"
+#include "shim/scout/room.h"
+
+/* A scout has no way to wake its backend. It finds a block or two in this time. */
+#define NAP_NS (100 * MICROSECOND)
+
+static const struct mapping_kind report_mapping = {MAP_SHARED | MAP_ANONYMOUS, -1, FENCE_BYTES};
+
+/* With no flags it sends no signal as it ends, and the host's waits do not see it. */
+static long clone_within_limit(void)
+{
+    /* Only the kernel knows how many processes the user has, so it is asked with a lower limit. */
+    struct rlimit limit;
+    if (OS_CALL(prlimit64, 0, RLIMIT_NPROC, NULL, &limit) != 0)
+        return -1;
+    const struct rlimit lower = {processes_allowed(limit.rlim_cur), limit.rlim_max};
+    if (OS_CALL(prlimit64, 0, RLIMIT_NPROC, &lower, NULL) != 0)
+        return -1;
+    const long pid = OS_CALL(clone, 0);
+    OS_CALL(prlimit64, 0, RLIMIT_NPROC, &limit, NULL);
+    return pid;
+}
+
+enum obstacle scout_launch(struct mission *mission, struct scout *scout)
+{
+    mission->backend = (int32_t)OS_CALL(getpid);
+    mission->report = mapping_make(sizeof *mission->report, &report_mapping);
+    if (!mission->report)
+        return OBSTACLE_MEMORY;
+    *scout = (struct scout){.pid = -1, .report = mission->report, .orders = mission->orders, .launched_ns = clock_now_ns()};
+    uint64_t mask;
+    if (signals_mask(SIG_SETMASK, UINT64_MAX, &mask)) {
+        scout->pid = (int32_t)clone_within_limit();
+        if (scout->pid == 0) {
+            confine(mission, pretence_answer);
+            pretence_begin(mission);
+            return OBSTACLE_NONE;
+        }
+        signals_mask(SIG_SETMASK, mask, NULL);
+    }
+    if (scout->pid > 0)
+        return OBSTACLE_NONE;
+    const int error = errno;
+    mapping_remove(scout->report, sizeof *scout->report, &report_mapping);
+    return error == EAGAIN   ? OBSTACLE_PROCESSES
+           : error == ENOMEM ? OBSTACLE_MEMORY
+                             : OBSTACLE_CONFINEMENT;
+}
+
+bool scout_may_go_on(const struct scout *scout)
+{
+    return clock_now_ns() - scout->launched_ns < scout->orders.lifetime_ns &&
+           !signals_are_waiting();
+}
+
+static bool reap(struct scout *scout, int flags)
+{
+    if (!scout->reaped) {
+        const long pid = OS_CALL(wait4, scout->pid, &scout->status, (__WCLONE | (uint32_t)flags));
+        scout->reaped = pid > 0 || (pid < 0 && errno != EINTR);
+    }
+    return scout->reaped;
+}
+
+bool scout_next_find(struct scout *scout, struct block *block)
+{
+    while (scout->taken < scout->orders.finds && scout_may_go_on(scout)) {
+        const bool ended = scout->taken == scout->found && reap(scout, WNOHANG);
+        const uint32_t found = atomic_load(&scout->report->found);
+        const uint64_t now_ns = clock_now_ns();
+        if (found > scout->found || !PEEK(scout->report->confined) || !scout->last_news_ns)
+            scout->last_news_ns = now_ns;
+        scout->found = (uint32_t)most(scout->found, found);
+        if (scout->taken < scout->found) {
+            const __typeof__(*scout->report->finds) *find = &AT(scout->report->finds, scout->taken);
+            *block = (struct block){PEEK(find->fd),
+                                    (uint64_t)PEEK(find->number) * SCOUTED_BLOCK_BYTES};
+            scout->taken++;
+            return true;
+        }
+        if (ended || now_ns - scout->last_news_ns > scout->orders.patience_ns)
+            break;
+        OS_CALL(clock_nanosleep, CLOCK_MONOTONIC, 0, &(struct timespec){.tv_nsec = NAP_NS});
+    }
+    return false;
+}
+
+enum obstacle scout_end(struct scout *scout)
+{
+    if (!scout->reaped)
+        OS_CALL(kill, scout->pid, SIGKILL);
+    while (!reap(scout, 0))
+        continue;
+    const bool confined = PEEK(scout->report->confined);
+    mapping_remove(scout->report, sizeof *scout->report, &report_mapping);
+    if (WIFSIGNALED(scout->status))
+        return WTERMSIG(scout->status) == SIGSYS ? OBSTACLE_FILTER : OBSTACLE_NONE;
+    /* The host's code may end it with any status. */
+    return !confined                                           ? OBSTACLE_CONFINEMENT
+           : WEXITSTATUS(scout->status) == OBSTACLE_HUGE_PAGES ? OBSTACLE_HUGE_PAGES
+                                                               : OBSTACLE_NONE;
+}

@@ -1,0 +1,28 @@
+/* A scout as its backend sees it. The backend must have one thread, and be holding its signals. */
+#pragma once
+
+#include "shim/scout/mission.h"
+
+struct scout {
+    int32_t pid; /* 0 in the scout itself */
+    struct scout_report *report;
+    struct scout_orders orders;
+    uint64_t launched_ns;
+    uint64_t last_news_ns;
+    uint32_t found; /* as last seen */
+    uint32_t taken;
+    bool reaped;
+    int status;
+};
+
+/* If it succeeds it returns twice, as fork(2) does, and the backend must call scout_end(). */
+enum obstacle scout_launch(struct mission *mission, struct scout *scout);
+
+/* False once its time is up, or the host has a signal to take. */
+bool scout_may_go_on(const struct scout *scout);
+
+/* Waits for the next block that it names. False if none is to come. */
+bool scout_next_find(struct scout *scout, struct block *block);
+
+/* When this returns, nothing is left of it. */
+enum obstacle scout_end(struct scout *scout);
