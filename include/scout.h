@@ -1,6 +1,7 @@
 /* What the scout, the governor and the operator's figures have in common. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "include/check.h"
@@ -9,6 +10,7 @@ enum { SCOUTED_BLOCK_BYTES = 8192, MOST_FINDS = CAPACITY(256, 8) };
 
 struct scout_orders {
     uint32_t finds;       /* blocks that it may name; 0 if none is to be sent */
+    bool has_finds;       /* of an earlier one, that have yet to be hinted */
     uint64_t lifetime_ns; /* in all */
     uint64_t patience_ns; /* from one find to the next */
 };

@@ -207,12 +207,12 @@ void engine_read(const struct engine *engine, struct reader *reader, const struc
     INVARIANT(outcome->hint_count <= (observing ? 0 : MAX_HINTS_PER_READ));
 }
 
-void engine_take_find(const struct engine *engine, struct reader *reader,
-                      const struct read_event *find, struct outcome *outcome)
+void engine_hint_find(const struct engine *engine, struct reader *reader, uint64_t now_ns,
+                      struct outcome *outcome)
 {
-    struct context context = begin(engine, find, false, outcome);
-    governor_measure(&context, &reader->waits);
-    scouting_take_find(&context, reader->scouting);
+    const struct read_event none = {.now_ns = now_ns};
+    const struct context context = begin(engine, &none, false, outcome);
+    scouting_fill(&context, reader->scouting);
 }
 
 void engine_find_delegated(const struct engine *engine, struct reader *reader, uint64_t queue,

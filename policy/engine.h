@@ -31,9 +31,9 @@ struct reader {
 void engine_read(const struct engine *engine, struct reader *reader, const struct read_event *read,
                  bool observing, struct outcome *outcome);
 
-/* Takes a block that the reader's scout has named, as the read that it will be. */
-void engine_take_find(const struct engine *engine, struct reader *reader,
-                      const struct read_event *find, struct outcome *outcome);
+/* Between two reads: at most one hint, for a block that the reader's scout has found. */
+void engine_hint_find(const struct engine *engine, struct reader *reader, uint64_t now_ns,
+                      struct outcome *outcome);
 
 /* After a wait for a worker: the reads to pass to engine_read(). There may be none. */
 void engine_find_delegated(const struct engine *engine, struct reader *reader, uint64_t queue,

@@ -76,6 +76,20 @@ void budget_credit_saving(uint64_t saved_ns)
     set_spent(excess(budget.spent_ns, earned_ns));
 }
 
+void budget_inherit_debt(uint64_t ends_ns, uint64_t now_ns)
+{
+    const uint64_t debt_ns = excess(ends_ns, now_ns) / TIME_SHARE;
+    /* Any more is from before a reboot. */
+    if (!budget.has_inherited && debt_ns < (uint64_t)SCOUTS_CREDIT_NS)
+        budget.scouts_debt_ns += (int64_t)debt_ns;
+    budget.has_inherited = true;
+}
+
+uint64_t budget_debt_ends_ns(uint64_t now_ns)
+{
+    return now_ns + (budget.scouts_debt_ns > 0 ? (uint64_t)budget.scouts_debt_ns * TIME_SHARE : 0);
+}
+
 bool budget_allows_scout(void)
 {
     return budget.scouts_debt_ns < SCOUTS_OVERDRAFT_NS;

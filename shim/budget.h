@@ -15,7 +15,8 @@
  *                            burst  stop                    burst  stop, however promising
  *
  * A scout costs more than all of that at once, and pays only as the backend comes to its finds. So
- * scouts run up a debt, which takes half of the time's share and what is saved beyond the allowance.
+ * scouts run up a debt, which takes half of the time's share and what is saved beyond the
+ * allowance.
  */
 #pragma once
 
@@ -34,6 +35,7 @@ struct budget {
     uint32_t reads_to_pass; /* untimed, before the next that is timed */
     uint32_t reads_passed;  /* before that one, in all */
     bool timing_pays;       /* the last timed read had earned its two readings of the clock */
+    bool has_inherited;
     bool stopped[PROSPECTS];
 };
 
@@ -66,6 +68,10 @@ uint32_t budget_earn(uint64_t now_ns);
 
 void budget_credit_saving(uint64_t saved_ns);
 void budget_spend(uint64_t watched_ns);
+
+/* A session takes over the debt of the last, or many brief ones would each have their own tries. */
+void budget_inherit_debt(uint64_t ends_ns, uint64_t now_ns);
+uint64_t budget_debt_ends_ns(uint64_t now_ns);
 
 bool budget_allows_scout(void);
 void budget_spend_on_scout(uint64_t spent_ns);

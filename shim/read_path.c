@@ -316,12 +316,13 @@ void read_path_end(struct read_call *call)
                                   !unwatched &&
                                       ((call->slow && (has_waited_long() || shim_reports())) ||
                                        call->live || wants_content(call) || relay_may_take(entry)),
-                                  follower.hint_ns, {0}};
+                                  follower.hint_ns,
+                                  {0}};
     follower.hint_ns = 0;
     if ((attention.watching || stats_are_due(entry)) && guard_run(attend, &attention) &&
         shim_active())
         budget_spend(excess(clock_now_ns(), call->ended_ns + follower.hint_ns));
     budget_choose_next(call->live || (call->slow && wait_is_cold()));
-    if (attention.orders.finds > 0)
+    if (attention.orders.finds > 0 || attention.orders.has_finds)
         reconnaissance_run(call->fd, &attention.orders);
 }

@@ -10,7 +10,6 @@
 #include "shim/os/clock.h"
 #include "shim/postgres/statement.h"
 #include "shim/process.h"
-#include "shim/scout/memory.h"
 #include "shim/scout/room.h"
 #include "shim/scout/scout.h"
 #include "shim/state/state.h"
@@ -27,13 +26,13 @@ void reconnaissance_start(void)
 {
     follower.reader.scouting = &scouting;
     server_mark = clock_now_ns() << 8;
-    memory_start();
+    machine_start();
 }
 
 void reconnaissance_forked(void)
 {
     /* Asking first keeps its pages out of a process that has no use for them. */
-    if (scouting.hinted > 0)
+    if (scouting.found > 0)
         fill_bytes(BUFFER_OF(scouting), 0);
 }
 
@@ -51,11 +50,19 @@ static void invent(struct block block, struct buffer contents)
     statement_empty_page(entry ? PEEK(entry->part) : 0, block.offset, contents);
 }
 
-static void await_arrival(const struct scouted_request *request)
+/* The host may have closed it since. */
+static bool is_open(const struct hint *hint)
+{
+    struct fd_entry *const entry = fd_find(hint->fd);
+    return entry && identity_confirm(entry, hint->fd, 0, clock_now_ns());
+}
+
+static void await_arrival(const struct hint *hint)
 {
     uint8_t unused;
     const uint64_t started_ns = clock_now_ns();
-    OS_CALL(pread64, request->fd, &unused, 1, request->offset);
+    if (is_open(hint))
+        OS_CALL(pread64, hint->fd, &unused, 1, hint->offset);
     const uint64_t now_ns = clock_now_ns();
     scouting_note_arrival(&scouting, now_ns, wait_is_likely(now_ns - started_ns, 1));
 }
@@ -67,40 +74,73 @@ struct expedition {
     uint64_t hint_ns;
 };
 
-/* Returns false if no more can be hinted. */
-static bool take_find(struct expedition *expedition, struct block block)
+static void take_finds(struct scout *scout)
 {
-    struct fd_entry *const entry = fd_find(block.fd);
-    struct read_event find = {.file.fd = block.fd,
-                              .offset = block.offset,
-                              .length = SCOUTED_BLOCK_BYTES,
-                              .now_ns = clock_now_ns()};
-    if (!entry || !identity_confirm(entry, block.fd, 0, find.now_ns))
-        return true;
-    follow_describe(entry, &find);
-    struct outcome outcome;
-    engine_take_find(&shim_engine, follow_reader(), &find, &outcome);
-    if (outcome.hint_count > 0)
-        expedition->hint_ns += hints_issue(&outcome, block.fd);
-    if (outcome.was_idle)
-        scouting_note_idle_hint(&scouting);
-    stats_add(entry, &outcome.tally);
-    return outcome.tally.reason != REASON_RATE;
+    for (struct block block; scout_take_find(scout, &block);) {
+        struct fd_entry *const entry = fd_find(block.fd);
+        struct read_event find = {.file.fd = block.fd};
+        if (!entry || !identity_confirm(entry, block.fd, 0, clock_now_ns()))
+            continue;
+        follow_describe(entry, &find);
+        scouting_add_find(&scouting, &find.file, block.offset, scout->taken == 1);
+    }
 }
 
-static void take_finds(void *argument)
+/* Returns whether there was any to give. */
+static bool give_hints(struct expedition *expedition)
+{
+    for (bool gave = false;; gave = true) {
+        struct outcome outcome;
+        engine_hint_find(&shim_engine, follow_reader(), clock_now_ns(), &outcome);
+        if (outcome.hint_count == 0)
+            return gave;
+        const struct hint *const hint = &outcome.hints[0];
+        if (!is_open(hint))
+            continue;
+        expedition->hint_ns += hints_issue(&outcome, hint->fd);
+        stats_add(fd_slot(hint->fd), &outcome.tally);
+        if (outcome.was_idle)
+            scouting_note_idle_hint(&scouting);
+    }
+}
+
+static void hint_finds(void *argument)
 {
     struct expedition *const expedition = argument;
-    struct block block;
-    while (scout_next_find(&expedition->scout, &block)) {
-        for (const struct scouted_request *request; (request = scouting_awaited(&scouting));) {
-            await_arrival(request);
-            if (!scout_may_go_on(&expedition->scout))
-                return;
-        }
-        if (!take_find(expedition, block))
-            return;
+    for (bool goes_on = true; goes_on;) {
+        goes_on = scout_goes_on(&expedition->scout);
+        take_finds(&expedition->scout);
+        const bool gave = give_hints(expedition);
+        const struct scouted_block *awaited = scouting_awaited(&scouting, &shim_settings.limits);
+        if (goes_on && awaited)
+            await_arrival(&awaited->hint);
+        else if (goes_on && !gave)
+            scout_nap();
     }
+}
+
+static void count_hinting(const struct expedition *expedition, uint64_t spent_ns)
+{
+    struct fd_entry *const entry = fd_slot(expedition->fd);
+    stats_add_hinting(entry, excess(spent_ns, expedition->hint_ns));
+    /* The sleeps of this hook must not make the next read pass for a wait. */
+    wait_note_hints(0, PEEK(entry->accounting));
+}
+
+/* What was left when the scout ended goes out as the backend reads on. */
+static void hint_the_rest(struct expedition *expedition)
+{
+    const uint64_t started_ns = clock_now_ns();
+    for (const struct scouted_block *awaited;
+         (awaited = scouting_awaited(&scouting, &shim_settings.limits)) &&
+         awaited->issued_ns + scouting.latency_ns < started_ns;) {
+        await_arrival(&awaited->hint);
+        give_hints(expedition);
+    }
+    give_hints(expedition);
+    const uint64_t spent_ns = clock_now_ns() - started_ns;
+    budget_spend_on_scout(spent_ns);
+    count_hinting(expedition, spent_ns);
 }
 
 /* These would stop every scout of this server, and finding a filter out leaves a line in a log. */
@@ -115,24 +155,20 @@ static enum obstacle lasting_obstacle(void)
 static void account(const struct expedition *expedition, enum obstacle obstacle, uint64_t spent_ns)
 {
     struct state_scouts *const figures = state_scouts();
-    const uint64_t uncounted_ns = excess(spent_ns, expedition->hint_ns);
-    struct fd_entry *const entry = fd_slot(expedition->fd);
-    scouting_note_end(&scouting, spent_ns);
+    const bool paid = scouting_note_end(&scouting, spent_ns);
     budget_spend_on_scout(spent_ns);
-    stats_add_hinting(entry, uncounted_ns);
+    count_hinting(expedition, spent_ns);
+    POKE(figures->debt_ends_ns, paid ? 0 : budget_debt_ends_ns(clock_now_ns()));
     POKE(figures->last_attempt, server_mark | obstacle);
     ADD(figures->spent_ns, spent_ns);
     if (expedition->scout.pid <= 0 || obstacle != OBSTACLE_NONE)
         return;
     ADD(figures->sent, 1);
-    /* The sleeps of this hook must not make the next read pass for a wait. */
-    wait_note_hints(0, PEEK(entry->accounting));
     follow_keep_watching();
 }
 
-static void send_scout(void *argument)
+static void send_scout(struct expedition *expedition)
 {
-    struct expedition *const expedition = argument;
     const uint64_t started_ns = clock_now_ns();
     struct footprint footprint = {0};
     enum obstacle obstacle = lasting_obstacle();
@@ -150,7 +186,7 @@ static void send_scout(void *argument)
             return;
         }
         if (obstacle == OBSTACLE_NONE) {
-            guard_attempt(take_finds, expedition);
+            guard_attempt(hint_finds, expedition);
             obstacle = scout_end(&expedition->scout);
         }
         own_fd_leave();
@@ -160,10 +196,20 @@ static void send_scout(void *argument)
         account(expedition, obstacle, clock_now_ns() - started_ns + refaults * REFAULT_NS);
 }
 
+static void carry_out(void *argument)
+{
+    struct expedition *const expedition = argument;
+    budget_inherit_debt(PEEK(state_scouts()->debt_ends_ns), clock_now_ns());
+    if (expedition->mission.orders.finds > 0 && budget_allows_scout())
+        send_scout(expedition);
+    else if (expedition->mission.orders.has_finds)
+        hint_the_rest(expedition);
+}
+
 void reconnaissance_run(int32_t fd, const struct scout_orders *orders)
 {
     struct expedition expedition = {
         fd, {.orders = *orders, .recognise = recognise, .invent = invent}, {.pid = -1}, 0};
-    if (shim_active() && budget_allows_scout())
-        guard_run(send_scout, &expedition);
+    if (shim_active())
+        guard_run(carry_out, &expedition);
 }

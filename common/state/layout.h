@@ -49,6 +49,7 @@ struct state_scouts {
     _Atomic uint64_t sent;
     _Atomic uint64_t spent_ns;     /* by their backends; it is counted as hinting too */
     _Atomic uint64_t last_attempt; /* its obstacle in the lowest byte, below a mark of the server */
+    _Atomic uint64_t debt_ends_ns; /* when time alone would repay what the last backend owed */
 };
 
 static inline enum obstacle state_last_obstacle(const struct state_scouts *scouts)
@@ -78,7 +79,7 @@ struct state_header {
 
     struct state_settings anonymous_settings; /* only where there are no process slots */
     struct state_scouts scouts;
-    uint64_t reserved[101];
+    uint64_t reserved[100];
 };
 
 struct state_core {

@@ -3,63 +3,128 @@
 #include "policy/govern/device_model.h"
 #include "policy/govern/tuning.h"
 
-/* A hash's lowest bit says that the hint fetched something. */
-enum { FETCHED = 1 };
+#define NOT_HINTED UINT64_MAX
 
 static uint64_t hash_of(uint64_t file, uint64_t offset)
 {
-    return (file + offset / SCOUTED_BLOCK_BYTES) << 2 | 2 | FETCHED;
+    return (file + offset / SCOUTED_BLOCK_BYTES) << 1 | 1;
 }
 
-/* SCOUTED_BLOCKS_KEPT if it is not there. */
-static uint32_t place_of(const struct scouting *scouting, uint64_t file, uint64_t offset)
+/* Its number in the ring. The newest are the likeliest. */
+static uint64_t number_of(const struct scouting *scouting, uint64_t file, uint64_t offset)
 {
     const uint64_t hash = hash_of(file, offset);
-    FOR_EACH (unread, scouting->unread)
-        if ((*unread | FETCHED) == hash)
-            return INDEX_OF(unread, scouting->unread);
-    return SCOUTED_BLOCKS_KEPT;
+    for (uint64_t number = scouting->hinted; number-- > excess(scouting->found, FINDS_KEPT);)
+        if (scouting->hashes[number % FINDS_KEPT] == hash)
+            return number;
+    return NOT_HINTED;
 }
 
 bool scouting_has_hinted(const struct scouting *scouting, uint64_t file, uint64_t offset)
 {
-    return scouting->hinted > 0 && place_of(scouting, file, offset) < SCOUTED_BLOCKS_KEPT;
+    return number_of(scouting, file, offset) != NOT_HINTED;
 }
 
-/* Returns how many of the read's blocks had been hinted. */
-static uint64_t strike_off(struct scouting *scouting, const struct read_event *read, bool *fetched)
+void scouting_add_find(struct scouting *scouting, const struct file *file, uint64_t offset,
+                       bool first)
 {
-    uint64_t blocks = 0;
-    for (uint64_t at = 0; scouting->hinted > 0 && at < least(read->length, USUAL_READAHEAD_BYTES);
-         at += SCOUTED_BLOCK_BYTES) {
-        const uint32_t place = place_of(scouting, read->file.id, read->offset + at);
-        if (place < SCOUTED_BLOCKS_KEPT) {
-            *fetched |= scouting->unread[place] & FETCHED;
-            scouting->unread[place] = 0;
-            blocks++;
-        }
-    }
-    return blocks;
+    if (first)
+        scouting->found = scouting->hinted;
+    if (offset + SCOUTED_BLOCK_BYTES > file->bytes ||
+        scouting->found - scouting->arrived >= FINDS_KEPT)
+        return;
+    scouting->promising++;
+    const uint64_t place = scouting->found++ % FINDS_KEPT;
+    scouting->hashes[place] = hash_of(file->id, offset);
+    scouting->blocks[place] =
+        (struct scouted_block){.hint = {file->fd, SCOUTED_BLOCK_BYTES, file->device, offset}};
 }
 
-static void credit(const struct context *context, struct scouting *scouting)
+static uint64_t target_age_ns(const struct scouting *scouting)
+{
+    return percent_of(scouting->latency_ns, 100 + QUEUE_PERCENT);
+}
+
+/* By Little's law, the depth at which this request would have been just in time. */
+static void learn_depth(struct scouting *scouting, const struct scouted_block *block,
+                        uint64_t now_ns, bool waited)
+{
+    const uint64_t fitting =
+        scale((uint64_t)block->in_flight * DEPTH_PARTS, target_age_ns(scouting),
+              most(excess(now_ns, block->issued_ns), scouting->latency_ns));
+    /* One that was not waited for may have come long ago. */
+    if (block->in_flight > 0 && (waited || fitting > scouting->depth))
+        scouting->depth += fitting / DEPTH_FADE_ARRIVALS - scouting->depth / DEPTH_FADE_ARRIVALS;
+}
+
+static bool is_full(const struct scouting *scouting, const struct limits *limits)
+{
+    return scouting->hinted - scouting->arrived >=
+           clamp((scouting->depth + DEPTH_PARTS - 1) / DEPTH_PARTS, LEAST_REQUESTS, limits->depth);
+}
+
+const struct scouted_block *scouting_awaited(const struct scouting *scouting,
+                                             const struct limits *limits)
+{
+    return scouting->hinted < scouting->found && is_full(scouting, limits)
+               ? &AT(scouting->blocks, scouting->arrived % FINDS_KEPT)
+               : NULL;
+}
+
+void scouting_note_arrival(struct scouting *scouting, uint64_t now_ns, bool waited)
+{
+    learn_depth(scouting, &AT(scouting->blocks, scouting->arrived++ % FINDS_KEPT), now_ns, waited);
+}
+
+void scouting_fill(const struct context *context, struct scouting *scouting)
+{
+    struct outcome *outcome = context->outcome;
+    const uint64_t now_ns = context->read->now_ns;
+    if (scouting->hinted == scouting->found || is_full(scouting, context->limits))
+        return;
+    if (!context_spend_rate(context, SCOUTED_BLOCK_BYTES)) {
+        outcome->tally.reason = REASON_RATE;
+        return;
+    }
+    struct scouted_block *block = &AT(scouting->blocks, scouting->hinted % FINDS_KEPT);
+    outcome->tally.pattern = PATTERN_SCOUT;
+    outcome->hints[outcome->hint_count++] = block->hint;
+    block->issued_ns = now_ns;
+    block->in_flight = (uint16_t)(++scouting->hinted - scouting->arrived);
+    scouting->statement.hinted++;
+    /* Scans then see that they have company. */
+    struct device *device = device_find(context->devices, block->hint.device, now_ns);
+    ADD(device->bytes_delivered, SCOUTED_BLOCK_BYTES);
+    POKE(device->last_hint_ns, now_ns);
+}
+
+void scouting_note_idle_hint(struct scouting *scouting)
+{
+    scouting->blocks[(scouting->hinted - 1) % FINDS_KEPT].in_flight = 0;
+    scouting->promising = excess(scouting->promising, 1);
+}
+
+static void credit(const struct context *context, struct scouting *scouting, uint64_t number)
 {
     const struct read_event *read = context->read;
+    const struct scouted_block *block = &AT(scouting->blocks, number % FINDS_KEPT);
     struct outcome *outcome = context->outcome;
     uint64_t *const counts = outcome->tally.counts;
-    bool fetched = false;
-    const uint64_t blocks = strike_off(scouting, read, &fetched);
-    if (blocks == 0)
-        return;
-    if (read->fetched_bytes > 0 && !read->unaccounted && device_read_is_lone(read) &&
-        read->duration_ns > context->estimate.latency_ns / 2) {
-        counts[COUNT_EVICTED_BYTES] += blocks * SCOUTED_BLOCK_BYTES;
+    scouting->hashes[number % FINDS_KEPT] = 0;
+    const bool was_awaited = number >= scouting->arrived && read->waited;
+    scouting->arrived = most(scouting->arrived, number + 1);
+    if (read->waited && device_read_is_lone(read) &&
+        excess(read->now_ns - read->duration_ns, block->issued_ns) > target_age_ns(scouting) &&
+        read->duration_ns > scouting->latency_ns / 2) {
+        counts[COUNT_EVICTED_BYTES] += read->unaccounted ? 0 : SCOUTED_BLOCK_BYTES;
         return;
     }
-    scouting->statement.used += blocks;
-    counts[COUNT_USED_BYTES] += blocks * SCOUTED_BLOCK_BYTES;
+    if (was_awaited)
+        learn_depth(scouting, block, read->now_ns, true);
+    scouting->statement.used++;
+    counts[COUNT_USED_BYTES] += SCOUTED_BLOCK_BYTES;
     outcome->scan_is_live = true;
-    if (outcome->foreseen || !fetched)
+    if (outcome->foreseen || block->in_flight == 0)
         return;
     counts[COUNT_SAVED_NS] +=
         context->lone_wait_ns -
@@ -71,27 +136,23 @@ static void credit(const struct context *context, struct scouting *scouting)
     }
 }
 
-static uint64_t depth_of(const struct scouting *scouting)
-{
-    return scouting->depth ? (scouting->depth + DEPTH_PARTS - 1) / DEPTH_PARTS : FIRST_SCOUTED_DEPTH;
-}
-
-static struct scout_orders orders_for(const struct context *context,
-                                      const struct scouting *scouting)
+static struct scout_orders orders_for(const struct context *context, struct scouting *scouting)
 {
     const struct statement *statement = &scouting->statement;
-    const uint64_t latency_ns = context->estimate.latency_ns;
-    const uint64_t lifetime_ns =
-        clamp(SCOUT_LIFE_LATENCIES * latency_ns, SHORTEST_SCOUT_LIFE_NS, LONGEST_SCOUT_LIFE_NS);
-    const uint64_t trusted =
-        least(FIRST_FINDS + statement->used,
-              excess(UNPROVEN_FINDS + 2 * statement->used, statement->hinted));
+    scouting->latency_ns = context->estimate.latency_ns;
+    if (scouting->depth == 0)
+        scouting->depth = (uint64_t)FIRST_SCOUTED_DEPTH * DEPTH_PARTS;
+    const uint64_t trusted = least(FIRST_FINDS + statement->used,
+                                   excess(UNPROVEN_FINDS + 2 * statement->used, statement->hinted));
     const uint64_t allowed =
-        least(context->limits->depth, context->limits->window / SCOUTED_BLOCK_BYTES);
-    const uint64_t fetchable = scale(depth_of(scouting), lifetime_ns, latency_ns);
+        least(2 * context->limits->depth, context->limits->window / SCOUTED_BLOCK_BYTES);
+    /* The next scout will find again what has not been hinted by then. */
+    const uint64_t fetchable = FIRST_FINDS + scale(scouting->depth, 2 * SCOUT_LIFETIME_NS,
+                                                   DEPTH_PARTS * target_age_ns(scouting));
     return (struct scout_orders){
-        (uint32_t)least(least(trusted, allowed), least(fetchable, MOST_FINDS)), lifetime_ns,
-        SCOUT_PATIENCE_LATENCIES * most(latency_ns, SCHEDULER_NOISE_NS)};
+        (uint32_t)least(least(trusted, allowed), least(fetchable, MOST_FINDS)),
+        scouting->found > scouting->hinted, SCOUT_LIFETIME_NS,
+        SCOUT_PATIENCE_LATENCIES * most(scouting->latency_ns, SCHEDULER_NOISE_NS)};
 }
 
 void scouting_note_read(const struct context *context, struct scouting *scouting, bool allowed)
@@ -99,85 +160,40 @@ void scouting_note_read(const struct context *context, struct scouting *scouting
     const struct read_event *read = context->read;
     struct outcome *outcome = context->outcome;
     struct statement *statement = &scouting->statement;
-    if (read->statement && read->statement != statement->number)
-        *statement = (struct statement){.number = read->statement};
-    credit(context, scouting);
+    if (read->statement && read->statement != statement->number) {
+        *statement = (struct statement){.number = read->statement,
+                                        .due_at = WAITS_BEFORE_SCOUTING,
+                                        .rest = WAITS_BEFORE_SCOUTING};
+        scouting->found = scouting->hinted;
+    }
+    for (uint64_t at = 0; statement->hinted > 0 && at < least(read->length, USUAL_READAHEAD_BYTES);
+         at += SCOUTED_BLOCK_BYTES) {
+        const uint64_t number = number_of(scouting, read->file.id, read->offset + at);
+        if (number != NOT_HINTED)
+            credit(context, scouting, number);
+    }
+    if (context->observing)
+        scouting->found = scouting->hinted;
+    outcome->orders.has_finds = read->statement && scouting->found > scouting->hinted;
     if (!read->statement || !read->waited || !device_read_is_lone(read) || outcome->foreseen ||
         outcome->explained)
         return;
-    statement->waits++;
-    if (statement->balance_ns < 0)
-        statement->balance_ns +=
-            (int64_t)(context->lone_wait_ns / RISKED_PARTS);
-    if (statement->waits < WAITS_BEFORE_SCOUTING || context->lone_wait_ns < SCOUTED_LATENCY_NS)
+    if (++statement->waits < WAITS_BEFORE_SCOUTING || context->lone_wait_ns < SCOUTED_LATENCY_NS)
         return;
     if (outcome->hint_count == 0) {
         outcome->tally.pattern = PATTERN_NONE;
         outcome->tally.reason = REASON_ROW_BY_ROW;
     }
-    if (allowed && !context->observing && statement->balance_ns >= 0)
+    if (allowed && !context->observing && statement->waits >= statement->due_at)
         outcome->orders = orders_for(context, scouting);
 }
 
-const struct scouted_request *scouting_awaited(const struct scouting *scouting)
+bool scouting_note_end(struct scouting *scouting, uint64_t spent_ns)
 {
-    return scouting->requested - scouting->arrived >= depth_of(scouting)
-               ? &AT(scouting->requests, scouting->arrived)
-               : NULL;
-}
-
-/* By Little's law, the depth at which the request would have been just in time. */
-void scouting_note_arrival(struct scouting *scouting, uint64_t now_ns, bool waited)
-{
-    const struct scouted_request *request = &AT(scouting->requests, scouting->arrived++);
-    const uint64_t depth = scouting->depth ? scouting->depth : FIRST_SCOUTED_DEPTH * DEPTH_PARTS;
-    const uint64_t fitting = scale((uint64_t)request->in_flight * DEPTH_PARTS,
-                                   percent_of(request->latency_ns, 100 + QUEUE_PERCENT),
-                                   most(excess(now_ns, request->issued_ns), request->latency_ns));
-    /* One that was not waited for may have come long ago. */
-    if (waited || fitting > depth)
-        scouting->depth = clamp(depth + fitting / FADE_ROUNDS - depth / FADE_ROUNDS, DEPTH_PARTS,
-                                (uint64_t)MOST_FINDS * DEPTH_PARTS);
-}
-
-void scouting_take_find(const struct context *context, struct scouting *scouting)
-{
-    const struct read_event *find = context->read;
-    struct outcome *outcome = context->outcome;
-    outcome->tally.pattern = PATTERN_SCOUT;
-    if (scouting->requested == MOST_FINDS || find->offset + find->length > find->file.bytes ||
-        scouting_has_hinted(scouting, find->file.id, find->offset))
-        return;
-    if (!context_spend_rate(context, find->length)) {
-        outcome->tally.reason = REASON_RATE;
-        return;
-    }
-    outcome->hints[outcome->hint_count++] =
-        (struct hint){find->file.fd, (uint32_t)find->length, find->file.device, find->offset};
-    const uint32_t in_flight = scouting->requested - scouting->arrived + 1;
-    scouting->requests[scouting->requested++] =
-        (struct scouted_request){find->file.fd, find->offset, find->now_ns,
-                                 (uint32_t)context->estimate.latency_ns, in_flight};
-    scouting->unread[scouting->hinted++ % SCOUTED_BLOCKS_KEPT] =
-        hash_of(find->file.id, find->offset);
-    scouting->statement.hinted++;
-    scouting->statement.balance_ns += (int64_t)context->estimate.latency_ns;
-    /* Scans then see that they have company. */
-    ADD(context->device->bytes_delivered, find->length);
-    POKE(context->device->last_hint_ns, find->now_ns);
-}
-
-void scouting_note_idle_hint(struct scouting *scouting)
-{
-    scouting->unread[(scouting->hinted - 1) % SCOUTED_BLOCKS_KEPT] &= ~(uint64_t)FETCHED;
-    scouting->statement.balance_ns -= AT(scouting->requests, --scouting->requested).latency_ns;
-}
-
-void scouting_note_end(struct scouting *scouting, uint64_t spent_ns)
-{
-    int64_t *const balance_ns = &scouting->statement.balance_ns;
-    *balance_ns -= (int64_t)spent_ns;
-    if (*balance_ns > (int64_t)SHORTEST_SCOUT_LIFE_NS)
-        *balance_ns = SHORTEST_SCOUT_LIFE_NS;
-    scouting->requested = scouting->arrived = 0;
+    struct statement *statement = &scouting->statement;
+    const bool paid = scouting->promising * scouting->latency_ns > spent_ns;
+    statement->rest = paid ? 1 : least(2 * statement->rest, LONGEST_SCOUT_REST_WAITS);
+    statement->due_at = statement->waits + statement->rest;
+    scouting->promising = 0;
+    return paid;
 }

@@ -23,8 +23,7 @@
 /* A find costs about 0.1 ms, and a scout 2 ms, so on a quicker device they would hardly gain. */
 #define SCOUTED_LATENCY_NS (300 * MICROSECOND)
 /* The backend may hold a lock for all of a scout's life. */
-#define SHORTEST_SCOUT_LIFE_NS (20 * MILLISECOND)
-#define LONGEST_SCOUT_LIFE_NS (100 * MILLISECOND)
+#define SCOUT_LIFETIME_NS (30 * MILLISECOND)
 
 enum {
     /* Device. */
@@ -66,11 +65,11 @@ enum {
     WAITS_BEFORE_SCOUTING = 8,    /* a lookup of one row has fewer, even in a cold index */
     FIRST_FINDS = 16,             /* enough to pay for a scout */
     UNPROVEN_FINDS = 64,          /* for four levels, before the first row has used any */
-    SCOUT_LIFE_LATENCIES = 10,    /* on a slow device, for its finds to be asked for */
     SCOUT_PATIENCE_LATENCIES = 2, /* it may wait for a hinted block, and then work as long */
     FIRST_SCOUTED_DEPTH = 8,      /* requests: what a default cloud volume takes in two latencies */
     DEPTH_PARTS = 256,            /* of a request, in which the depth is kept */
-    RISKED_PARTS = 8,             /* of its waiting, a statement may lose one to scouts */
+    DEPTH_FADE_ARRIVALS = 16,     /* about a round, so that one stall does not drain the queue */
+    LONGEST_SCOUT_REST_WAITS = 1024, /* a scout that finds nothing then adds under 1% */
 
     /* Estimates for the operator. */
     LINK_DOUBT_TIMES = 4, /* advice must hold on a link this much slower than is hoped */

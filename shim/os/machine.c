@@ -1,6 +1,7 @@
 /* libc has its like in setjmp, makecontext and clone, which other libraries replace. */
 #include "shim/os/machine.h"
 
+#include <sys/auxv.h>
 #include <sys/syscall.h>
 
 #define TEXT_OF(number) #number
@@ -117,6 +118,13 @@ __asm__(BEGIN(machine_signal_return)
 
 #endif
 /* clang-format on */
+
+uintptr_t machine_page_bytes;
+
+void machine_start(void)
+{
+    machine_page_bytes = getauxval(AT_PAGESZ);
+}
 
 void machine_abandon_on_return(ucontext_t *context, uintptr_t frame, uint32_t result)
 {

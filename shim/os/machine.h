@@ -17,6 +17,10 @@ enum { MACHINE_ADDRESS_BITS = 48 };
 #error "foreread can contain its own faults only on x86-64 and aarch64"
 #endif
 
+/* Set by machine_start(). */
+extern INTERNAL uintptr_t machine_page_bytes;
+void machine_start(void);
+
 typedef void work_function(void *argument);
 
 /* Calls `work`, on another stack if `top` is not NULL, and returns 0. It first sets `*frame`. */

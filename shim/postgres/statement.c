@@ -9,6 +9,11 @@ OF_THE_SERVER uint16_t pg_checksum_page(char *page, uint32_t block); /* storage/
 /* PG_PAGE_LAYOUT_VERSION, storage/bufpage.h, and FirstNormalObjectId, access/transam.h */
 enum { PAGE_LAYOUT_VERSION = 4, FIRST_USER_OBJECT = 16384 };
 
+enum {
+    LINES = 226,     /* as many as the narrowest rows take, which leaves some for inserts */
+    ITEM_BYTES = 24, /* enough for a row's header too */
+};
+
 uint64_t statement_reading(uint64_t file_name)
 {
     return GetCurrentStatementStartTimestamp && pg_checksum_page && file_name >= FIRST_USER_OBJECT
@@ -16,18 +21,27 @@ uint64_t statement_reading(uint64_t file_name)
                : 0;
 }
 
+/*
+ * It is a B-tree's only leaf, and all its lines are dead. Any other leaf would be remembered as the
+ * rightmost, and take all later inserts. With no lines, a table's page would fail the check that an
+ * index makes of its entries before it splits. They lead to a key of nulls, which suits any type.
+ */
 void statement_empty_page(uint32_t segment, uint64_t offset, struct buffer page)
 {
-    struct page_header header = {.lower = sizeof header,
-                                 .upper = SPECIAL_START,
+    const struct line_pointer line = {SPECIAL_START - ITEM_BYTES, LINE_DEAD, ITEM_BYTES};
+    struct page_header header = {.lower = sizeof header + LINES * sizeof line,
+                                 .upper = line.start,
                                  .special = SPECIAL_START,
                                  .size_and_version = PG_PAGE_BYTES | PAGE_LAYOUT_VERSION};
-    /* Any other leaf would be remembered as the rightmost, and take all later inserts. */
+    const uint16_t info = INFO_HAS_NULLS | ITEM_BYTES;
     const struct page_special special = {.flags = PAGE_LEAF | PAGE_ROOT};
     fill_bytes(page, 0);
     copy_bytes(page, BYTES_OF(header));
+    for (size_t at = sizeof header; at < header.lower; at += sizeof line)
+        copy_bytes(buffer_part(page, at, sizeof line), BYTES_OF(line));
+    copy_bytes(buffer_part(page, line.start + ITEM_INFO_FIELD, sizeof info), BYTES_OF(info));
     copy_bytes(buffer_part(page, SPECIAL_START, sizeof special), BYTES_OF(special));
-    header.checksum = pg_checksum_page(
-        (char *)page.start, segment * PG_SEGMENT_BLOCKS + (uint32_t)(offset / PG_PAGE_BYTES));
+    header.checksum = pg_checksum_page((char *)page.start, segment * PG_SEGMENT_BLOCKS +
+                                                               (uint32_t)(offset / PG_PAGE_BYTES));
     copy_bytes(page, BYTES_OF(header));
 }

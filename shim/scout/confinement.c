@@ -10,7 +10,8 @@
 #include "include/arithmetic.h"
 #include "include/os.h"
 #include "shim/guard/fault.h"
-#include "shim/scout/memory.h"
+#include "shim/scout/copies.h"
+#include "shim/scout/mappings.h"
 
 /* Both machines are little-endian, so of an argument this loads the lower half. */
 #define LOAD(field) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, field))
@@ -49,7 +50,7 @@ static void take_fault(int number, siginfo_t *about, void *context)
     (void)context;
     if (number != SIGSEGV || about->si_code != SEGV_ACCERR)
         mission_end(OBSTACLE_NONE);
-    memory_copy_on_write((uintptr_t)about->si_addr);
+    copies_take_fault((uintptr_t)about->si_addr);
 }
 
 /* A crash that is handled is not logged. All other signals stay blocked. */
@@ -83,12 +84,12 @@ static bool limit_life(const struct mission *mission)
            OS_CALL(timer_settime, timer, 0, &lifetime, NULL) == 0;
 }
 
-static bool limit_memory(const struct mission *mission)
+static bool limit_memory(uint64_t mapped_bytes)
 {
     struct rlimit limit;
     if (OS_CALL(prlimit64, 0, RLIMIT_AS, NULL, &limit) != 0)
         return false;
-    limit.rlim_cur = least(limit.rlim_cur, mission->mapped_bytes + SCOUT_MEMORY_BYTES);
+    limit.rlim_cur = least(limit.rlim_cur, mapped_bytes + SCOUT_MEMORY_BYTES);
     return OS_CALL(prlimit64, 0, RLIMIT_AS, &limit, NULL) == 0;
 }
 
@@ -109,9 +110,11 @@ static void take_each_step(void *argument)
 {
     struct confining *const confining = argument;
     const struct mission *const mission = confining->mission;
+    uint64_t mapped_bytes = mission->mapped_bytes;
     confining->done = OS_CALL(prctl, PR_SET_DUMPABLE, 0) == 0 && limit_life(mission) &&
                       take_over_signals(confining->answer_call) &&
-                      memory_cut_off(mission->report) && limit_memory(mission) && install_filter();
+                      mappings_cut_off(mission->report, &mapped_bytes) &&
+                      limit_memory(mapped_bytes) && install_filter();
 }
 
 void confine(const struct mission *mission, signal_handler *answer_call)

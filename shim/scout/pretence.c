@@ -11,7 +11,7 @@
 #include "include/relaxed.h"
 #include "shim/os/machine.h"
 #include "shim/scout/confinement.h"
-#include "shim/scout/memory.h"
+#include "shim/scout/copies.h"
 
 /* Even opening a file can be seen from outside, so each that the scout opens is this empty one. */
 enum { IMAGINED_FD = INT32_MAX - 1, GROWN_FILES = 256, SENT_BY_SECCOMP = 1 };
@@ -31,7 +31,7 @@ void pretence_begin(const struct mission *given)
 static bool is_cached(struct block block)
 {
     static void *view;
-    const uint64_t before = block.offset % memory_page_bytes();
+    const uint64_t before = block.offset % machine_page_bytes;
     const size_t bytes = before + SCOUTED_BLOCK_BYTES;
     uint8_t resident[SCOUTED_BLOCK_BYTES / PAGE_BYTES] = {1, 1};
     void *const mapped =
@@ -57,7 +57,7 @@ static void read_block(struct block block, struct buffer contents)
     const bool is_real = acquaintance == BLOCK_HINTED || is_cached(block);
     if (!is_real && acquaintance == BLOCK_NEW)
         report(block);
-    memory_make_room(contents);
+    copies_make_room(contents);
     if (!is_real || OS_CALL(pread64, block.fd, contents.start, contents.length, block.offset, 0,
                             REAL_READ) != (long)contents.length)
         mission.invent(block, contents);
@@ -116,7 +116,8 @@ static int64_t answer(int call, struct call_arguments arguments)
 {
     const int32_t fd = (int32_t)arguments.each[0];
     const uint64_t second = arguments.each[1], third = arguments.each[2];
-    const struct transfer plain = {fd, &(struct iovec){(void *)second, third}, 1, arguments.each[3]};
+    const struct transfer plain = {fd, &(struct iovec){(void *)second, third}, 1,
+                                   arguments.each[3]};
     const struct transfer vectored = {fd, (const struct iovec *)second, third, arguments.each[3]};
     switch (call) {
     case SYS_pread64:

@@ -2,9 +2,10 @@
 
 #include "common/state/proc.h"
 #include "include/arithmetic.h"
+#include "shim/os/machine.h"
 #include "shim/platform/free_memory.h"
 #include "shim/platform/kernel_files.h"
-#include "shim/scout/memory.h"
+#include "shim/scout/mission.h"
 
 /* A look takes some 0.3 ms. */
 #define LOOK_LASTS_NS (100 * MILLISECOND)
@@ -50,8 +51,8 @@ enum obstacle room_for_scout(int32_t fd, uint64_t now_ns, struct footprint *foot
     static uint64_t looked_ns;
     static enum obstacle seen;
     const struct proc_memory pages = proc_memory_of_self();
-    *footprint = (struct footprint){pages.mapped * memory_page_bytes(),
-                                    excess(pages.resident, pages.shared) * memory_page_bytes()};
+    *footprint = (struct footprint){pages.mapped * machine_page_bytes,
+                                    excess(pages.resident, pages.shared) * machine_page_bytes};
     if (pages.mapped == 0)
         return OBSTACLE_CONFINEMENT;
     if (footprint->private_bytes > MOST_PRIVATE_BYTES)

@@ -14,7 +14,6 @@
 #include "shim/scout/pretence.h"
 #include "shim/scout/room.h"
 
-/* A scout has no way to wake its backend. It finds a block or two in this time. */
 #define NAP_NS (100 * MICROSECOND)
 
 static const struct mapping_kind report_mapping = {MAP_SHARED | MAP_ANONYMOUS, -1, FENCE_BYTES};
@@ -40,7 +39,10 @@ enum obstacle scout_launch(struct mission *mission, struct scout *scout)
     mission->report = mapping_make(sizeof *mission->report, &report_mapping);
     if (!mission->report)
         return OBSTACLE_MEMORY;
-    *scout = (struct scout){.pid = -1, .report = mission->report, .orders = mission->orders, .launched_ns = clock_now_ns()};
+    *scout = (struct scout){.pid = -1,
+                            .report = mission->report,
+                            .orders = mission->orders,
+                            .launched_ns = clock_now_ns()};
     uint64_t mask;
     if (signals_mask(SIG_SETMASK, UINT64_MAX, &mask)) {
         scout->pid = (int32_t)clone_within_limit();
@@ -51,6 +53,7 @@ enum obstacle scout_launch(struct mission *mission, struct scout *scout)
         }
         signals_mask(SIG_SETMASK, mask, NULL);
     }
+    scout->last_news_ns = clock_now_ns();
     if (scout->pid > 0)
         return OBSTACLE_NONE;
     const int error = errno;
@@ -58,12 +61,6 @@ enum obstacle scout_launch(struct mission *mission, struct scout *scout)
     return error == EAGAIN   ? OBSTACLE_PROCESSES
            : error == ENOMEM ? OBSTACLE_MEMORY
                              : OBSTACLE_CONFINEMENT;
-}
-
-bool scout_may_go_on(const struct scout *scout)
-{
-    return clock_now_ns() - scout->launched_ns < scout->orders.lifetime_ns &&
-           !signals_are_waiting();
 }
 
 static bool reap(struct scout *scout, int flags)
@@ -75,27 +72,29 @@ static bool reap(struct scout *scout, int flags)
     return scout->reaped;
 }
 
-bool scout_next_find(struct scout *scout, struct block *block)
+bool scout_goes_on(struct scout *scout)
 {
-    while (scout->taken < scout->orders.finds && scout_may_go_on(scout)) {
-        const bool ended = scout->taken == scout->found && reap(scout, WNOHANG);
-        const uint32_t found = atomic_load(&scout->report->found);
-        const uint64_t now_ns = clock_now_ns();
-        if (found > scout->found || !PEEK(scout->report->confined) || !scout->last_news_ns)
-            scout->last_news_ns = now_ns;
-        scout->found = (uint32_t)most(scout->found, found);
-        if (scout->taken < scout->found) {
-            const __typeof__(*scout->report->finds) *find = &AT(scout->report->finds, scout->taken);
-            *block = (struct block){PEEK(find->fd),
-                                    (uint64_t)PEEK(find->number) * SCOUTED_BLOCK_BYTES};
-            scout->taken++;
-            return true;
-        }
-        if (ended || now_ns - scout->last_news_ns > scout->orders.patience_ns)
-            break;
-        OS_CALL(clock_nanosleep, CLOCK_MONOTONIC, 0, &(struct timespec){.tv_nsec = NAP_NS});
-    }
-    return false;
+    const uint64_t now_ns = clock_now_ns();
+    if (!PEEK(scout->report->confined) || PEEK(scout->report->found) > scout->taken)
+        scout->last_news_ns = now_ns;
+    return now_ns - scout->launched_ns < scout->orders.lifetime_ns &&
+           now_ns - scout->last_news_ns < scout->orders.patience_ns && !signals_are_waiting() &&
+           !reap(scout, WNOHANG);
+}
+
+bool scout_take_find(struct scout *scout, struct block *block)
+{
+    if (scout->taken >= least(atomic_load(&scout->report->found), scout->orders.finds))
+        return false;
+    const __typeof__(*scout->report->finds) *find = &AT(scout->report->finds, scout->taken++);
+    *block = (struct block){PEEK(find->fd), (uint64_t)PEEK(find->number) * SCOUTED_BLOCK_BYTES};
+    scout->last_news_ns = clock_now_ns();
+    return true;
+}
+
+void scout_nap(void)
+{
+    OS_CALL(clock_nanosleep, CLOCK_MONOTONIC, 0, &(struct timespec){.tv_nsec = NAP_NS});
 }
 
 enum obstacle scout_end(struct scout *scout)
@@ -108,8 +107,8 @@ enum obstacle scout_end(struct scout *scout)
     mapping_remove(scout->report, sizeof *scout->report, &report_mapping);
     if (WIFSIGNALED(scout->status))
         return WTERMSIG(scout->status) == SIGSYS ? OBSTACLE_FILTER : OBSTACLE_NONE;
-    /* The host's code may end it with any status. */
-    return !confined                                           ? OBSTACLE_CONFINEMENT
+    /* Once confined, the host's code may end it with any status. */
+    return confined                                            ? OBSTACLE_NONE
            : WEXITSTATUS(scout->status) == OBSTACLE_HUGE_PAGES ? OBSTACLE_HUGE_PAGES
-                                                               : OBSTACLE_NONE;
+                                                               : OBSTACLE_CONFINEMENT;
 }

@@ -9,7 +9,6 @@ struct scout {
     struct scout_orders orders;
     uint64_t launched_ns;
     uint64_t last_news_ns;
-    uint32_t found; /* as last seen */
     uint32_t taken;
     bool reaped;
     int status;
@@ -18,11 +17,14 @@ struct scout {
 /* If it succeeds it returns twice, as fork(2) does, and the backend must call scout_end(). */
 enum obstacle scout_launch(struct mission *mission, struct scout *scout);
 
-/* False once its time is up, or the host has a signal to take. */
-bool scout_may_go_on(const struct scout *scout);
+/* False once it has ended or ought to, or the host has a signal to take. */
+bool scout_goes_on(struct scout *scout);
 
-/* Waits for the next block that it names. False if none is to come. */
-bool scout_next_find(struct scout *scout, struct block *block);
+/* The next block that it has named, if there is one. */
+bool scout_take_find(struct scout *scout, struct block *block);
+
+/* Waits about as long as a find takes. A scout has no way to wake its backend. */
+void scout_nap(void);
 
 /* When this returns, nothing is left of it. */
 enum obstacle scout_end(struct scout *scout);
