@@ -155,7 +155,7 @@ static enum obstacle lasting_obstacle(void)
 static void account(const struct expedition *expedition, enum obstacle obstacle, uint64_t spent_ns)
 {
     struct state_scouts *const figures = state_scouts();
-    const bool paid = scouting_note_end(&scouting, spent_ns);
+    const bool paid = scouting_note_end(&scouting, spent_ns, expedition->scout.taken == expedition->mission.orders.finds);
     budget_spend_on_scout(spent_ns);
     count_hinting(expedition, spent_ns);
     POKE(figures->debt_ends_ns, paid ? 0 : budget_debt_ends_ns(clock_now_ns()));

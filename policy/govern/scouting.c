@@ -150,50 +150,69 @@ static struct scout_orders orders_for(const struct context *context, struct scou
     const uint64_t fetchable = FIRST_FINDS + scale(scouting->depth, 2 * SCOUT_LIFETIME_NS,
                                                    DEPTH_PARTS * target_age_ns(scouting));
     return (struct scout_orders){
-        (uint32_t)least(least(trusted, allowed), least(fetchable, MOST_FINDS)),
-        scouting->found > scouting->hinted, SCOUT_LIFETIME_NS,
-        SCOUT_PATIENCE_LATENCIES * most(scouting->latency_ns, SCHEDULER_NOISE_NS)};
+        .finds = (uint32_t)least(least(trusted, allowed), least(fetchable, MOST_FINDS)),
+        .lifetime_ns = SCOUT_LIFETIME_NS,
+        .patience_ns = SCOUT_PATIENCE_LATENCIES * most(scouting->latency_ns, SCHEDULER_NOISE_NS)};
 }
 
-void scouting_note_read(const struct context *context, struct scouting *scouting, bool allowed)
+/* Returns whether the backend has come to the end of the finds, or is waiting for the last few. */
+static bool take_use(const struct context *context, struct scouting *scouting)
+{
+    const struct read_event *read = context->read;
+    bool at_end = false;
+    for (uint64_t at = 0; at < least(read->length, USUAL_READAHEAD_BYTES);
+         at += SCOUTED_BLOCK_BYTES) {
+        const uint64_t number = number_of(scouting, read->file.id, read->offset + at);
+        if (number == NOT_HINTED)
+            continue;
+        at_end |= number + 1 == scouting->found ||
+                  (read->waited && number >= scouting->arrived && scouting->hinted == scouting->found);
+        credit(context, scouting, number);
+    }
+    return at_end;
+}
+
+/* Returns whether a scout is due. */
+static bool take_miss(const struct context *context, struct statement *statement)
 {
     const struct read_event *read = context->read;
     struct outcome *outcome = context->outcome;
-    struct statement *statement = &scouting->statement;
-    if (read->statement && read->statement != statement->number) {
-        *statement = (struct statement){.number = read->statement,
-                                        .due_at = WAITS_BEFORE_SCOUTING,
-                                        .rest = WAITS_BEFORE_SCOUTING};
-        scouting->found = scouting->hinted;
-    }
-    for (uint64_t at = 0; statement->hinted > 0 && at < least(read->length, USUAL_READAHEAD_BYTES);
-         at += SCOUTED_BLOCK_BYTES) {
-        const uint64_t number = number_of(scouting, read->file.id, read->offset + at);
-        if (number != NOT_HINTED)
-            credit(context, scouting, number);
-    }
-    if (context->observing)
-        scouting->found = scouting->hinted;
-    outcome->orders.has_finds = read->statement && scouting->found > scouting->hinted;
-    if (!read->statement || !read->waited || !device_read_is_lone(read) || outcome->foreseen ||
-        outcome->explained)
-        return;
-    if (++statement->waits < WAITS_BEFORE_SCOUTING || context->lone_wait_ns < SCOUTED_LATENCY_NS)
-        return;
+    if (!read->waited || !device_read_is_lone(read) || outcome->foreseen || outcome->explained ||
+        ++statement->waits < WAITS_BEFORE_SCOUTING || context->lone_wait_ns < SCOUTED_LATENCY_NS)
+        return false;
     if (outcome->hint_count == 0) {
         outcome->tally.pattern = PATTERN_NONE;
         outcome->tally.reason = REASON_ROW_BY_ROW;
     }
-    if (allowed && !context->observing && statement->waits >= statement->due_at)
-        outcome->orders = orders_for(context, scouting);
+    return statement->waits >= statement->due_at;
 }
 
-bool scouting_note_end(struct scouting *scouting, uint64_t spent_ns)
+void scouting_note_read(const struct context *context, struct scouting *scouting, bool allowed)
+{
+    const uint64_t number = context->read->statement;
+    struct statement *statement = &scouting->statement;
+    const bool is_new = number && number != statement->number;
+    if (is_new)
+        *statement = (struct statement){
+            .number = number, .due_at = WAITS_BEFORE_SCOUTING, .rest = WAITS_BEFORE_SCOUTING};
+    if (is_new || context->observing)
+        scouting->found = scouting->hinted;
+    const bool at_end = statement->hinted > 0 && take_use(context, scouting);
+    if (!number)
+        return;
+    if ((take_miss(context, statement) || (at_end && statement->has_more)) && allowed &&
+        !context->observing)
+        context->outcome->orders = orders_for(context, scouting);
+    context->outcome->orders.has_finds = scouting->found > scouting->hinted;
+}
+
+bool scouting_note_end(struct scouting *scouting, uint64_t spent_ns, bool had_more)
 {
     struct statement *statement = &scouting->statement;
     const bool paid = scouting->promising * scouting->latency_ns > spent_ns;
     statement->rest = paid ? 1 : least(2 * statement->rest, LONGEST_SCOUT_REST_WAITS);
     statement->due_at = statement->waits + statement->rest;
+    statement->has_more = paid && had_more;
     scouting->promising = 0;
     return paid;
 }

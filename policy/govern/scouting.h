@@ -31,6 +31,7 @@ struct scouting {
         uint64_t rest;   /* likewise, from the last to that one */
         uint64_t hinted;
         uint64_t used;
+        bool has_more; /* its last scout was stopped while it was still finding */
     } statement;
     uint64_t latency_ns;
     uint64_t promising; /* of the finds of the present scout */
@@ -65,4 +66,4 @@ void scouting_fill(const struct context *context, struct scouting *scouting);
 void scouting_note_idle_hint(struct scouting *scouting);
 
 /* Takes the end of a scout, or of an attempt to send one. Returns whether it will pay. */
-bool scouting_note_end(struct scouting *scouting, uint64_t spent_ns);
+bool scouting_note_end(struct scouting *scouting, uint64_t spent_ns, bool had_more);

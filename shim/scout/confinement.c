@@ -30,7 +30,7 @@ static const struct sock_filter rules[] = {
     LOAD(nr),
     ALLOW_CALL(rt_sigreturn), ALLOW_CALL(exit_group), ALLOW_CALL(brk), ALLOW_CALL(munmap),
     ALLOW_CALL(mincore), ALLOW_CALL(fstat), ALLOW_CALL(clock_gettime), ALLOW_CALL(gettimeofday),
-    ALLOW_CALL(getrusage),
+    ALLOW_CALL(getrusage), ALLOW_CALL(sched_yield),
 
     /* It moves no offset, and a pipe or a socket refuses it. */
     SKIP_UNLESS(BPF_JEQ, SYS_pread64, 4),
@@ -50,6 +50,7 @@ static void take_fault(int number, siginfo_t *about, void *context)
     (void)context;
     if (number != SIGSEGV || about->si_code != SEGV_ACCERR)
         mission_end(OBSTACLE_NONE);
+    mission_give_way();
     copies_take_fault((uintptr_t)about->si_addr);
 }
 

@@ -42,5 +42,8 @@ struct mission {
 /* What a scout may allocate, and as much again for its copies of shared memory. */
 enum { SCOUT_MEMORY_BYTES = 32 << 20 };
 
+/* Or a session that wakes on the scout's processor could wait a whole time slice for it. */
+void mission_give_way(void);
+
 /* A scout's exit status is its obstacle. */
 _Noreturn void mission_end(enum obstacle obstacle);

@@ -161,5 +161,6 @@ void pretence_answer(int number, siginfo_t *about, void *context)
     (void)number;
     if (about->si_code != SENT_BY_SECCOMP || about->si_arch != MACHINE_AUDIT_ARCH)
         mission_end(OBSTACLE_NONE);
+    mission_give_way();
     machine_answer_call(context, answer(about->si_syscall, machine_arguments_of(context)));
 }
