@@ -14,6 +14,7 @@ struct block {
 /* The only memory that a scout shares with anybody. It may hold anything. */
 struct scout_report {
     _Atomic uint32_t confined;
+    _Atomic uint32_t progress; /* blocks that it has found, or that earlier scouts had */
     _Atomic uint32_t found;
     struct {
         _Atomic int32_t fd;

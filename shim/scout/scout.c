@@ -75,8 +75,10 @@ static bool reap(struct scout *scout, int flags)
 bool scout_goes_on(struct scout *scout)
 {
     const uint64_t now_ns = clock_now_ns();
-    if (!PEEK(scout->report->confined) || PEEK(scout->report->found) > scout->taken)
+    const uint32_t progress = PEEK(scout->report->progress);
+    if (!PEEK(scout->report->confined) || progress != scout->progress)
         scout->last_news_ns = now_ns;
+    scout->progress = progress;
     return now_ns - scout->launched_ns < scout->orders.lifetime_ns &&
            now_ns - scout->last_news_ns < scout->orders.patience_ns && !signals_are_waiting() &&
            !reap(scout, WNOHANG);
@@ -88,7 +90,6 @@ bool scout_take_find(struct scout *scout, struct block *block)
         return false;
     const __typeof__(*scout->report->finds) *find = &AT(scout->report->finds, scout->taken++);
     *block = (struct block){PEEK(find->fd), (uint64_t)PEEK(find->number) * SCOUTED_BLOCK_BYTES};
-    scout->last_news_ns = clock_now_ns();
     return true;
 }
 

@@ -9,6 +9,7 @@ struct scout {
     struct scout_orders orders;
     uint64_t launched_ns;
     uint64_t last_news_ns;
+    uint32_t progress; /* as last seen */
     uint32_t taken;
     bool reaped;
     int status;
