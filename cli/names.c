@@ -88,7 +88,7 @@ struct reason_name obstacle_name(enum obstacle obstacle)
         [OBSTACLE_PROCESSES] = {"processes", "a limit on processes is nearly reached"},
         [OBSTACLE_CONFINEMENT] = {"confinement", "the kernel refused a step in confining it"},
         [OBSTACLE_FILTER] = {"filter", "the server's seccomp filter forbids a call that it needs"},
-        [OBSTACLE_HUGE_PAGES] = {"huge_pages", "shared memory is in huge pages"},
+        [OBSTACLE_HUGE_PAGES] = {"huge_pages", "this kernel cannot move huge pages"},
     };
     return names[obstacle];
 }

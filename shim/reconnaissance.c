@@ -31,8 +31,7 @@ void reconnaissance_start(void)
 
 void reconnaissance_forked(void)
 {
-    /* Asking first keeps its pages out of a process that has no use for them. */
-    if (scouting.found > 0)
+    if (shim_settings.scout && scouting.found > 0)
         fill_bytes(BUFFER_OF(scouting), 0);
 }
 
@@ -104,6 +103,19 @@ static bool give_hints(struct expedition *expedition)
     }
 }
 
+/* It waits only for requests that are due, so the backend loses nothing unless the disk is full. */
+static void catch_up(struct expedition *expedition)
+{
+    const uint64_t started_ns = clock_now_ns();
+    give_hints(expedition);
+    for (const struct scouted_block *awaited;
+         (awaited = scouting_awaited(&scouting, &shim_settings.limits)) &&
+         awaited->issued_ns + scouting.latency_ns < started_ns;) {
+        await_arrival(&awaited->hint);
+        give_hints(expedition);
+    }
+}
+
 static void hint_finds(void *argument)
 {
     struct expedition *const expedition = argument;
@@ -117,6 +129,7 @@ static void hint_finds(void *argument)
         else if (goes_on && !gave)
             scout_nap();
     }
+    catch_up(expedition);
 }
 
 static void count_hinting(const struct expedition *expedition, uint64_t spent_ns)
@@ -131,13 +144,7 @@ static void count_hinting(const struct expedition *expedition, uint64_t spent_ns
 static void hint_the_rest(struct expedition *expedition)
 {
     const uint64_t started_ns = clock_now_ns();
-    for (const struct scouted_block *awaited;
-         (awaited = scouting_awaited(&scouting, &shim_settings.limits)) &&
-         awaited->issued_ns + scouting.latency_ns < started_ns;) {
-        await_arrival(&awaited->hint);
-        give_hints(expedition);
-    }
-    give_hints(expedition);
+    catch_up(expedition);
     const uint64_t spent_ns = clock_now_ns() - started_ns;
     budget_spend_on_scout(spent_ns);
     count_hinting(expedition, spent_ns);
@@ -155,7 +162,8 @@ static enum obstacle lasting_obstacle(void)
 static void account(const struct expedition *expedition, enum obstacle obstacle, uint64_t spent_ns)
 {
     struct state_scouts *const figures = state_scouts();
-    const bool paid = scouting_note_end(&scouting, spent_ns, expedition->scout.taken == expedition->mission.orders.finds);
+    const bool paid = scouting_note_end(
+        &scouting, spent_ns, expedition->scout.taken == expedition->mission.orders.finds);
     budget_spend_on_scout(spent_ns);
     count_hinting(expedition, spent_ns);
     POKE(figures->debt_ends_ns, paid ? 0 : budget_debt_ends_ns(clock_now_ns()));

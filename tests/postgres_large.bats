@@ -71,4 +71,13 @@ private_kib() {
             expect_heap_prefetched huge 80 140 1 1
         done
     done
+
+    # A page that a scout makes up has the checksum of its place in the whole table.
+    (($(pg_major) >= 18)) || as_server_user "$PG_BINDIR/pg_checksums" --enable --no-sync >/dev/null
+    prepare "indexscan nestloop" "Nested Loop" "SELECT h.block FROM generate_series(1, 400) i,
+        LATERAL (SELECT $BLOCK AS block FROM huge WHERE key >= abs(hashint4(i)) % 990000
+                 AND key < abs(hashint4(i)) % 990000 + 10 OFFSET 0) h" huge huge_key
+    perform FOREREAD_OVERREAD=1 FOREREAD_POSTGRES=off FOREREAD_SCOUT=on
+    expect_heap_prefetched huge 80 140 1 0
+    expect_heap_prefetched huge 80 140 1 1
 }

@@ -32,10 +32,11 @@ may_use() {
     may_use policy/predict/postgres/format/
     may_use policy/predict/postgres/backend/ policy/predict/postgres/format/
     may_use common/
-    may_use shim/ common/ policy/engine.h
+    may_use shim/ common/ policy/engine.h policy/predict/postgres/format/page_layout.h
     may_use shim/os/
-    may_use shim/sandbox/
-    may_use shim/postgres/ shim/process.h
+    may_use shim/sandbox/ shim/os/
+    may_use shim/postgres/ shim/process.h policy/predict/postgres/format/page_layout.h
+    may_use shim/scout/ shim/guard/ shim/os/ shim/platform/ common/
     may_use shim/guard/ shim/os/ shim/sandbox/
     may_use shim/backend/ shim/guard/
     may_use shim/fd/ shim/guard/ common/
@@ -74,16 +75,17 @@ may_use() {
 }
 
 @test "the library maps memory only between fences, and opens files only where nobody meets the fd" {
-    expect mappers "$(grep -rl 'OS_CALL(mmap' common shim)" = shim/guard/mapping.c
+    # A scout maps what it needs in its own copy of the process.
+    expect mappers "$(grep -rl 'OS_CALL(mmap' common shim --exclude-dir=scout)" = shim/guard/mapping.c
     # The first two serve the command too. The library calls them through own_fd.h and apart.h.
     diff <(grep -rl 'OS_CALL(openat' common shim | sort) \
         <(printf '%s\n' common/state/file.c common/state/proc.c shim/guard/own_fd.c)
 }
 
-@test "outside its folder, the library names a format only in the table, the setting and two includes" {
+@test "outside its folder, the library names a format only in the table, the setting and three includes" {
     for family in 'postgres:postgres|\bpg_|b-?tree' sqlite:sqlite; do
         run -0 grep -rliE "${family#*:}" common include policy shim --exclude-dir="${family%%:*}"
-        diff <(sort <<<"$output" | grep -vx 'shim/follow.c\|shim/hooks/epoll.c') - <<END
+        diff <(sort <<<"$output" | grep -vx 'shim/follow.c\|shim/hooks/epoll.c\|shim/reconnaissance.c') - <<END
 common/settings/settings.c
 common/settings/settings.h
 common/state/layout.h

@@ -126,6 +126,69 @@ postgres_survives() {
     postgres_survives io_uring
 }
 
+scouts_exceed() {
+    (($("$BUILD/foreread" stats --json --state "$1" | jq .totals.scouts) > $2))
+}
+
+# start_probing PGBENCH_OPTION...: writers move money among many accounts at once, and readers join.
+start_probing() {
+    local picked="SELECT DISTINCT abs(hashint4(:n + i)) % 100000 + 1 AS key FROM generate_series(1, 40) i"
+    cat >"$SCRATCH/move" <<END
+\\set n random(1, 1000000000)
+WITH locked AS (SELECT aid FROM pgbench_accounts WHERE aid IN ($picked) FOR UPDATE SKIP LOCKED),
+    moved AS (UPDATE pgbench_accounts SET abalance = abalance + 1 WHERE aid IN (TABLE locked) RETURNING aid)
+INSERT INTO pgbench_history (aid, delta) SELECT aid, 1 FROM moved;
+END
+    cat >"$SCRATCH/join" <<END
+\\set n random(1, 1000000000)
+SELECT 1 / (count(abalance) = count(*))::int FROM ($picked) k LEFT JOIN pgbench_accounts ON aid = key;
+END
+    "$PG_BINDIR/pgbench" --no-vacuum --client=4 --file="$SCRATCH/move" --file="$SCRATCH/join" "$@" >"$SCRATCH/report" 2>&1 3>&- &
+    CLIENTS+=" $!"
+}
+
+kill_a_backend_with_a_scout() {
+    local backend scout
+    for backend in $(pgrep --parent "$(head -n 1 "$PGDATA/postmaster.pid")"); do
+        scout=
+        read -r scout _ <"/proc/$backend/task/$backend/children" || true
+        [[ -z $scout ]] || { kill -KILL "$backend" && return; }
+    done
+    false
+}
+
+@test "with scouts among writers, PostgreSQL survives kill -9 and passes pg_amcheck and its checksums" {
+    require "$PG_BINDIR/pgbench" "$PG_BINDIR/pg_amcheck" jq
+    pg_create
+    (($(pg_major) >= 18)) || as_server_user "$PG_BINDIR/pg_checksums" --enable --no-sync >/dev/null
+    export PG_SETTINGS="shared_buffers=2MB enable_seqscan=off enable_hashjoin=off enable_mergejoin=off"
+    local state=$PGHOST/state files sent
+    TEST_SCOUT_LIMIT=timer pg_start shimmed_as_server_user FOREREAD_STATE="$state" FOREREAD_SCOUT=on \
+        FOREREAD_WARM=off
+    "$PG_BINDIR/pgbench" --initialize --quiet 2>/dev/null
+    sql "CREATE EXTENSION amcheck" "CREATE INDEX ON pgbench_accounts (abalance)"
+    files=("$(pg_file pgbench_accounts)" "$(pg_file pgbench_accounts_pkey)")
+    while chill "${files[@]}"; do sleep 0.1; done >/dev/null 2>&1 3>&- &
+    CLIENTS=$!
+
+    start_probing --time=60
+    eventually scouts_exceed "$state" 50
+    eventually kill_a_backend_with_a_scout
+    eventually grep -q 'redo done' "$PGHOST/log"
+    eventually answers "SELECT 1" 1
+    sent=$("$BUILD/foreread" stats --json --state "$state" | jq .totals.scouts)
+    start_probing --transactions=15
+    wait $!
+    scouts_exceed "$state" "$sent"
+
+    [[ $(sql "$BOOKS") =~ ^([1-9][0-9]*)\|([0-9]+)$ && ${BASH_REMATCH[1]} == "${BASH_REMATCH[2]}" ]]
+    "$PG_BINDIR/pg_amcheck" --heapallindexed
+    expect "crashed processes" "$(grep -c 'terminated by signal' "$PGHOST/log")" -eq 1
+    run -1 grep -E 'ERROR|PANIC|verification' "$PGHOST/log"
+    pg_stop
+    as_server_user "$PG_BINDIR/pg_checksums" --check >/dev/null
+}
+
 # Every transaction scans cold pages while it holds its locks, and keeps the total at 0.
 transfer() {
     local i

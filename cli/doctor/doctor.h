@@ -48,6 +48,11 @@ void check_prospects(const char *conninfo);
 void check_waits(const struct snapshot *snapshot, enum mode mode);
 void check_unseen_waits(const struct process_view *process);
 
+/* scouts.c */
+void check_scouts(bool switched_on, uint64_t sent, enum obstacle obstacle);
+bool scouts_are_on(const struct snapshot *snapshot);
+void suggest_scouts(const struct snapshot *snapshot);
+
 /* program.c */
 void check_library(void);
 /* Returns false, and says nothing, if the file is no program. */

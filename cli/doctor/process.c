@@ -96,6 +96,8 @@ static void check_with_anonymous_state(struct patient *patient, const struct pro
     struct state_header header;
     if (read_anonymous_header(patient->pid, maps, &header)) {
         check_internal_faults(header.internal_faults);
+        check_scouts(header.anonymous_settings.scout, header.scouts.sent,
+                     state_last_obstacle(&header.scouts));
         terminate_texts(&header.anonymous_settings);
         check_recorded_settings(patient, &header.anonymous_settings, environment);
     } else {

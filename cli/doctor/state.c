@@ -66,6 +66,7 @@ void check_state_file(int fd, const char *path, const struct patient *patient)
                  snapshot->live_count, text_es(snapshot->live_count),
                  brief_count(counts[COUNT_READS]).text, brief_count(counts[COUNT_HINTS]).text);
     check_internal_faults(snapshot->totals.internal_faults);
+    check_scouts(scouts_are_on(snapshot), snapshot->totals.scouts, snapshot->totals.scout_obstacle);
     if (snapshot->totals.fallback_hints > 0)
         found_note("Unset FOREREAD_BACKEND, or see docs/safety.md for when a ring is not used.",
                    "%s hints went by fadvise, though io_uring was asked for",

@@ -89,6 +89,7 @@ void check_waits(const struct snapshot *snapshot, enum mode mode)
                      "prefetching would have saved at least %s of %s of waiting",
                      brief_time(counts[COUNT_SAVABLE_NS]).text,
                      brief_time(counts[COUNT_WAIT_NS]).text);
+    suggest_scouts(snapshot);
     check_reasons(snapshot);
 }
 

@@ -74,6 +74,13 @@ static bool take_over_signals(signal_handler *answer_call)
     return signals_mask(SIG_SETMASK, blocked, NULL);
 }
 
+/* The limit comes first: the backend has just made that call, so no filter kills for it. */
+static bool forbid_core_dump(void)
+{
+    return OS_CALL(prlimit64, 0, RLIMIT_CORE, &(struct rlimit){0}, NULL) == 0 &&
+           OS_CALL(prctl, PR_SET_DUMPABLE, 0) == 0;
+}
+
 /* The kernel ends it even if its backend has died, or has been stopped. */
 static bool limit_life(const struct mission *mission)
 {
@@ -112,7 +119,7 @@ static void take_each_step(void *argument)
     struct confining *const confining = argument;
     const struct mission *const mission = confining->mission;
     uint64_t mapped_bytes = mission->mapped_bytes;
-    confining->done = OS_CALL(prctl, PR_SET_DUMPABLE, 0) == 0 && limit_life(mission) &&
+    confining->done = forbid_core_dump() && limit_life(mission) &&
                       take_over_signals(confining->answer_call) &&
                       mappings_cut_off(mission->report, &mapped_bytes) &&
                       limit_memory(mapped_bytes) && install_filter();

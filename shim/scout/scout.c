@@ -29,7 +29,8 @@ static long clone_within_limit(void)
     if (OS_CALL(prlimit64, 0, RLIMIT_NPROC, &lower, NULL) != 0)
         return -1;
     const long pid = OS_CALL(clone, 0);
-    OS_CALL(prlimit64, 0, RLIMIT_NPROC, &limit, NULL);
+    if (pid != 0)
+        OS_CALL(prlimit64, 0, RLIMIT_NPROC, &limit, NULL);
     return pid;
 }
 

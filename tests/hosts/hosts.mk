@@ -15,6 +15,12 @@ $(HOST_OBJECTS): LATE_CFLAGS += -U_FORTIFY_SOURCE -U_FILE_OFFSET_BITS
 $(HOST): $(HOST_OBJECTS)
 	$(CC) $(CFLAGS) $(LDFLAGS) -Wl,-z,now -o $@ $^ $(HOST_LIBS) -pthread
 
+# It exports the two names by which the library knows a backend.
+ROGUE := $(BUILD)/tests/rogue/rogue
+test-programs: $(ROGUE)
+$(ROGUE): $(call objects,$(wildcard tests/rogue/*.c))
+	$(CC) $(CFLAGS) $(LDFLAGS) -rdynamic -o $@ $^ -pthread
+
 $(NEIGHBOURS): $(BUILD)/%.so: %.c
 	@mkdir -p $(@D)
 	$(CC) $(OWN_CFLAGS) $(CPPFLAGS) -O1 -U_FORTIFY_SOURCE -shared -o $@ $< -ldl $(NEIGHBOUR_LDFLAGS)

@@ -10,11 +10,17 @@
  *
  *     TEST_CLOCK   a file of 8 bytes, through which a process starts where earlier ones have got to
  *     TEST_LOG     a file to which reads, hints and copies are added, as strace would show them
+ *
+ * A scout has all the time that it needs, unless one of the two limits on its life is wanted.
+ *
+ *     TEST_SCOUT_LIMIT   `timer` for its own, by the real clock, or `backend` for the backend's
+ *     TEST_SCOUT_FAULT   N to fail the Nth call that confines it, and -N to fail a check there
  */
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <time.h>
 
 #include "common/state/proc.h"
 #include "include/os.h"
@@ -50,6 +56,14 @@ static struct {
 static char log_path[TEXT_BYTES];
 
 static struct {
+    char limit; /* the first letter */
+    long faulty_call;
+    long calls; /* of this process, if it is a scout */
+    bool is_this_process;
+    bool is_out; /* and how often its backend looks at the clock meanwhile must not matter */
+} scout;
+
+static struct {
     _Atomic long fd;
     _Atomic uint64_t from, to, ready_ns;
 } hints[HINTS_KEPT];
@@ -79,6 +93,10 @@ void __wrap_clock_start(void)
     /* The command judges the age of some records by the real clock. */
     atomic_compare_exchange_strong(latest_ns, &(uint64_t){0},
                                    __real_clock_now_ns() / SECOND * SECOND);
+    const char *const limit = secure_getenv("TEST_SCOUT_LIMIT");
+    const char *const fault = secure_getenv("TEST_SCOUT_FAULT");
+    scout.limit = (char)(limit ? *limit : 0);
+    scout.faulty_call = fault ? strtol(fault, NULL, 10) : 0;
     if (log)
         append_text(BUFFER_OF(log_path), &(size_t){0}, log);
 }
@@ -95,7 +113,7 @@ uint64_t __wrap_clock_now_ns(void)
     __real_clock_now_ns();
     if (thread.now_ns == 0)
         thread.now_ns = atomic_load(latest_ns) + START_NS;
-    return thread.now_ns += READING_NS;
+    return thread.now_ns += scout.is_out ? 0 : READING_NS;
 }
 
 struct line {
@@ -188,8 +206,25 @@ static uint64_t wait_for_hint(const struct read_call *call)
     return 0;
 }
 
+static long call_of_scout(long a, long b, long c, long d, long e, long f, long number)
+{
+    if (shim_active() && ++scout.calls == labs(scout.faulty_call) && number != SYS_exit_group) {
+        log_call("failed(", -1, (uint64_t)number, (uint64_t)b, ")\n");
+        REQUIRE(scout.faulty_call > 0);
+        errno = EPERM;
+        return -1;
+    }
+    if (number == SYS_timer_settime && scout.limit != 't')
+        ((struct itimerspec *)c)->it_value.tv_sec = 1000;
+    return __real_os_call(a, b, c, d, e, f, number);
+}
+
 long __wrap_os_call(long a, long b, long c, long d, long e, long f, long number)
 {
+    if (scout.is_this_process)
+        return call_of_scout(a, b, c, d, e, f, number);
+    if (number == SYS_clock_nanosleep && scout.limit == 'b')
+        thread.now_ns += (uint64_t)((const struct timespec *)c)->tv_nsec;
     if (number == SYS_preadv2)
         return copy_page(a, (const struct iovec *)b, d);
     if (number == SYS_openat && strstr((const char *)b, "/schedstat")) {
@@ -203,6 +238,12 @@ long __wrap_os_call(long a, long b, long c, long d, long e, long f, long number)
     if (number == SYS_fadvise64)
         note_hint(a, (uint64_t)b, (uint64_t)c);
     const long result = __real_os_call(a, b, c, d, e, f, number);
+    if (number == SYS_clone && result == 0)
+        scout.is_this_process = true;
+    else if (number == SYS_clone && result > 0 && log_path[0])
+        log_call("clone(", -1, (uint64_t)result, 0, ")\n");
+    if (number == SYS_clone || (number == SYS_wait4 && result != 0))
+        scout.is_out = number == SYS_clone && result > 0;
     if (number == SYS_getrusage && result == 0 && a == RUSAGE_THREAD) {
         /* The shim asks after its hints, whose input is no read's. */
         thread.input_blocks = ((struct rusage *)b)->ru_inblock;

@@ -1,0 +1,256 @@
+#!/usr/bin/env bats
+# The scout's confinement, tried by a host whose scouts misbehave. tests/rogue/rogue.c has its plans.
+# shellcheck disable=SC2030,SC2031 # each test sets its own surroundings
+
+load helpers/common
+load helpers/operator
+
+setup_file() {
+    require_root && require perl fincore jq || return
+    make_scratch || return
+    export FOREREAD=$SCRATCH/foreread TABLE=$SCRATCH/16384 SIGNS=$SCRATCH/16385
+    install -m 755 "$BUILD"/{foreread,tests/rogue/rogue,tests/bench/confined} "$SCRATCH"
+    make_data "$TABLE" 16
+    truncate --size=8M "$SIGNS"
+    chmod a+r "$TABLE" && chown "$STRANGER" "$SIGNS"
+}
+
+# A user with no other process, so that a limit on them counts ours alone.
+STRANGER=61327
+
+setup() {
+    enter_test_directory
+    chown "$STRANGER" .
+    WITHIN=()
+    unset TEST_CLOCK
+}
+
+teardown() {
+    end_hosts
+    [[ -z ${GROUP:-} ]] || rmdir "$GROUP"
+    [[ -z ${HUGE_PAGES:-} ]] || echo "$HUGE_PAGES" >/proc/sys/vm/nr_overcommit_hugepages
+}
+
+# in_session COMMAND...: as the stranger, with a process group of its own, and free to dump core.
+in_session() {
+    exec "${WITHIN[@]}" prlimit --core=unlimited setsid --wait \
+        setpriv --reuid="$STRANGER" --regid=nogroup --clear-groups env "$@"
+}
+
+# with_scouts PLAN [OPTION...]
+with_scouts() {
+    # shellcheck disable=SC2086 # SETTINGS holds several
+    in_session LD_PRELOAD="$PRELOAD" TEST_LOG="$TRACE" FOREREAD_STATE="$STATE" FOREREAD_WARM=off \
+        FOREREAD_SCOUT=on ${SETTINGS:-} "$SCRATCH/rogue" "$TABLE" "$SIGNS" "$@"
+}
+
+begin() {
+    rm -f "$STATE"
+    : >"$TRACE"
+    evict "$TABLE" "$SIGNS"
+}
+
+# leaves_no_trace PLAN [OPTION...]: the host ends as it does alone, with all that it owns untouched.
+leaves_no_trace() {
+    begin
+    (with_scouts "$@") >shimmed 2>&1 || fail "exit status $?: $(<shimmed)" || return
+    [[ -f plain.$* ]] || (in_session "$SCRATCH/rogue" "$TABLE" "$SIGNS" "$@") >"plain.$*" 2>&1 || return
+    diff "plain.$*" shimmed && says "$(<shimmed)" 'changed 0,' && says "$(<shimmed)" 'taken: 0' &&
+        ! compgen -G 'core*' && figure '.totals.internal_faults == 0' >/dev/null
+}
+
+# deeds SIGN: the numbers of those that have given it. 0 is for begun, and 1 for got through.
+deeds() {
+    hints "$SIGNS" | awk -v sign="$1" '$1 / 8192 % 2 == sign { print int($1 / 16384) }' | sort -nu
+}
+
+names_that_got_through() {
+    deeds 1 | while read -r number; do sed -n "$((number + 1))p" shimmed; done | xargs
+}
+
+expect_begun() {
+    expect "deeds begun" "$(deeds 0 | wc -l)" -eq "$1"
+}
+
+clones() {
+    grep -c '^clone(' "$TRACE" || true
+}
+
+# stays_out OBSTACLE WORDS [OPTION...]
+stays_out() {
+    leaves_no_trace behave "${@:3}" && expect_begun 0 &&
+        expect obstacle "$(figure .totals.scout_obstacle)" = "$1" &&
+        expect scouts "$(figure .totals.scouts)" -eq 0 &&
+        says "$("$FOREREAD" doctor --state "$STATE")" "$2"
+}
+
+works() {
+    leaves_no_trace behave "$@" && expect "deeds done" "$(deeds 1 | wc -l)" -eq 2 &&
+        says "$("$FOREREAD" doctor --state "$STATE")" "scouts have run"
+}
+
+@test "a scout's writes to each kind of shared memory stay its own, in late segments too" {
+    works
+    expect "hints for the signs" "$(figure .totals.hinted_bytes_by_pattern.scout)" -eq $((4 * 8192))
+}
+
+@test "a scout can change nothing of its backend's: memory, files, offsets, locks, sockets or signals" {
+    leaves_no_trace meddle
+    expect_begun "$(grep -cx '[a-z_0-9]*' shimmed)"
+    expect "what a scout lives through" "$(names_that_got_through)" = "write_memory map_again unmap \
+write_proc write_file write_vector allocate_file open_to_truncate seek_to_end drain_by_offset \
+close_all send signal_parent"
+}
+
+@test "any system call but a few ends a scout" {
+    leaves_no_trace calls
+    expect_begun 480
+    local names
+    names=$(deeds 1 | perl -ne 'BEGIN { require "syscall.ph";
+        /^SYS_(.*)/ and defined &$_ and $name{&$_} = $1 for keys %:: } chomp; print "$name{$_}\n"' | sort | xargs)
+    # The kernel makes the first row. The others only seem to be made.
+    expect calls "$names" = "$(printf '%s\n' \
+        brk clock_gettime fstat getrusage gettimeofday mincore mmap munmap sched_yield \
+        close fadvise64 fallocate fdatasync fsync getpid kill mremap openat pread64 preadv pwrite64 \
+        pwritev rt_sigprocmask sendto setitimer sync_file_range write | sort | xargs)"
+}
+
+@test "a scout that crashes or allocates without end is ended, and neither logged nor dumped" {
+    local logged
+    logged=$(dmesg | grep -c rogue || true)
+    leaves_no_trace run-wild
+    expect_begun 7
+    expect "what a scout lives through" "$(names_that_got_through)" = allocate
+    expect "lines in the kernel's log" "$(dmesg | grep -c rogue || true)" -eq "$logged"
+}
+
+@test "a scout that spins is ended by its own timer, and without that by its backend" {
+    for limit in timer backend; do
+        SETTINGS=TEST_SCOUT_LIMIT=$limit leaves_no_trace spin
+        expect scouts "$(clones)" -eq 1
+    done
+}
+
+start_spinning() {
+    begin
+    with_scouts spin >shimmed 2>&1 3>&- &
+    HOST=$!
+    HOSTS+=("$HOST")
+    eventually grep -qF "<$SIGNS>" "$TRACE"
+    SCOUT=$(sed -n 's/^clone(.*>, \([0-9]*\),.*/\1/p' "$TRACE")
+}
+
+is_dead() {
+    ! grep -qs '^State:.[^Z]' "/proc/$1/status"
+}
+
+@test "a scout dies with its backend" {
+    start_spinning
+    kill -KILL "$HOST"
+    eventually is_dead "$SCOUT"
+    ipcs -s | awk -v user="$STRANGER" '$3 == user { print $2 }' | xargs -rn1 ipcrm -s
+}
+
+@test "a signal for the backend recalls its scout, and is taken once, by the backend" {
+    start_spinning
+    kill -USR1 -- "-$HOST"
+    eventually is_dead "$SCOUT"
+    wait "$HOST"
+    says "$(<shimmed)" 'signals taken: 1'
+}
+
+@test "if any step of the confinement fails, no code of the host's runs" {
+    local step=1 call second
+    while :; do
+        SETTINGS=TEST_SCOUT_FAULT=$step leaves_no_trace write
+        grep -q '^failed' "$TRACE" || break
+        read -r call second < <(sed -n 's/^failed(.*>, \([0-9]*\), \([0-9]*\).*/\1 \2/p' "$TRACE")
+        call=$(perl -e 'require "syscall.ph"; $ARGV[0] == &{"SYS_$_"} and print for qw(close mprotect)' "$call")
+        # The second only asks whether the pages are huge, so they are then treated as such.
+        if [[ $call == close || "$call $second" == 'mprotect 4096' ]]; then
+            expect "deeds done after step $step" "$(deeds 1 | wc -l)" -eq 1
+        else
+            expect "deeds begun after step $step" "$(deeds 0 | wc -l)" -eq 0
+        fi
+        ((++step))
+    done
+    expect steps "$step" -gt 30
+    SETTINGS=TEST_SCOUT_FAULT=-5 stays_out confinement 'refused a step'
+}
+
+@test "no scout goes unless it is switched on, and the mode is on" {
+    for setting in FOREREAD_SCOUT= FOREREAD_SCOUT=off FOREREAD_MODE=observe FOREREAD_MODE=off; do
+        SETTINGS=$setting leaves_no_trace behave
+        expect "scouts with $setting" "$(clones)" -eq 0
+    done
+    SETTINGS="FOREREAD_EXCLUDE=$SIGNS" leaves_no_trace behave
+    expect scouts "$(clones)" -eq 2
+    expect_begun 0
+}
+
+@test "a backend with threads, or with much memory of its own, sends none" {
+    stays_out threads 'more than one thread' thread
+    stays_out large_backend 'over 128 MB' large
+}
+
+@test "under strict overcommit none is sent" {
+    echo 2 >strict
+    WITHIN=(unshare --mount sh -c 'mount --bind strict /proc/sys/vm/overcommit_memory && exec "$@"' sh)
+    stays_out overcommit vm.overcommit_memory
+}
+
+# join_group CONTROLLER
+join_group() {
+    local line
+    line=$(grep ":$1:" /proc/self/cgroup) || line=$(grep '^0::' /proc/self/cgroup)
+    GROUP=/sys/fs/cgroup/$(cut -d: -f2 <<<"$line")${line##*:}/foreread-test-$$
+    mkdir "$GROUP"
+    # shellcheck disable=SC2016
+    WITHIN=(sh -c 'echo $$ >"$0" && exec "$@"' "$GROUP/cgroup.procs")
+}
+
+@test "near a memory limit none is sent" {
+    join_group memory
+    local limit=$GROUP/memory.limit_in_bytes
+    [[ -f $limit ]] || limit=$GROUP/memory.max
+    echo 64M >"$limit"
+    stays_out memory 'too little memory'
+    echo 128M >"$limit"
+    works
+}
+
+@test "a scout does not take one of the last processes, of a user or of a cgroup" {
+    WITHIN=(prlimit --nproc=16)
+    stays_out processes 'limit on processes'
+    rm plain.*
+    WITHIN=(prlimit --nproc=24)
+    works
+    rm plain.*
+    join_group pids
+    echo 16 >"$GROUP/pids.max"
+    stays_out processes 'limit on processes'
+    echo 24 >"$GROUP/pids.max"
+    works
+}
+
+@test "scouts work under a container's filter, and stay out under one that refuses or kills" {
+    # shellcheck disable=SC2206
+    WITHIN=("$SCRATCH/confined" $AS_IN_A_CONTAINER)
+    works
+    WITHIN=("$SCRATCH/confined" deny timer_create)
+    stays_out confinement 'refused a step'
+    for call in mincore timer_create; do
+        WITHIN=("$SCRATCH/confined" kill "$call")
+        stays_out filter 'seccomp filter'
+        expect "scouts killed for $call" "$(clones)" -eq 1
+    done
+}
+
+# bats test_tags=full
+@test "a scout's writes to huge pages stay its own" {
+    HUGE_PAGES=$(</proc/sys/vm/nr_overcommit_hugepages)
+    echo $((HUGE_PAGES + 2)) >/proc/sys/vm/nr_overcommit_hugepages || lacking "huge pages"
+    works huge-pages
+    WITHIN=("$SCRATCH/confined" deny mremap)
+    stays_out huge_pages 'huge pages' huge-pages
+}
