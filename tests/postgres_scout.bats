@@ -124,12 +124,12 @@ effects() {
 SET track_functions = 'all';
 CREATE SEQUENCE counter;
 CREATE TABLE journal (n int);
-CREATE FUNCTION act(n int, found bool) RETURNS bool LANGUAGE plpgsql AS \$\$ BEGIN
-    PERFORM nextval('counter'), pg_notify('channel', n || ' ' || found), pg_advisory_lock(n);
+CREATE FUNCTION act(n int, joined bool) RETURNS bool LANGUAGE plpgsql AS \$\$ BEGIN
+    PERFORM nextval('counter'), pg_notify('channel', n || ' ' || joined), pg_advisory_lock(n);
     INSERT INTO journal VALUES (n);
-    RAISE LOG 'acted on % %', n, found;
-    IF n % 50 = 0 THEN EXECUTE format('COPY (SELECT 1) TO %L', '$out/' || n || found); END IF;
-    RETURN found;
+    RAISE LOG 'acted on % %', n, joined;
+    IF n % 50 = 0 THEN EXECUTE format('COPY (SELECT 1) TO %L', '$out/' || n || joined); END IF;
+    RETURN joined;
 END \$\$;
 LISTEN channel;
 SELECT FROM pg_stat_reset();
@@ -156,7 +156,7 @@ END
     grep -Fx '301|300|300' "$SCRATCH/scouted"
     grep -Fx '300|300|0|0' "$SCRATCH/scouted"
     expect "lines logged" "$(grep -c 'acted on [0-9]* t' "$SCRATCH/scouted")" -eq 300
-    expect notifications "$(grep -c 'payload "[0-9]* t' "$SCRATCH/scouted")" -eq 300
+    expect notifications "$(grep -c 'payload "[0-9]* true' "$SCRATCH/scouted")" -eq 300
 }
 
 has_scout() {

@@ -196,7 +196,7 @@ void scouting_note_read(const struct context *context, struct scouting *scouting
         *statement = (struct statement){
             .number = number, .due_at = WAITS_BEFORE_SCOUTING, .rest = WAITS_BEFORE_SCOUTING};
     if (is_new || context->observing)
-        scouting->found = scouting->hinted;
+        scouting->arrived = scouting->found = scouting->hinted;
     const bool at_end = statement->hinted > 0 && take_use(context, scouting);
     if (!number)
         return;

@@ -42,6 +42,7 @@ static _Atomic uint64_t rate_clock;
 static struct settings settings;
 static struct fake_platform fake;
 static struct reader readers[READERS];
+static struct scouting scouting; /* of the first reader */
 static uint64_t now_ns;
 static uint32_t reads;
 static const struct engine engine = {
@@ -104,6 +105,28 @@ static void check_hint(const struct hint *hint, const struct file *read)
         abort();
 }
 
+/* It names the blocks of a stride, and some scouts far more than they may. */
+static void send_scout(const struct read_event *read, uint32_t allowed, const struct order *order)
+{
+    const uint32_t finds = order->medium % 16 ? allowed : 2 * FINDS_KEPT;
+    for (uint64_t i = 1; i <= finds; i++)
+        scouting_add_find(&scouting, &read->file,
+                          (read->offset + i * order->small * PG_PAGE_BYTES) % (2048 * MIB), i == 1);
+    if (scouting.found - scouting.arrived > FINDS_KEPT)
+        abort();
+    for (uint32_t turn = 0; turn < order->large % 64; turn++) {
+        struct outcome outcome;
+        engine_hint_find(&engine, readers, now_ns, &outcome);
+        if (outcome.hint_count > 0 && outcome.hints[0].offset >= 2048 * MIB)
+            abort();
+        if (outcome.hint_count > 0 && turn % 7 == 0)
+            scouting_note_idle_hint(&scouting);
+        if (scouting_awaited(&scouting, &settings.limits))
+            scouting_note_arrival(&scouting, now_ns += disk.turn_ns, turn % 2);
+    }
+    scouting_note_end(&scouting, order->medium, finds == allowed);
+}
+
 static void read_at(int32_t fd, uint64_t offset, uint64_t length, struct bytes data,
                     const struct order *order)
 {
@@ -114,6 +137,7 @@ static void read_at(int32_t fd, uint64_t offset, uint64_t length, struct bytes d
         .offset = offset & INT64_MAX,
         .length = length,
         .data = data,
+        .statement = 1 + reads / 512,
         .cold = !(order->repeats & WARM),
         .relayed = order->kind & RELAYED,
         .unseen_reads = order->kind & RESUMED ? order->small : 0,
@@ -138,6 +162,10 @@ static void read_at(int32_t fd, uint64_t offset, uint64_t length, struct bytes d
         check_hint(&outcome.hints[i], &read.file);
         request(outcome.hints[i].offset, outcome.hints[i].length);
     }
+    if (outcome.orders.finds > MOST_FINDS)
+        abort();
+    if (outcome.orders.finds > 0)
+        send_scout(&read, outcome.orders.finds, order);
 }
 
 static void read_data(uint64_t offset, uint64_t length, const struct order *order)
@@ -258,11 +286,13 @@ static void start_afresh(void)
                                   .free_bytes = 1024 * MIB,
                                   .two_devices = true};
     settings.postgres = POSTGRES_ON;
-    settings.warm = true;
+    settings.warm = settings.scout = true;
     settings.sqlite = false;
     settings.limits = (struct limits){DEFAULT_DEPTH, DEFAULT_WINDOW, DEFAULT_OVERREAD, 0};
     for (uint64_t i = 0; i < READERS; i++)
         readers[i] = (struct reader){.id = 2 * i + 1};
+    memset(&scouting, 0, sizeof scouting);
+    readers[0].scouting = &scouting;
     reads = 0;
     rate_clock = 0;
     now_ns = SECOND;
