@@ -156,7 +156,11 @@ static void take_miss(const struct warming *warming, struct room *room)
                  : context->observing ? imagine_fetching(warming)
                                       : fetch(warming);
     /* Until the misses have shown a hot region, they are reads with no pattern. */
-    if (reason != REASON_UNPROVEN && reason != REASON_TOO_THIN) {
+    const bool unproven = reason == REASON_UNPROVEN || reason == REASON_TOO_THIN;
+    /* Where a file cannot be warmed, the operator had better hear that a scout could help. */
+    const bool for_scouts = context->outcome->tally.reason == REASON_ROW_BY_ROW &&
+                            (reason == REASON_NO_ROOM || reason == REASON_MEMORY);
+    if (!unproven && !for_scouts) {
         context->outcome->tally.pattern = PATTERN_WARM;
         context->outcome->tally.reason = reason;
     }

@@ -167,6 +167,9 @@ SOME_DOCUMENTS = f"id IN (SELECT key % {DOCUMENTS} FROM wanted WHERE n <= 600)"
 PROBES = {
     "join": Probes("Nested loop", JOIN),
     "text-keys": Probes("The same on text keys", join(on="label = wanted.label")),
+    "seq-outer": Probes("The same, driven by a sequential scan", Query(
+        "SELECT sum((SELECT stock FROM things WHERE id = thing)) FROM parts WHERE thing % 700 = 0"),
+                        Bar(0.6, 1.2)),
     "partitions": Probes(f"The same on {PARTITIONS} partitions", join(table="parted")),
     "parallel": Probes("The same with two parallel workers", queries.parallel(join("<= 3000")),
                        Bar(0.8, 1.2)),

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
-from cases import files, programs, queries, trees, warm
+from cases import files, programs, queries, scout, trees, warm
 from cases.case import Case, Result, scaled
 from harness import readers, records
 from harness.commands import Shim, built, run
@@ -102,6 +102,11 @@ def query(text: Query, **options: object) -> Work:
     return partial(scanned, queries.Scan(text, **options))  # type: ignore[arg-type]
 
 
+def scouted(text: Query) -> Work:
+    work = query(text, dataset=scout.cluster)
+    return lambda disk, bench, shim: work(disk, bench, shim and scout.scouting(shim, "on"))
+
+
 def on_18(method: str) -> Work:
     return query(queries.ranged("bitmapscan", 40), server={"io_method": method},
                  installation=Postgres.with_io_methods)
@@ -132,10 +137,14 @@ WORK: dict[str, Work] = {
     "key-list": query(trees.key_list("indexscan", trees.KEYS), dataset=trees.aged_cluster),
     "bitmap-scan-18-sync": on_18("sync"),
     "bitmap-scan-18-worker": on_18("worker"),
+    "scouted-join": scouted(scout.JOIN),
+    "scouted-cascade": scouted(scout.CASCADE),
+    "scouted-update": scouted(scout.PROBES["update"].query),
 }
 ON_EACH_DISK = ("sequential", "stride", "scattered", "sqlite-scan", "index-scan", "bitmap-scan",
                 "point-lookups", "aged-index", "rows-by-uuid", "key-range", "key-list")
-WORK_ON = {"cloud": tuple(WORK), "volume": ON_EACH_DISK, LOCAL: ON_EACH_DISK}
+WORK_ON = {"cloud": tuple(WORK), "volume": (*ON_EACH_DISK, "scouted-join", "scouted-cascade"),
+           LOCAL: ON_EACH_DISK}
 
 
 def cases() -> Iterator[Case]:

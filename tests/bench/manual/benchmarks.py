@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from cases import overview, pgbench, restart, verdict
+from cases import overview, pgbench, restart, scout, verdict
 from cases.case import Result
 from harness import charts, disks, records
 from manual.page import Part, Sources, paragraphs, table
 
 SLOWER = 1.03  # less than this is within the noise of most cases
-TIME_RATIOS = ("x no shim", "x eic 16")
+TIME_RATIOS = ("x no shim", "x eic 16", "x scout off")
 PROGRAM_NAMES = {
     "tar": "tar -tf", "bsdtar-zip": "bsdtar -tf on a zip", "tac": "tac",
     "sqlite-backward": "SQLite, backward scan", "pg_restore": "pg_restore, last table",
@@ -127,6 +127,13 @@ def deployed(sources: Sources) -> str:
                   for result in results(sources, "deployed/", "sysbench/")))
 
 
+def scouts(sources: Sources) -> str:
+    return table(["Work", "Scout off, ms", "On, ms", "Ratio", "Bytes"],
+                 ([scout.TITLES[result.case.removeprefix("scout/")], f"{result.reference_ms:.1f}",
+                   f"{result.shim_ms:.1f}", marked(f"{result.value:.2f}", result), bytes_read(result)]
+                  for result in results(sources, "scout/")))
+
+
 def draw_restart(sources: Sources, seconds: Sequence[restart.Second]) -> str:
     colours = {restart.PLAIN: charts.GREY, restart.SHIM: charts.ORANGE, restart.PREWARM: charts.BLUE}
     page, [row] = charts.grid(1, len(pgbench.SCRIPTS), (8.5, 3))
@@ -210,4 +217,4 @@ def losses(sources: Sources) -> str:
 PARTS: dict[str, Part] = {"machine": machine, "models": models, "headlines": headlines,
                           "programs": programs, "server": server, "deployed": deployed,
                           "warming": warming, "verdict": estimates, "losses": losses,
-                          "overview": speed_ups, "trial": trials}
+                          "overview": speed_ups, "trial": trials, "scout": scouts}
