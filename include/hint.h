@@ -20,7 +20,6 @@ struct outcome {
     bool in_a_scan;    /* that could be fetched for */
     bool explained;    /* by such a scan, on more evidence than chance gives */
     bool scan_is_live; /* so the thread's next reads are wanted, cached or not */
-    bool scouted;      /* the read was foreseen by a scout */
     bool was_idle;     /* once they have been given: the hints had nothing to fetch */
     struct scout_orders orders;
     struct tally tally;

@@ -8,6 +8,7 @@
 #include "shim/guard/own_fd.h"
 #include "shim/hints.h"
 #include "shim/os/clock.h"
+#include "shim/postgres/io_workers.h"
 #include "shim/postgres/statement.h"
 #include "shim/process.h"
 #include "shim/scout/room.h"
@@ -191,6 +192,7 @@ static void send_scout(struct expedition *expedition)
         }
         if (expedition->scout.pid == 0) {
             atomic_store(&shim_started, false);
+            io_workers_do_without();
             return;
         }
         if (obstacle == OBSTACLE_NONE) {

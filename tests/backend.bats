@@ -65,7 +65,7 @@ calls_of() {
     local at_start='dlsym|dlerror|secure_getenv|getauxval|__register_atfork|pthread_atfork'
     local in_pthread_create='pthread_attr_(init|getstacksize|destroy)'
     local variables='_*environ|program_invocation_short_name|__progname|stdout|stderr|__errno_location'
-    local of_postgres='pgaio_my_backend|my_wait_event_info|io_workers|GetCurrentStatementStartTimestamp|pg_checksum_page'
+    local of_postgres='pgaio_my_backend|my_wait_event_info|io_workers|pgaio_(method|sync)_ops|GetCurrentStatementStartTimestamp|pg_checksum_page'
     local compiler='__stack_chk_\w+|__cxa_finalize|__gmon_start__|_ITM_\w+|__(de)?register_frame_info'
     run -1 grep -vE " ($at_start|$in_pthread_create|$variables|$of_postgres|$compiler)(@.*)?\$" \
         <(nm -D --undefined-only "$RELEASE")

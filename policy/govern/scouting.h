@@ -19,6 +19,7 @@ enum { FINDS_KEPT = 4 * MOST_FINDS };
 struct scouted_block {
     struct hint hint;
     uint64_t issued_ns;
+    bool follows_another; /* so the kernel might have read it ahead by itself */
     uint16_t in_flight; /* once it was hinted, itself included; 0 if there was nothing to fetch */
 };
 

@@ -11,6 +11,8 @@
 OF_THE_SERVER void *pgaio_my_backend;       /* storage/aio_internal.h; NULL in a worker */
 OF_THE_SERVER uint32_t *my_wait_event_info; /* utils/wait_event.h */
 OF_THE_SERVER int io_workers;               /* storage/io_worker.h */
+OF_THE_SERVER const void *pgaio_method_ops; /* storage/aio_internal.h */
+OF_THE_SERVER const char pgaio_sync_ops[];
 
 enum { USUAL_WORKERS = 3 };
 
@@ -34,4 +36,10 @@ bool io_workers_include_us(void)
 uint32_t io_workers_count(void)
 {
     return &io_workers ? (uint32_t)io_workers : USUAL_WORKERS;
+}
+
+void io_workers_do_without(void)
+{
+    if (&pgaio_method_ops && pgaio_sync_ops)
+        pgaio_method_ops = pgaio_sync_ops;
 }

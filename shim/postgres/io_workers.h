@@ -15,3 +15,6 @@ bool io_workers_include_us(void);
 
 /* How many reads they make at once. */
 uint32_t io_workers_count(void);
+
+/* Has the process make all its reads itself. For a scout only, whose memory is its own. */
+void io_workers_do_without(void);

@@ -14,17 +14,41 @@
 #include "shim/scout/copies.h"
 
 /* Even opening a file can be seen from outside, so each that the scout opens is this empty one. */
-enum { IMAGINED_FD = INT32_MAX - 1, GROWN_FILES = 256, SENT_BY_SECCOMP = 1 };
+enum { IMAGINED_FD = INT32_MAX - 1, FILES = 256, SENT_BY_SECCOMP = 1 };
+
+/* A longer run is a sequential scan, which hints for single blocks would only slow down. */
+enum { LONGEST_RUN_BLOCKS = 4 };
 
 static struct mission mission;
 static uint32_t found;
 
-/* The end of what has been written, for fds that are equal modulo the size. */
-static struct block grown[GROWN_FILES];
+static struct file_use {
+    int32_t fd;
+    uint32_t run_blocks;
+    uint64_t run_end;
+    uint64_t grown_bytes;
+} files[FILES];
 
 void pretence_begin(const struct mission *given)
 {
     mission = *given;
+}
+
+/* Fds that are equal modulo the size take turns. */
+static struct file_use *use_of(int32_t fd)
+{
+    struct file_use *const file = &AT(files, (uint32_t)fd % FILES);
+    if (file->fd != fd || fd == IMAGINED_FD)
+        *file = (struct file_use){.fd = fd};
+    return file;
+}
+
+static bool is_in_a_long_run(struct block block)
+{
+    struct file_use *const file = use_of(block.fd);
+    file->run_blocks = block.offset == file->run_end ? file->run_blocks + 1 : 1;
+    file->run_end = block.offset + SCOUTED_BLOCK_BYTES;
+    return file->run_blocks > LONGEST_RUN_BLOCKS;
 }
 
 /* Unlike a read that must not wait, this fetches nothing, and all file systems can answer it. */
@@ -54,7 +78,7 @@ static void report(struct block block)
 static void read_block(struct block block, struct buffer contents)
 {
     const enum acquaintance acquaintance = mission.recognise(block);
-    const bool is_real = acquaintance == BLOCK_HINTED || is_cached(block);
+    const bool is_real = is_in_a_long_run(block) || acquaintance == BLOCK_HINTED || is_cached(block);
     ADD(mission.report->progress, acquaintance == BLOCK_HINTED || (!is_real && acquaintance == BLOCK_NEW));
     if (!is_real && acquaintance == BLOCK_NEW)
         report(block);
@@ -86,15 +110,10 @@ static int64_t pretend_read(struct transfer read)
     return (int64_t)done;
 }
 
-static uint64_t grown_size(int32_t fd)
-{
-    const struct block *const end = &grown[(uint32_t)fd % GROWN_FILES];
-    return end->fd == fd && fd != IMAGINED_FD ? end->offset : 0;
-}
-
 static void grow(int32_t fd, uint64_t size)
 {
-    grown[(uint32_t)fd % GROWN_FILES] = (struct block){fd, most(size, grown_size(fd))};
+    struct file_use *const file = use_of(fd);
+    file->grown_bytes = most(file->grown_bytes, size);
 }
 
 static int64_t pretend_write(struct transfer write)
@@ -110,7 +129,7 @@ static int64_t pretend_seek_to_end(int32_t fd)
 {
     struct stat status = {0};
     OS_CALL(fstat, fd, &status);
-    return (int64_t)most((uint64_t)status.st_size, grown_size(fd));
+    return (int64_t)most((uint64_t)status.st_size, use_of(fd)->grown_bytes);
 }
 
 static int64_t answer(int call, struct call_arguments arguments)

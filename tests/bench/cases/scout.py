@@ -163,13 +163,14 @@ def crowd(rows: int, times: int) -> Callable[[Postgres, Session], float]:
 
 JOIN = join()
 CASCADE = undone("DELETE FROM things WHERE id IN (SELECT key FROM wanted WHERE n <= 400)")
+SEQ_OUTER = Query("SELECT sum((SELECT stock FROM things WHERE id = key)) FROM wanted WHERE n % 100 = 0")
+RARE_PROBES = Query("SELECT sum((SELECT stock FROM things WHERE id = thing)) FROM parts "
+                    "WHERE hashint4(thing) % 700 = 0 AND pad <> ''")
 SOME_DOCUMENTS = f"id IN (SELECT key % {DOCUMENTS} FROM wanted WHERE n <= 600)"
 PROBES = {
     "join": Probes("Nested loop", JOIN),
     "text-keys": Probes("The same on text keys", join(on="label = wanted.label")),
-    "seq-outer": Probes("The same, driven by a sequential scan", Query(
-        "SELECT sum((SELECT stock FROM things WHERE id = thing)) FROM parts WHERE thing % 700 = 0"),
-                        Bar(0.6, 1.2)),
+    "seq-outer": Probes("The same, driven by a sequential scan", SEQ_OUTER),
     "partitions": Probes(f"The same on {PARTITIONS} partitions", join(table="parted")),
     "parallel": Probes("The same with two parallel workers", queries.parallel(join("<= 3000")),
                        Bar(0.8, 1.2)),
@@ -179,6 +180,11 @@ PROBES = {
     "huge-pages": Probes("Nested loop, with huge pages", JOIN, server={"huge_pages": "on"},
                          installation=with_huge_pages),
     "18": Probes("Nested loop on PostgreSQL 18", JOIN, installation=Postgres.with_io_methods),
+    "seq-outer-18": Probes("That, driven by a sequential scan", SEQ_OUTER,
+                           installation=Postgres.with_io_methods),
+    "bitmaps-18": Probes("Subqueries by bitmap scan on 18", Query(
+        "SELECT sum((SELECT max(length(pad)) FROM parts WHERE thing = key)) FROM wanted "
+        "WHERE n <= 600", "bitmapscan"), Bar(0.6, 1.2), installation=Postgres.with_io_methods),
     "container": Probes("Nested loop in a container", JOIN, installation=deployed.in_a_container),
     "cascade": Probes("Cascading `DELETE`", CASCADE),
     "update": Probes("`UPDATE` of indexed rows",
@@ -190,6 +196,9 @@ PROBES = {
     "checked-insert": Probes("`INSERT` that checks a foreign key",
                              undone("INSERT INTO parts SELECT key FROM wanted WHERE n <= 800"),
                              NO_HARM),
+    "rare-probes": Probes("Sequential scan with a lookup every 20 pages", RARE_PROBES, NO_HARM),
+    "rare-probes-18": Probes("The same on 18", RARE_PROBES, NO_HARM,
+                             installation=Postgres.with_io_methods),
     "limit": Probes("Nested loop that a `LIMIT` stops after 12 rows", replace(
         JOIN, text="SELECT n, length(pad) FROM wanted JOIN things ON id = key ORDER BY n LIMIT 12"),
                     Bar()),
