@@ -26,7 +26,7 @@ struct read_event {
     uint32_t file_reads; /* through this fd so far, seen by the policy or not */
     uint32_t thread_reads;
     uint64_t statement; /* changes with each that the host runs; 0 where that is not known */
-    uint64_t stack; /* an address in the hook's frame; the host's frames lie above it */
+    uint64_t stack;     /* an address in the hook's frame; the host's frames lie above it */
 
     bool cold;                      /* it waited, or its thread has a live scan */
     bool relayed;                   /* it may continue the scan of another short-lived process */

@@ -38,8 +38,8 @@ void scouting_add_find(struct scouting *scouting, const struct file *file, uint6
     scouting->promising += !follows;
     const uint64_t place = scouting->found++ % FINDS_KEPT;
     scouting->hashes[place] = hash_of(file->id, offset);
-    scouting->blocks[place] =
-        (struct scouted_block){.hint = {file->fd, SCOUTED_BLOCK_BYTES, file->device, offset}, .follows_another = follows};
+    scouting->blocks[place] = (struct scouted_block){
+        .hint = {file->fd, SCOUTED_BLOCK_BYTES, file->device, offset}, .follows_another = follows};
 }
 
 static uint64_t target_age_ns(const struct scouting *scouting)
@@ -128,9 +128,12 @@ static void credit(const struct context *context, struct scouting *scouting, uin
     outcome->scan_is_live = true;
     if (outcome->foreseen || block->in_flight == 0)
         return;
-    counts[COUNT_SAVED_NS] += block->follows_another ? 0 :
-        context->lone_wait_ns -
-        (read->waited ? read->duration_ns : least(read->duration_ns, context->lone_wait_ns));
+    counts[COUNT_SAVED_NS] +=
+        block->follows_another
+            ? 0
+            : context->lone_wait_ns - (read->waited
+                                           ? read->duration_ns
+                                           : least(read->duration_ns, context->lone_wait_ns));
     outcome->foreseen = true;
     if (outcome->hint_count == 0) {
         outcome->tally.pattern = PATTERN_SCOUT;
@@ -167,8 +170,8 @@ static bool take_use(const struct context *context, struct scouting *scouting)
         const uint64_t number = number_of(scouting, read->file.id, read->offset + at);
         if (number == NOT_HINTED)
             continue;
-        at_end |= number + 1 == scouting->found ||
-                  (read->waited && number >= scouting->arrived && scouting->hinted == scouting->found);
+        at_end |= number + 1 == scouting->found || (read->waited && number >= scouting->arrived &&
+                                                    scouting->hinted == scouting->found);
         credit(context, scouting, number);
     }
     return at_end;
@@ -211,7 +214,8 @@ void scouting_note_read(const struct context *context, struct scouting *scouting
 bool scouting_note_end(struct scouting *scouting, uint64_t spent_ns, bool had_more)
 {
     struct statement *statement = &scouting->statement;
-    const bool paid = spent_ns < percent_of(scouting->promising * scouting->latency_ns, CLEAR_GAIN_PERCENT);
+    const bool paid =
+        spent_ns < percent_of(scouting->promising * scouting->latency_ns, CLEAR_GAIN_PERCENT);
     statement->rest = paid ? 1 : least(2 * statement->rest, LONGEST_SCOUT_REST_WAITS);
     statement->due_at = statement->waits + statement->rest;
     statement->has_more = paid && had_more;

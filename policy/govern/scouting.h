@@ -20,7 +20,7 @@ struct scouted_block {
     struct hint hint;
     uint64_t issued_ns;
     bool follows_another; /* so the kernel might have read it ahead by itself */
-    uint16_t in_flight; /* once it was hinted, itself included; 0 if there was nothing to fetch */
+    uint16_t in_flight;   /* once it was hinted, itself included; 0 if there was nothing to fetch */
 };
 
 /* Of one backend. It starts as zeros. */

@@ -43,7 +43,8 @@ static __attribute__((noinline)) void act_by_default(int number, const siginfo_t
                                                      bool is_fault, ucontext_t *context)
 {
     if (!is_fault || !sandbox_forbids_us())
-        signals_exchange(number, &(const struct signal_action){.handler = (uintptr_t)SIG_DFL}, NULL);
+        signals_exchange(number, &(const struct signal_action){.handler = (uintptr_t)SIG_DFL},
+                         NULL);
     /* That kills too, where a seccomp filter allows no change of action. */
     if (is_fault)
         block_on_return(number, context);
@@ -90,7 +91,7 @@ void trap_set(int number)
     POKE(host->handler, action.handler);
     if (action.handler == (uintptr_t)SIG_DFL)
         action = (struct signal_action){.flags = KERNEL_SA_RESTORER,
-                                 .restorer = (uintptr_t)machine_signal_return};
+                                        .restorer = (uintptr_t)machine_signal_return};
     action.handler = (uintptr_t)handle;
     action.flags = (action.flags | SA_SIGINFO) & ~(uint64_t)SA_RESETHAND;
     signals_exchange(number, &action, NULL);

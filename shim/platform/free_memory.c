@@ -63,17 +63,18 @@ static bool has_file(struct cgroup *group, const char *name)
 }
 
 /* A limit that is absent, "max" or beyond the machine's memory is none. */
-static uint64_t room_below(struct look *look, struct cgroup *group, const char *limit_name, const char *usage_name,
-                           struct cache_names names)
+static uint64_t room_below(struct look *look, struct cgroup *group, const char *limit_name,
+                           const char *usage_name, struct cache_names names)
 {
     uint64_t limit, usage;
     if (!number_after(cgroup_file(group, limit_name), "\n", &limit) || limit >= look->machine_bytes)
         return UINT64_MAX;
     look->least_limit = least(look->least_limit, limit);
     return number_after(cgroup_file(group, usage_name), "\n", &usage)
-               ? excess(limit - limit / MARGIN_PARTS +
-                            least(cold_cache(look, cgroup_file(group, "memory.stat"), names), usage),
-                        usage)
+               ? excess(
+                     limit - limit / MARGIN_PARTS +
+                         least(cold_cache(look, cgroup_file(group, "memory.stat"), names), usage),
+                     usage)
                : 0;
 }
 
@@ -83,8 +84,8 @@ static uint64_t room_in_version_1(struct look *look, struct cgroup *group)
     const struct cache_names names = {"\ntotal_inactive_file ", "\ntotal_dirty ", 1};
     uint64_t bytes = UINT64_MAX, top_limit, true_limit;
     do
-        bytes = least(bytes,
-                      room_below(look, group, "memory.limit_in_bytes", "memory.usage_in_bytes", names));
+        bytes = least(bytes, room_below(look, group, "memory.limit_in_bytes",
+                                        "memory.usage_in_bytes", names));
     while (cgroup_go_up(group));
     if (has_file(group, "release_agent"))
         return bytes;
@@ -101,8 +102,9 @@ static uint64_t room_in_version_2(struct look *look, struct cgroup *group)
     const struct cache_names names = {"\ninactive_file ", "\nfile_dirty ", 1};
     uint64_t bytes = has_file(group, "cgroup.controllers") ? UINT64_MAX : 0;
     do
-        bytes = least(bytes, least(room_below(look, group, "memory.max", "memory.current", names),
-                                   room_below(look, group, "memory.high", "memory.current", names)));
+        bytes =
+            least(bytes, least(room_below(look, group, "memory.max", "memory.current", names),
+                               room_below(look, group, "memory.high", "memory.current", names)));
     while (cgroup_go_up(group));
     return bytes;
 }

@@ -35,7 +35,7 @@ bool number_after(const char *path, const char *text, uint64_t *number)
 }
 
 __attribute__((noinline)) bool cgroup_find(const char *text, const char *mount,
-                                                 struct cgroup *group)
+                                           struct cgroup *group)
 {
     char line[KERNEL_LINE_BYTES];
     const char *name = after("/proc/self/cgroup", text, &line);

@@ -11,5 +11,6 @@
 /* The last argument of a read that is to reach the kernel. It guards nothing. */
 enum { REAL_READ = 0x5C0075 };
 
-/* To be called in the new process, with all signals blocked. It returns only once it is confined. */
+/* To be called in the new process, with all signals blocked. It returns only once it is confined.
+ */
 void confine(const struct mission *mission, signal_handler *answer_call);

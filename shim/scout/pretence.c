@@ -78,8 +78,10 @@ static void report(struct block block)
 static void read_block(struct block block, struct buffer contents)
 {
     const enum acquaintance acquaintance = mission.recognise(block);
-    const bool is_real = is_in_a_long_run(block) || acquaintance == BLOCK_HINTED || is_cached(block);
-    ADD(mission.report->progress, acquaintance == BLOCK_HINTED || (!is_real && acquaintance == BLOCK_NEW));
+    const bool is_real =
+        is_in_a_long_run(block) || acquaintance == BLOCK_HINTED || is_cached(block);
+    ADD(mission.report->progress,
+        acquaintance == BLOCK_HINTED || (!is_real && acquaintance == BLOCK_NEW));
     if (!is_real && acquaintance == BLOCK_NEW)
         report(block);
     copies_make_room(contents);

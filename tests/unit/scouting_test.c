@@ -1,4 +1,5 @@
-/* When scouts are sent, how their finds are paced, and what they may cost. The scout is imagined. */
+/* When scouts are sent, how their finds are paced, and what they may cost. The scout is imagined.
+ */
 #include "policy/engine.h"
 #include "shim/budget.h"
 #include "tests/sim/fake_platform.h"
@@ -146,8 +147,7 @@ static void the_disk_is_kept_full_with_a_short_queue(void **state __attribute__(
         assert_in_range(world.hints, ROWS * 99 / 100, ROWS);
         const uint64_t least_ns = ROWS * SECOND / disk->requests_per_second;
         assert_in_range(world.now_ns - SECOND, least_ns, least_ns * 115 / 100);
-        assert_in_range(world.queue.request_ns / world.queue.requests, 0,
-                        disk->latency_ns * 3 / 2);
+        assert_in_range(world.queue.request_ns / world.queue.requests, 0, disk->latency_ns * 3 / 2);
     }
 }
 
