@@ -24,7 +24,7 @@ struct reader {
     void *volatile held; /* the private state that it is using */
     struct thread_waits waits;
     struct room room;
-    struct scouting *scouting; /* NULL but in the thread that a process begins with */
+    struct scouting *scouting; /* NULL but in the first thread of a host that could have scouts */
 };
 
 /* Asks the predictors, then the governor. If `observing`, it counts what hints would save. */

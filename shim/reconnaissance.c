@@ -5,6 +5,7 @@
 #include "shim/fd/identity.h"
 #include "shim/follow.h"
 #include "shim/guard/guard.h"
+#include "shim/guard/mapping.h"
 #include "shim/guard/own_fd.h"
 #include "shim/hints.h"
 #include "shim/os/clock.h"
@@ -20,20 +21,21 @@
 /* After a clone, the backend's first write to each of its own pages faults. */
 #define REFAULT_NS MICROSECOND
 
-static struct scouting scouting;
+static struct scouting *scouting; /* NULL in other programs than PostgreSQL */
 static uint64_t server_mark;
 
 void reconnaissance_start(void)
 {
-    follower.reader.scouting = &scouting;
+    if (statement_can_be_known())
+        follower.reader.scouting = scouting = mapping_make(sizeof *scouting, &private_mapping);
     server_mark = clock_now_ns() << 8;
     machine_start();
 }
 
 void reconnaissance_forked(void)
 {
-    if (shim_settings.scout && scouting.found > 0)
-        fill_bytes(BUFFER_OF(scouting), 0);
+    if (shim_settings.scout && scouting && scouting->found > 0)
+        fill_bytes(BUFFER_OF(*scouting), 0);
 }
 
 static enum acquaintance recognise(struct block block)
@@ -41,7 +43,7 @@ static enum acquaintance recognise(struct block block)
     const struct fd_entry *const entry = fd_find(block.fd);
     if (!entry || PEEK(entry->kind) != FD_FILE)
         return BLOCK_FOREIGN;
-    return scouting_has_hinted(&scouting, PEEK(entry->id), block.offset) ? BLOCK_HINTED : BLOCK_NEW;
+    return scouting_has_hinted(scouting, PEEK(entry->id), block.offset) ? BLOCK_HINTED : BLOCK_NEW;
 }
 
 static void invent(struct block block, struct buffer contents)
@@ -64,7 +66,7 @@ static void await_arrival(const struct hint *hint)
     if (is_open(hint))
         OS_CALL(pread64, hint->fd, &unused, 1, hint->offset);
     const uint64_t now_ns = clock_now_ns();
-    scouting_note_arrival(&scouting, now_ns, wait_is_likely(now_ns - started_ns, 1));
+    scouting_note_arrival(scouting, now_ns, wait_is_likely(now_ns - started_ns, 1));
 }
 
 struct expedition {
@@ -82,7 +84,7 @@ static void take_finds(struct scout *scout)
         if (!entry || !identity_confirm(entry, block.fd, 0, clock_now_ns()))
             continue;
         follow_describe(entry, &find);
-        scouting_add_find(&scouting, &find.file, block.offset, scout->taken == 1);
+        scouting_add_find(scouting, &find.file, block.offset, scout->taken == 1);
     }
 }
 
@@ -100,7 +102,7 @@ static bool give_hints(struct expedition *expedition)
         expedition->hint_ns += hints_issue(&outcome, hint->fd);
         stats_add(fd_slot(hint->fd), &outcome.tally);
         if (outcome.was_idle)
-            scouting_note_idle_hint(&scouting);
+            scouting_note_idle_hint(scouting);
     }
 }
 
@@ -110,8 +112,8 @@ static void catch_up(struct expedition *expedition)
     const uint64_t started_ns = clock_now_ns();
     give_hints(expedition);
     for (const struct scouted_block *awaited;
-         (awaited = scouting_awaited(&scouting, &shim_settings.limits)) &&
-         awaited->issued_ns + scouting.latency_ns < started_ns;) {
+         (awaited = scouting_awaited(scouting, &shim_settings.limits)) &&
+         awaited->issued_ns + scouting->latency_ns < started_ns;) {
         await_arrival(&awaited->hint);
         give_hints(expedition);
     }
@@ -124,7 +126,7 @@ static void hint_finds(void *argument)
         goes_on = scout_goes_on(&expedition->scout);
         take_finds(&expedition->scout);
         const bool gave = give_hints(expedition);
-        const struct scouted_block *awaited = scouting_awaited(&scouting, &shim_settings.limits);
+        const struct scouted_block *awaited = scouting_awaited(scouting, &shim_settings.limits);
         if (goes_on && awaited)
             await_arrival(&awaited->hint);
         else if (goes_on && !gave)
@@ -164,7 +166,7 @@ static void account(const struct expedition *expedition, enum obstacle obstacle,
 {
     struct state_scouts *const figures = state_scouts();
     const bool paid = scouting_note_end(
-        &scouting, spent_ns, expedition->scout.taken == expedition->mission.orders.finds);
+        scouting, spent_ns, expedition->scout.taken == expedition->mission.orders.finds);
     budget_spend_on_scout(spent_ns);
     count_hinting(expedition, spent_ns);
     POKE(figures->debt_ends_ns, paid ? 0 : budget_debt_ends_ns(clock_now_ns()));

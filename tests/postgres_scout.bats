@@ -129,8 +129,7 @@ CREATE FUNCTION act(n int, joined bool) RETURNS bool LANGUAGE plpgsql AS \$\$ BE
     INSERT INTO journal VALUES (n);
     RAISE LOG 'acted on % %', n, joined;
     IF n % 50 = 0 THEN EXECUTE format('COPY (SELECT 1) TO %L', '$out/' || n || joined); END IF;
-    RETURN joined;
-END \$\$;
+    RETURN joined; END \$\$;
 LISTEN channel;
 SELECT FROM pg_stat_reset();
 SELECT count(*) FROM wanted LEFT JOIN things ON id = key WHERE act(n, pad IS NOT NULL) IS NOT NULL;

@@ -132,7 +132,7 @@ refused() {
             fail "operating.md lacks $variable with $default"
         count=$((count + 1))
     done < <("$FOREREAD" --help | sed -En 's/^  --([a-z]+) .*(FOREREAD_.*) \(default: (.*)\)/\1 \2 \3/p')
-    expect settings "$count" -eq 12
+    expect settings "$count" -eq 13
 }
 
 @test "the defaults in --help are those in force" {

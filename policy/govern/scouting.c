@@ -111,29 +111,26 @@ static void credit(const struct context *context, struct scouting *scouting, uin
     const struct read_event *read = context->read;
     const struct scouted_block *block = &AT(scouting->blocks, number % FINDS_KEPT);
     struct outcome *outcome = context->outcome;
-    uint64_t *const counts = outcome->tally.counts;
     scouting->hashes[number % FINDS_KEPT] = 0;
     const bool was_awaited = number >= scouting->arrived && read->waited;
     scouting->arrived = most(scouting->arrived, number + 1);
     if (read->waited && device_read_is_lone(read) &&
         excess(read->now_ns - read->duration_ns, block->issued_ns) > target_age_ns(scouting) &&
         read->duration_ns > scouting->latency_ns / 2) {
-        counts[COUNT_EVICTED_BYTES] += read->unaccounted ? 0 : SCOUTED_BLOCK_BYTES;
+        outcome->tally.counts[COUNT_EVICTED_BYTES] += read->unaccounted ? 0 : SCOUTED_BLOCK_BYTES;
         return;
     }
     if (was_awaited)
         learn_depth(scouting, block, read->now_ns, true);
     scouting->statement.used++;
-    counts[COUNT_USED_BYTES] += SCOUTED_BLOCK_BYTES;
+    outcome->tally.counts[COUNT_USED_BYTES] += SCOUTED_BLOCK_BYTES;
     outcome->scan_is_live = true;
     if (outcome->foreseen || block->in_flight == 0)
         return;
-    counts[COUNT_SAVED_NS] +=
-        block->follows_another
-            ? 0
-            : context->lone_wait_ns - (read->waited
-                                           ? read->duration_ns
-                                           : least(read->duration_ns, context->lone_wait_ns));
+    const uint64_t plain_ns = context->lone_wait_ns;
+    if (!block->follows_another)
+        outcome->tally.counts[COUNT_SAVED_NS] +=
+            plain_ns - (read->waited ? read->duration_ns : least(read->duration_ns, plain_ns));
     outcome->foreseen = true;
     if (outcome->hint_count == 0) {
         outcome->tally.pattern = PATTERN_SCOUT;

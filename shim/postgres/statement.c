@@ -14,9 +14,14 @@ enum {
     ITEM_BYTES = 24, /* enough for a row's header too */
 };
 
+bool statement_can_be_known(void)
+{
+    return GetCurrentStatementStartTimestamp && pg_checksum_page;
+}
+
 uint64_t statement_reading(uint64_t file_name)
 {
-    return GetCurrentStatementStartTimestamp && pg_checksum_page && file_name >= FIRST_USER_OBJECT
+    return statement_can_be_known() && file_name >= FIRST_USER_OBJECT
                ? (uint64_t)GetCurrentStatementStartTimestamp()
                : 0;
 }

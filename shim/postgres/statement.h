@@ -3,6 +3,8 @@
 
 #include "include/checked.h"
 
+bool statement_can_be_known(void);
+
 /*
  * A number that changes with each statement. 0 outside a backend, and for a file whose name is not
  * that of a user's table or index: with a catalog's page left empty, a statement only fails.

@@ -8,7 +8,6 @@
 #include <time.h>
 
 #include "include/arithmetic.h"
-#include "include/os.h"
 #include "shim/guard/fault.h"
 #include "shim/scout/copies.h"
 #include "shim/scout/mappings.h"

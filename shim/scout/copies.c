@@ -7,7 +7,6 @@
 #include <sys/mman.h>
 
 #include "include/arithmetic.h"
-#include "include/os.h"
 #include "shim/os/machine.h"
 #include "shim/scout/mappings.h"
 

@@ -3,7 +3,6 @@
 #include <sys/mman.h>
 
 #include "include/arithmetic.h"
-#include "include/os.h"
 #include "shim/guard/own_fd.h"
 
 #define LARGEST_HUGE_PAGE_BYTES (1024 * MIB)
@@ -62,7 +61,7 @@ static bool cut_off_all(const struct scout_report *report)
     static uint8_t text[PAGE_BYTES];
     const int fd = own_fd_open("/proc/self/maps");
     bool saw_report = false;
-    struct line line = {FROM};
+    struct line line = {.field = FROM};
     long got;
     while ((got = OS_CALL(read, fd, text, sizeof text)) > 0)
         for (long i = 0; i < got; i++) {
@@ -77,7 +76,7 @@ static bool cut_off_all(const struct scout_report *report)
             else if (line.field != REST ||
                      (exposed && !cut_off(line.bounds[FROM], line.bounds[TO])))
                 return false;
-            line = (struct line){FROM};
+            line = (struct line){.field = FROM};
         }
     own_fd_close();
     return got == 0 && saw_report;

@@ -1,9 +1,9 @@
 /* What a scout is told, and all that it can tell. */
 #pragma once
 
-#include <stdatomic.h>
-
 #include "include/checked.h"
+#include "include/os.h"
+#include "include/relaxed.h"
 #include "include/scout.h"
 
 struct block {
@@ -44,7 +44,14 @@ struct mission {
 enum { SCOUT_MEMORY_BYTES = 32 << 20 };
 
 /* Or a session that wakes on the scout's processor could wait a whole time slice for it. */
-void mission_give_way(void);
+static inline void mission_give_way(void)
+{
+    OS_CALL(sched_yield);
+}
 
 /* A scout's exit status is its obstacle. */
-_Noreturn void mission_end(enum obstacle obstacle);
+static inline _Noreturn void mission_end(enum obstacle obstacle)
+{
+    OS_CALL(exit_group, obstacle);
+    __builtin_trap();
+}

@@ -7,8 +7,6 @@
 #include <unistd.h>
 
 #include "include/arithmetic.h"
-#include "include/os.h"
-#include "include/relaxed.h"
 #include "shim/os/machine.h"
 #include "shim/scout/confinement.h"
 #include "shim/scout/copies.h"

@@ -6,8 +6,6 @@
 #include <time.h>
 
 #include "include/arithmetic.h"
-#include "include/os.h"
-#include "include/relaxed.h"
 #include "shim/guard/mapping.h"
 #include "shim/os/clock.h"
 #include "shim/scout/confinement.h"

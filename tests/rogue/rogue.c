@@ -23,7 +23,7 @@ enum { BLOCK = 8192, TABLE_BLOCKS = 2048, MOST_LOOKUPS = 14, CALLS = 480, MIB = 
 
 #define EXPORTED __attribute__((visibility("default")))
 EXPORTED int64_t GetCurrentStatementStartTimestamp(void);
-EXPORTED uint16_t pg_checksum_page(char *page, uint32_t block);
+EXPORTED uint16_t pg_checksum_page(const char *page, uint32_t block);
 
 static int table, signs;
 static int64_t statement;
@@ -34,7 +34,7 @@ int64_t GetCurrentStatementStartTimestamp(void)
     return statement;
 }
 
-uint16_t pg_checksum_page(char *page, uint32_t block)
+uint16_t pg_checksum_page(const char *page, uint32_t block)
 {
     return (uint16_t)(block + (uint8_t)*page);
 }

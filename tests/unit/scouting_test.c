@@ -28,7 +28,8 @@ static void begin(const struct disk *disk)
 {
     fake_platform_free(&world.fake);
     memset(&world, 0, sizeof world);
-    world.settings = (struct settings){.scout = true, .limits = {DEFAULT_DEPTH, DEFAULT_WINDOW, 1}};
+    world.settings =
+        (struct settings){.scout = true, .limits = {DEFAULT_DEPTH, DEFAULT_WINDOW, 1, 0}};
     world.fake.platform = fake_platform_functions;
     world.engine = (struct engine){.settings = &world.settings,
                                    .platform = &world.fake.platform,
