@@ -76,11 +76,11 @@ static void report(struct block block)
 static void read_block(struct block block, struct buffer contents)
 {
     const enum acquaintance acquaintance = mission.recognise(block);
-    const bool is_real =
-        is_in_a_long_run(block) || acquaintance == BLOCK_HINTED || is_cached(block);
-    ADD(mission.report->progress,
-        acquaintance == BLOCK_HINTED || (!is_real && acquaintance == BLOCK_NEW));
-    if (!is_real && acquaintance == BLOCK_NEW)
+    const bool in_a_scan = is_in_a_long_run(block) && acquaintance == BLOCK_NEW;
+    const bool is_real = in_a_scan || acquaintance == BLOCK_HINTED || is_cached(block);
+    const bool is_find = !is_real && acquaintance == BLOCK_NEW;
+    ADD(mission.report->progress, is_find || acquaintance == BLOCK_HINTED);
+    if (is_find)
         report(block);
     copies_make_room(contents);
     if (!is_real || OS_CALL(pread64, block.fd, contents.start, contents.length, block.offset, 0,

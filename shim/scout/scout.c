@@ -12,6 +12,7 @@
 #include "shim/scout/pretence.h"
 #include "shim/scout/room.h"
 
+/* About as long as a find takes. */
 #define NAP_NS (100 * MICROSECOND)
 
 static const struct mapping_kind report_mapping = {MAP_SHARED | MAP_ANONYMOUS, -1, FENCE_BYTES};

@@ -24,7 +24,7 @@ bool scout_goes_on(struct scout *scout);
 /* The next block that it has named, if there is one. */
 bool scout_take_find(struct scout *scout, struct block *block);
 
-/* Waits about as long as a find takes. A scout has no way to wake its backend. */
+/* A scout has no way to wake its backend. */
 void scout_nap(void);
 
 /* When this returns, nothing is left of it. */
