@@ -157,7 +157,15 @@ static struct scout_orders orders_for(const struct context *context, struct scou
         .patience_ns = SCOUT_PATIENCE_LATENCIES * most(scouting->latency_ns, SCHEDULER_NOISE_NS)};
 }
 
-/* Returns whether the backend has come to the end of the finds, or is waiting for the last few. */
+/* While a full disk holds the backend back, the next scout can start in the time of the last few. */
+static bool finds_run_out(const struct scouting *scouting, uint64_t number, bool waited)
+{
+    return number + 1 == scouting->found ||
+           (waited && scouting->found == scouting->hinted &&
+            number >= scouting->arrived);
+}
+
+/* Returns whether a scout is due. */
 static bool take_use(const struct context *context, struct scouting *scouting)
 {
     const struct read_event *read = context->read;
@@ -167,25 +175,22 @@ static bool take_use(const struct context *context, struct scouting *scouting)
         const uint64_t number = number_of(scouting, read->file.id, read->offset + at);
         if (number == NOT_HINTED)
             continue;
-        at_end |= number + 1 == scouting->found || (read->waited && number >= scouting->arrived &&
-                                                    scouting->hinted == scouting->found);
+        at_end |= finds_run_out(scouting, number, read->waited);
         credit(context, scouting, number);
     }
-    return at_end;
+    return at_end && scouting->statement.has_more;
 }
 
-/* Returns whether a scout is due. */
+/* Likewise. */
 static bool take_miss(const struct context *context, struct statement *statement)
 {
     const struct read_event *read = context->read;
     struct outcome *outcome = context->outcome;
-    if (!read->waited || !device_read_is_lone(read) || outcome->foreseen || outcome->explained ||
+    if (!read->waited || !device_read_is_lone(read) || outcome->foreseen ||
         ++statement->waits < WAITS_BEFORE_SCOUTING || context->lone_wait_ns < SCOUTED_LATENCY_NS)
         return false;
-    if (outcome->hint_count == 0) {
-        outcome->tally.pattern = PATTERN_NONE;
-        outcome->tally.reason = REASON_ROW_BY_ROW;
-    }
+    outcome->tally.pattern = PATTERN_NONE;
+    outcome->tally.reason = REASON_ROW_BY_ROW;
     return statement->waits >= statement->due_at;
 }
 
@@ -199,13 +204,15 @@ void scouting_note_read(const struct context *context, struct scouting *scouting
             .number = number, .due_at = WAITS_BEFORE_SCOUTING, .rest = WAITS_BEFORE_SCOUTING};
     if (is_new || context->observing)
         scouting->arrived = scouting->found = scouting->hinted;
+    struct outcome *outcome = context->outcome;
+    const bool left_to_a_scan = outcome->foreseen || outcome->explained || outcome->hint_count > 0;
     const bool at_end = statement->hinted > 0 && take_use(context, scouting);
     if (!number)
         return;
-    if ((take_miss(context, statement) || (at_end && statement->has_more)) && allowed &&
+    if (!left_to_a_scan && (take_miss(context, statement) || at_end) && allowed &&
         !context->observing)
-        context->outcome->orders = orders_for(context, scouting);
-    context->outcome->orders.has_finds = scouting->found > scouting->hinted;
+        outcome->orders = orders_for(context, scouting);
+    outcome->orders.has_finds = scouting->found > scouting->hinted;
 }
 
 bool scouting_note_end(struct scouting *scouting, uint64_t spent_ns, bool had_more)
