@@ -148,11 +148,8 @@ static struct scout_orders orders_for(const struct context *context, struct scou
                                    excess(UNPROVEN_FINDS + 2 * statement->used, statement->hinted));
     const uint64_t allowed =
         least(2 * context->limits->depth, context->limits->window / SCOUTED_BLOCK_BYTES);
-    /* The next scout will find again what has not been hinted by then. */
-    const uint64_t fetchable = FIRST_FINDS + scale(scouting->depth, 2 * SCOUT_LIFETIME_NS,
-                                                   DEPTH_PARTS * target_age_ns(scouting));
     return (struct scout_orders){
-        .finds = (uint32_t)least(least(trusted, allowed), least(fetchable, MOST_FINDS)),
+        .finds = (uint32_t)least(least(trusted, allowed), MOST_FINDS),
         .lifetime_ns = SCOUT_LIFETIME_NS,
         .patience_ns = SCOUT_PATIENCE_LATENCIES * most(scouting->latency_ns, SCHEDULER_NOISE_NS)};
 }
