@@ -65,9 +65,10 @@ calls_of() {
     local at_start='dlsym|dlerror|secure_getenv|getauxval|__register_atfork|pthread_atfork'
     local in_pthread_create='pthread_attr_(init|getstacksize|destroy)'
     local variables='_*environ|program_invocation_short_name|__progname|stdout|stderr|__errno_location'
-    local of_postgres='pgaio_my_backend|my_wait_event_info|io_workers|pgaio_(method|sync)_ops|GetCurrentStatementStartTimestamp|pg_checksum_page'
+    local of_postgres='pgaio_my_backend|my_wait_event_info|io_workers|GetCurrentStatementStartTimestamp'
+    local in_a_scout='pgaio_(method|sync)_ops|pg_checksum_page|GetTopTransactionIdIfAny|TransactionXmin'
     local compiler='__stack_chk_\w+|__cxa_finalize|__gmon_start__|_ITM_\w+|__(de)?register_frame_info'
-    run -1 grep -vE " ($at_start|$in_pthread_create|$variables|$of_postgres|$compiler)(@.*)?\$" \
+    run -1 grep -vE " ($at_start|$in_pthread_create|$variables|$of_postgres|$in_a_scout|$compiler)(@.*)?\$" \
         <(nm -D --undefined-only "$RELEASE")
 }
 

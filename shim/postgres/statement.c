@@ -5,6 +5,8 @@
 
 OF_THE_SERVER int64_t GetCurrentStatementStartTimestamp(void);       /* access/xact.h */
 OF_THE_SERVER uint16_t pg_checksum_page(char *page, uint32_t block); /* storage/checksum.h */
+OF_THE_SERVER uint32_t GetTopTransactionIdIfAny(void);               /* access/xact.h */
+OF_THE_SERVER uint32_t TransactionXmin;                              /* utils/snapmgr.h */
 
 /* PG_PAGE_LAYOUT_VERSION, storage/bufpage.h, and FirstNormalObjectId, access/transam.h */
 enum { PAGE_LAYOUT_VERSION = 4, FIRST_USER_OBJECT = 16384 };
@@ -27,13 +29,25 @@ uint64_t statement_reading(uint64_t file_name)
 }
 
 /*
- * It is a B-tree's only leaf, and all its lines are dead. Any other leaf would be remembered as the
- * rightmost, and take all later inserts. With no lines, a table's page would fail the check that an
- * index makes of its entries before it splits. They lead to a key of nulls, which suits any type.
+ * A scan that meets a dead row marks its index entry, and the scout must then copy that leaf. A row
+ * that a future transaction made spares it that, but a writer would wait for it. 0 for a writer.
+ */
+static uint32_t future_transaction(void)
+{
+    const bool only_reads = GetTopTransactionIdIfAny && !GetTopTransactionIdIfAny();
+    return only_reads && &TransactionXmin ? TransactionXmin + (UINT32_C(1) << 30) : 0;
+}
+
+/*
+ * It is a B-tree's only leaf: any other would be remembered as the rightmost, and take all later
+ * inserts. With no lines, a table's page would fail the check that an index makes of its entries
+ * before it splits. All lead to one item, which reads as a key of nulls, or as a row to be ignored.
  */
 void statement_empty_page(uint32_t segment, uint64_t offset, struct buffer page)
 {
-    const struct line_pointer line = {SPECIAL_START - ITEM_BYTES, LINE_DEAD, ITEM_BYTES};
+    const uint32_t maker = future_transaction();
+    const struct line_pointer line = {SPECIAL_START - ITEM_BYTES, maker ? LINE_NORMAL : LINE_DEAD,
+                                      ITEM_BYTES};
     struct page_header header = {.lower = sizeof header + LINES * sizeof line,
                                  .upper = line.start,
                                  .special = SPECIAL_START,
@@ -44,6 +58,7 @@ void statement_empty_page(uint32_t segment, uint64_t offset, struct buffer page)
     copy_bytes(page, BYTES_OF(header));
     for (size_t at = sizeof header; at < header.lower; at += sizeof line)
         copy_bytes(buffer_part(page, at, sizeof line), BYTES_OF(line));
+    copy_bytes(buffer_part(page, line.start, sizeof maker), BYTES_OF(maker));
     copy_bytes(buffer_part(page, line.start + ITEM_INFO_FIELD, sizeof info), BYTES_OF(info));
     copy_bytes(buffer_part(page, SPECIAL_START, sizeof special), BYTES_OF(special));
     header.checksum = pg_checksum_page((char *)page.start, segment * PG_SEGMENT_BLOCKS +

@@ -11,5 +11,5 @@ bool statement_can_be_known(void);
  */
 uint64_t statement_reading(uint64_t file_name);
 
-/* Fills in a page that has no rows, whether it is read as one of a table or of an index. */
+/* Fills in a page that shows no rows, whether it is read as one of a table or of an index. */
 void statement_empty_page(uint32_t segment, uint64_t offset, struct buffer page);
