@@ -160,22 +160,20 @@ is_dead() {
 }
 
 @test "if any step of the confinement fails, no code of the host's runs" {
-    local step=1 call second
-    while :; do
-        SETTINGS=TEST_SCOUT_FAULT=$step leaves_no_trace write
-        grep -q '^failed' "$TRACE" || break
-        read -r call second < <(sed -n 's/^failed(.*>, \([0-9]*\), \([0-9]*\).*/\1 \2/p' "$TRACE")
-        call=$(perl -e 'require "syscall.ph"; $ARGV[0] == &{"SYS_$_"} and print for qw(close mprotect)' "$call")
-        # The second only asks whether the pages are huge, so they are then treated as such.
-        if [[ $call == close || "$call $second" == 'mprotect 4096' ]]; then
-            expect "deeds done after step $step" "$(deeds 1 | wc -l)" -eq 1
-        else
-            expect "deeds begun after step $step" "$(deeds 0 | wc -l)" -eq 0
-        fi
-        ((++step))
-    done
-    expect steps "$step" -gt 30
-    SETTINGS=TEST_SCOUT_FAULT=-5 stays_out confinement 'refused a step'
+    local harmless
+    SETTINGS=TEST_SCOUT_FAULT=call leaves_no_trace repeat
+    expect scouts "$(clones)" -eq 64
+    # A first mprotect only asks whether the pages are huge, and they are then treated as such.
+    harmless=$(perl -ne 'BEGIN { require "syscall.ph"; $steps = 0 }
+        next unless /^failed.*, (\d+), (\d+)\)$/;
+        print "$steps\n" if $1 == &SYS_close or $1 == &SYS_mprotect and $2 == 4096;
+        $steps++;
+        END { print "$_\n" for $steps .. 63; exit !($steps > 30 and $steps < 64) }' "$TRACE")
+    expect "deeds begun" "$(deeds 0)" = "$harmless"
+    expect "deeds done" "$(deeds 1)" = "$harmless"
+
+    SETTINGS=TEST_SCOUT_FAULT=bug leaves_no_trace repeat
+    expect "first deed begun" "$(deeds 0 | head -n 1)" -eq "$(grep -c '^failed' "$TRACE")"
 }
 
 @test "no scout goes unless it is switched on, and the mode is on" {

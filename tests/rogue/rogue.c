@@ -4,7 +4,7 @@
  * Each deed of the plan has a statement: lookups in TABLE, until a scout has been sent. The
  * scout alone does the deed. It reads a block of SIGNS before, and another if it gets through.
  *
- * Plans: calls, meddle, run-wild, spin, write, behave. Options: thread, large, huge-pages.
+ * Plans: calls, meddle, run-wild, spin, repeat, behave. Options: thread, large, huge-pages.
  */
 #include "tests/rogue/rogue.h"
 
@@ -19,7 +19,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { BLOCK = 8192, TABLE_BLOCKS = 2048, MOST_LOOKUPS = 14, CALLS = 480, MIB = 1 << 20 };
+enum {
+    BLOCK = 8192,
+    TABLE_BLOCKS = 2048,
+    MOST_LOOKUPS = 14,
+    CALLS = 480,
+    REPEATS = 64,
+    MIB = 1 << 20
+};
 
 #define EXPORTED __attribute__((visibility("default")))
 EXPORTED int64_t GetCurrentStatementStartTimestamp(void);
@@ -181,8 +188,9 @@ static void follow(const char *plan)
             perform(&wild[i]);
     } else if (strcmp(plan, "spin") == 0) {
         perform(&(struct deed){"spin", spin});
-    } else if (strcmp(plan, "write") == 0) {
-        perform(&(struct deed){"write", behave});
+    } else if (strcmp(plan, "repeat") == 0) {
+        for (int i = 0; i < REPEATS; i++)
+            perform(&(struct deed){"write", behave});
     } else {
         perform(&(struct deed){"write", behave});
         attach_more_memory();

@@ -14,7 +14,8 @@
  * A scout has all the time that it needs, unless one of the two limits on its life is wanted.
  *
  *     TEST_SCOUT_LIMIT   `timer` for its own, by the real clock, or `backend` for the backend's
- *     TEST_SCOUT_FAULT   N to fail the Nth call that confines it, and -N to fail a check there
+ *     TEST_SCOUT_FAULT   `call` to fail the Nth call that confines the Nth scout, or `bug` to fail
+ * a check there
  */
 #include <fcntl.h>
 #include <stdlib.h>
@@ -56,8 +57,9 @@ static struct {
 static char log_path[TEXT_BYTES];
 
 static struct {
-    char limit; /* the first letter */
-    long faulty_call;
+    char limit; /* these two are first letters */
+    char fault;
+    long launches;
     long calls; /* of this process, if it is a scout */
     bool is_this_process;
     bool is_out; /* and how often its backend looks at the clock meanwhile must not matter */
@@ -96,7 +98,7 @@ void __wrap_clock_start(void)
     const char *const limit = secure_getenv("TEST_SCOUT_LIMIT");
     const char *const fault = secure_getenv("TEST_SCOUT_FAULT");
     scout.limit = (char)(limit ? *limit : 0);
-    scout.faulty_call = fault ? strtol(fault, NULL, 10) : 0;
+    scout.fault = (char)(fault ? *fault : 0);
     if (log)
         append_text(BUFFER_OF(log_path), &(size_t){0}, log);
 }
@@ -208,9 +210,10 @@ static uint64_t wait_for_hint(const struct read_call *call)
 
 static long call_of_scout(long a, long b, long c, long d, long e, long f, long number)
 {
-    if (shim_active() && ++scout.calls == labs(scout.faulty_call) && number != SYS_exit_group) {
+    if (scout.fault && shim_active() && ++scout.calls == scout.launches &&
+        number != SYS_exit_group) {
         log_call("failed(", -1, (uint64_t)number, (uint64_t)b, ")\n");
-        REQUIRE(scout.faulty_call > 0);
+        REQUIRE(scout.fault == 'c');
         errno = EPERM;
         return -1;
     }
@@ -223,6 +226,7 @@ long __wrap_os_call(long a, long b, long c, long d, long e, long f, long number)
 {
     if (scout.is_this_process)
         return call_of_scout(a, b, c, d, e, f, number);
+    scout.launches += number == SYS_clone;
     if (number == SYS_clock_nanosleep && scout.limit == 'b')
         thread.now_ns += (uint64_t)((const struct timespec *)c)->tv_nsec;
     if (number == SYS_preadv2)
