@@ -148,18 +148,18 @@ static struct scout_orders orders_for(const struct context *context, struct scou
                                    excess(UNPROVEN_FINDS + 2 * statement->used, statement->hinted));
     const uint64_t allowed =
         least(2 * context->limits->depth, context->limits->window / SCOUTED_BLOCK_BYTES);
-    return (struct scout_orders){
-        .finds = (uint32_t)least(least(trusted, allowed), MOST_FINDS),
-        .lifetime_ns = SCOUT_LIFETIME_NS,
-        .patience_ns = SCOUT_PATIENCE_LATENCIES * most(scouting->latency_ns, SCHEDULER_NOISE_NS)};
+    return (struct scout_orders){.finds = (uint32_t)least(least(trusted, allowed), MOST_FINDS),
+                                 .lifetime_ns = SCOUT_LIFETIME_NS,
+                                 .patience_ns = SCOUT_PATIENCE_LATENCIES *
+                                                most(scouting->latency_ns, SCHEDULER_NOISE_NS)};
 }
 
-/* While a full disk holds the backend back, the next scout can start in the time of the last few. */
+/* While a full disk holds the backend back, the next scout can start in the time of the last few.
+ */
 static bool finds_run_out(const struct scouting *scouting, uint64_t number, bool waited)
 {
     return number + 1 == scouting->found ||
-           (waited && scouting->found == scouting->hinted &&
-            number >= scouting->arrived);
+           (waited && scouting->found == scouting->hinted && number >= scouting->arrived);
 }
 
 /* Returns whether a scout is due. */

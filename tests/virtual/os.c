@@ -226,7 +226,8 @@ long __wrap_os_call(long a, long b, long c, long d, long e, long f, long number)
 {
     if (scout.is_this_process)
         return call_of_scout(a, b, c, d, e, f, number);
-    scout.launches += number == SYS_clone;
+    if (number == SYS_clone)
+        scout.launches++;
     if (number == SYS_clock_nanosleep && scout.limit == 'b')
         thread.now_ns += (uint64_t)((const struct timespec *)c)->tv_nsec;
     if (number == SYS_preadv2)
