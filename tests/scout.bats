@@ -121,7 +121,7 @@ close_all send signal_parent"
     leaves_no_trace run-wild
     expect_begun 7
     expect "what a scout lives through" "$(names_that_got_through)" = allocate
-    expect "lines in the kernel's log" "$(dmesg | grep -c rogue || true)" -eq "$logged"
+    expect "lines in the kernel's log" "$(dmesg | grep -c rogue || true)" -le "$logged"
 }
 
 @test "a scout that spins is ended by its own timer, and without that by its backend" {

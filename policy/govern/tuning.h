@@ -20,7 +20,7 @@
 #define LONE_REQUEST_BYTES (16 * KIB)
 /* Readers this close in one file share their pages: they are workers on one scan. */
 #define SAME_SCAN_BYTES (4 * MIB)
-/* A find costs about 0.1 ms, and a scout 2 ms, so on a quicker device they would hardly gain. */
+/* A find costs about 0.1 ms, and a scout 5 ms, so on a quicker device they would hardly gain. */
 #define SCOUTED_LATENCY_NS (300 * MICROSECOND)
 /* The backend may hold a lock for all of a scout's life. */
 #define SCOUT_LIFETIME_NS (30 * MILLISECOND)
