@@ -44,7 +44,8 @@ void scouting_add_find(struct scouting *scouting, const struct file *file, uint6
 
 static uint64_t target_age_ns(const struct scouting *scouting)
 {
-    return percent_of(scouting->latency_ns, 100 + QUEUE_PERCENT);
+    return percent_of(scouting->latency_ns,
+                      100 + (scouting->in_company ? QUEUE_PERCENT / 2 : QUEUE_PERCENT));
 }
 
 /* By Little's law, the depth at which this request would have been just in time. */
@@ -142,6 +143,9 @@ static struct scout_orders orders_for(const struct context *context, struct scou
 {
     const struct statement *statement = &scouting->statement;
     scouting->latency_ns = context->estimate.latency_ns;
+    const uint64_t samples = PEEK(context->device->samples_taken);
+    scouting->in_company = samples > scouting->own_samples;
+    scouting->own_samples = samples;
     if (scouting->depth == 0)
         scouting->depth = (uint64_t)FIRST_SCOUTED_DEPTH * DEPTH_PARTS;
     const uint64_t trusted = least(FIRST_FINDS + statement->used,
@@ -195,6 +199,7 @@ void scouting_note_read(const struct context *context, struct scouting *scouting
 {
     const uint64_t number = context->read->statement;
     struct statement *statement = &scouting->statement;
+    scouting->own_samples += context->read->waited;
     const bool is_new = number && number != statement->number;
     if (is_new)
         *statement = (struct statement){

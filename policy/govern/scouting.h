@@ -8,7 +8,7 @@
  *     when      at a wait that nothing foretold, on a slow device, once the statement has had 8.
  *               After a scout that paid, at the next such wait; otherwise after twice as many
  *     how many  16, and as many more as the statement has used, within the limits
- *     how fast  as many at once as arrive within a latency and a quarter
+ *     how fast  as many at once as arrive within a latency and a quarter; in company, an eighth
  */
 #pragma once
 
@@ -35,6 +35,9 @@ struct scouting {
         bool has_more; /* its last scout was stopped while it was still finding */
     } statement;
     uint64_t latency_ns;
+    uint64_t
+        own_samples; /* what the device's count of lone reads would be, with nobody else there */
+    bool in_company;
     uint64_t promising; /* of the finds of the present scout */
     uint64_t depth;     /* in parts of a request */
 
