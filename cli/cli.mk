@@ -6,6 +6,11 @@ NCURSES_LIBS ?= -lncursesw -ltinfo
 HAVE_NCURSES := $(shell echo 'int main(void) { return endwin(); }' | $(CC) $(CPPFLAGS) \
     -include curses.h -x c - $(LDFLAGS) $(NCURSES_LIBS) -o /dev/null 2>/dev/null && echo yes)
 
+# Only libpq's header is needed here. The command loads the library when it is to ask a server.
+LIBPQ_INCLUDE ?= $(or $(shell pg_config --includedir),$(error libpq's header was not found. \
+    Install libpq-dev (Debian) or libpq-devel (Fedora), or set LIBPQ_INCLUDE))
+$(BUILD)/cli/postgres/connection.o: LATE_CFLAGS += -idirafter $(LIBPQ_INCLUDE)
+
 CLI_SOURCES := $(filter-out cli/top$(if $(HAVE_NCURSES),_absent).c,$(wildcard cli/*.c cli/*/*.c)) \
     $(COMMON_SOURCES) policy/bounds.c
 
@@ -13,7 +18,7 @@ CLI_SOURCES := $(filter-out cli/top$(if $(HAVE_NCURSES),_absent).c,$(wildcard cl
 all: $(BUILD)/foreread
 
 $(BUILD)/foreread: $(call objects,$(CLI_SOURCES))
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -lm -pthread $(if $(HAVE_NCURSES),$(NCURSES_LIBS))
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -ldl -lm -pthread $(if $(HAVE_NCURSES),$(NCURSES_LIBS))
 	$(if $(HAVE_NCURSES),,$(warning ncurses was not found, so `foreread top` is left out. \
 	    Install libncurses-dev (Debian) or ncurses-devel (Fedora) and run make again))
 

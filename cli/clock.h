@@ -15,3 +15,11 @@ static inline double clock_seconds(void)
 {
     return (double)clock_ns(CLOCK_MONOTONIC) / SECOND;
 }
+
+/* Takes a time that clock_seconds() will give. A signal that is handled ends the sleep early. */
+static inline void clock_sleep_until(double seconds)
+{
+    const uint64_t until_ns = (uint64_t)(seconds * SECOND);
+    const struct timespec until = {(time_t)(until_ns / SECOND), (long)(until_ns % SECOND)};
+    clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL);
+}

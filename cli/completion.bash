@@ -51,7 +51,7 @@ _foreread() {
         trial) _foreread_offer '--evict --for --postgres --json --state --pid --help' ;;
         top) _foreread_offer '--state --pid --interval --postgres --help' ;;
         on | off | observe | reset) _foreread_offer '--state --pid --help' ;;
-        doctor) if [[ $cur == -* ]]; then _foreread_offer '--state --pid --postgres --help'; else _filedir; fi ;;
+        doctor) if [[ $cur == -* ]]; then _foreread_offer '--state --pid --postgres --for --help'; else _filedir; fi ;;
         esac
         ;;
     esac

@@ -8,7 +8,7 @@
 
 void help_and_exit(void)
 {
-    puts("Usage: foreread doctor [--postgres CONNINFO] [STATE] [PATH]\n"
+    puts("Usage: foreread doctor [--postgres CONNINFO [--for TIME]] [STATE] [PATH]\n"
          "       foreread trial [--json] [--evict PATH]... [--for TIME] -- COMMAND...\n"
          "       foreread trial [--json] --for TIME [--postgres CONNINFO] [STATE]\n"
          "       foreread run [--report] [SETTING...] -- COMMAND [ARGUMENT...]\n"

@@ -7,9 +7,9 @@
 #include "cli/commands.h"
 #include "cli/fail.h"
 #include "cli/help.h"
+#include "cli/names.h"
 #include "cli/text.h"
-
-#define VERSION "0.1.0"
+#include "include/version.h"
 
 static const struct {
     const char *name;
@@ -26,7 +26,7 @@ static int dispatch(int argc, char **argv)
     if (strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0 || strcmp(name, "help") == 0)
         help_and_exit();
     if (strcmp(name, "--version") == 0 || strcmp(name, "-V") == 0) {
-        puts("foreread " VERSION);
+        printf("foreread %s\n", version_name(VERSION_NUMBER).text);
         return EXIT_SUCCESS;
     }
     for (size_t i = 0; i < sizeof commands / sizeof *commands; i++) {

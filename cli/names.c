@@ -92,3 +92,13 @@ struct reason_name obstacle_name(enum obstacle obstacle)
     };
     return names[obstacle];
 }
+
+/* The builds that recorded no version were all called 0.1.0. */
+struct brief version_name(uint32_t version)
+{
+    struct brief name = {"0.1.0"};
+    if (version != 0)
+        snprintf(name.text, sizeof name.text, "%u.%u.%u", version >> 16, version >> 8 & UINT8_MAX,
+                 version & UINT8_MAX);
+    return name;
+}

@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 
+#include "cli/text.h"
 #include "common/state/layout.h"
 
 struct counter_name {
@@ -25,3 +26,4 @@ const char *postgres_setting_name(enum postgres_setting setting);
 const char *pattern_name(uint32_t pattern);
 struct reason_name reason_name(uint32_t reason);
 struct reason_name obstacle_name(enum obstacle obstacle);
+struct brief version_name(uint32_t version);

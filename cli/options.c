@@ -1,11 +1,13 @@
 #include "cli/options.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "cli/fail.h"
 #include "cli/help.h"
 #include "cli/source.h"
 #include "common/settings/value.h"
+#include "include/arithmetic.h"
 
 void options_take_source(struct source *source, int option)
 {
@@ -54,4 +56,29 @@ const char *options_conninfo(void)
     if (strncmp(optarg, "--", 2) == 0)
         fail_usage("--postgres needs a connection string, a URI or a database's name");
     return optarg + strspn(optarg, " \t");
+}
+
+double options_seconds(void)
+{
+    enum { MINUTE = 60, HOUR = 60 * MINUTE, DAY = 24 * HOUR };
+    enum { LEAST_SECONDS = 2, MOST_SECONDS = 7 * DAY };
+    static const struct {
+        const char *names;
+        double seconds;
+    } units[] = {{"s sec secs second seconds", 1},
+                 {"m min mins minute minutes", MINUTE},
+                 {"h hr hrs hour hours", HOUR},
+                 {"d day days", DAY}};
+    const struct span value = value_trim((struct span){optarg, strlen(optarg)});
+    char *end;
+    const double number = strtod(value.start, &end);
+    const struct span unit =
+        value_trim((struct span){end, excess(value.length, (size_t)(end - value.start))});
+    double seconds = unit.length == 0 ? number : 0;
+    for (size_t i = 0; i < sizeof units / sizeof *units; i++)
+        if (value_is(unit, units[i].names))
+            seconds = number * units[i].seconds;
+    if (!(seconds >= LEAST_SECONDS && seconds <= MOST_SECONDS))
+        fail_usage("--for \"%s\": expected a time from 2s to 7d, such as 90s, 10m or 1.5h", optarg);
+    return seconds;
 }

@@ -28,3 +28,6 @@ void options_refuse_operands(int argc, char **argv);
 
 /* The value of --postgres, just after options_next() has returned that option. */
 const char *options_conninfo(void);
+
+/* The value of --for, likewise. */
+double options_seconds(void);

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include "cli/library.h"
@@ -44,7 +45,10 @@ static void take_mapping(char *line, struct process_maps *maps)
     mapping.end = strtoull(at + 1, &at, 16);
     at = skip_field(at);
     const bool is_shared = strncmp(at, "rw-s", 4) == 0;
-    mapping.inode = strtoull(skip_field(skip_field(skip_field(at))), &at, 10);
+    const uint32_t device_major = (uint32_t)strtoul(skip_field(skip_field(at)), &at, 16);
+    const uint32_t device_minor = (uint32_t)strtoul(at + 1, &at, 16);
+    mapping.device = makedev(device_major, device_minor);
+    mapping.inode = strtoull(at, &at, 10);
     at = skip_field(at);
     size_t length = strcspn(at, "\n");
     mapping.deleted = length >= strlen(deleted) &&

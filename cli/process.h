@@ -10,6 +10,7 @@
 struct mapping {
     uint64_t start; /* 0 if there is none */
     uint64_t end;
+    dev_t device;
     uint64_t inode;
     bool deleted;
     char path[PATH_MAX];

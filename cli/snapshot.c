@@ -141,7 +141,9 @@ static void add_process(struct snapshot *snapshot, const struct state *state, si
     const pid_t live_pid = liveness_of(state, slot);
     view->live = live_pid != 0;
     view->faulted = stored->faulted;
-    view->pid = view->live ? live_pid : state_owner_pid(state->owners[slot]);
+    view->own_pid = state_owner_pid(state->owners[slot]);
+    view->pid = view->live ? live_pid : view->own_pid;
+    view->claimed_ns = state->origins[slot].claimed_ns;
     view->claim = (uint32_t)(state->owners[slot] >> 32);
     view->mode = snapshot->commanded_mode ? snapshot->commanded_mode : stored->settings.mode;
     memcpy(view->name, stored->name, sizeof view->name - 1);
@@ -159,9 +161,23 @@ static void add_process(struct snapshot *snapshot, const struct state *state, si
     snapshot->live_count += view->live;
 }
 
+/* The processes whose settings count: the live ones, or all if none is live. */
+static size_t count_current(const struct snapshot *snapshot)
+{
+    return snapshot->live_count ? snapshot->live_count : snapshot->process_count;
+}
+
+bool snapshot_has_scouts_on(const struct snapshot *snapshot)
+{
+    for (size_t i = 0; i < count_current(snapshot); i++)
+        if (snapshot->processes[i].settings.scout)
+            return true;
+    return false;
+}
+
 static void view_configured_mode(struct snapshot *snapshot)
 {
-    const size_t count = snapshot->live_count ? snapshot->live_count : snapshot->process_count;
+    const size_t count = count_current(snapshot);
     const struct process_view *latest = NULL, *overridden = NULL;
     for (const struct process_view *process = snapshot->processes;
          process < snapshot->processes + count; process++) {
@@ -172,6 +188,22 @@ static void view_configured_mode(struct snapshot *snapshot)
         }
     }
     snapshot->configured_mode = latest ? (overridden ? overridden : latest)->settings.mode : 0;
+}
+
+static void view_versions(struct snapshot *snapshot)
+{
+    for (size_t i = 0; i < snapshot->live_count; i++) {
+        const struct state_settings *settings = &snapshot->processes[i].settings;
+        /* A process that is taking its slot this very moment has recorded nothing yet. */
+        if (settings->mode == 0)
+            continue;
+        size_t at = 0;
+        while (at < snapshot->version_count && snapshot->versions[at].version != settings->version)
+            at++;
+        snapshot->version_count += at == snapshot->version_count;
+        snapshot->versions[at].version = settings->version;
+        snapshot->versions[at].processes++;
+    }
 }
 
 bool snapshot_has_conflict(const struct snapshot *snapshot)
@@ -215,6 +247,7 @@ static struct snapshot *view_state(const struct state *state)
     qsort_r(snapshot->processes, snapshot->process_count, sizeof *snapshot->processes,
             compare_processes, &snapshot->taken_ns);
     view_configured_mode(snapshot);
+    view_versions(snapshot);
     return snapshot;
 }
 

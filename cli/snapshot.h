@@ -31,6 +31,8 @@ struct total_view {
 
 struct process_view {
     pid_t pid;
+    pid_t own_pid;       /* as the process knows it, which differs in a container */
+    uint64_t claimed_ns; /* CLOCK_BOOTTIME, when it took its slot */
     bool live;
     bool faulted; /* so the library is off in it */
     uint32_t claim;
@@ -65,6 +67,12 @@ struct warm_view {
     uint32_t reason;
 };
 
+/* A release of the library, and how many live processes have loaded it. */
+struct version_view {
+    uint32_t version;
+    size_t processes;
+};
+
 struct totals {
     uint64_t counts[COUNTER_KINDS];
     uint64_t waits_by_reason[REASON_KINDS];
@@ -95,6 +103,8 @@ struct snapshot {
     struct total_view stored_other;          /* the part of it that is sure never to fall */
     size_t overridden_count;  /* live processes whose FOREREAD_MODE is not the commanded mode */
     uint32_t configured_mode; /* theirs, or else that of the latest process; 0 if there was none */
+    size_t version_count;
+    struct version_view versions[STATE_PROCESSES];
     size_t live_count;
     size_t process_count;
     struct process_view processes[STATE_PROCESSES]; /* the live first, and of those the busy */
@@ -113,6 +123,9 @@ const char *snapshot_mode(const struct snapshot *snapshot);
 
 /* Whether a command overrides FOREREAD_MODE with another mode. */
 bool snapshot_has_conflict(const struct snapshot *snapshot);
+
+/* Whether a live process has FOREREAD_SCOUT on, or if none is live, whether any had. */
+bool snapshot_has_scouts_on(const struct snapshot *snapshot);
 
 /* Sums each file over the live processes, the busiest first. The caller frees the list. */
 struct file_view *snapshot_live_files(const struct snapshot *snapshot, size_t *count);

@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -53,17 +54,15 @@ int source_open_mapped(pid_t pid, const struct mapping *mapping, enum state_acce
     return fd;
 }
 
-static int open_by_pid(struct source *source, enum state_access access, const char **cause)
+static struct mapping state_mapping_of(pid_t pid)
 {
     struct process_maps maps;
-    process_read_maps_or_fail(source->pid, &maps);
+    process_read_maps_or_fail(pid, &maps);
     if (!maps.library.start)
-        fail("process %d has not loaded the library; see: foreread doctor --pid %d", source->pid,
-             source->pid);
+        fail("process %d has not loaded the library; see: foreread doctor --pid %d", pid, pid);
     if (!maps.state_file.start)
-        fail("process %d has no state file; start it with a usable FOREREAD_STATE", source->pid);
-    source->path = allocated(strdup(maps.state_file.path));
-    return source_open_mapped(source->pid, &maps.state_file, access, cause);
+        fail("process %d has no state file; start it with a usable FOREREAD_STATE", pid);
+    return maps.state_file;
 }
 
 static char *path_from_environment(void)
@@ -78,38 +77,26 @@ static char *path_from_environment(void)
     return settings.state[0] ? allocated(strdup(settings.state)) : NULL;
 }
 
-static bool find_file_of(pid_t pid, enum state_access access, struct found_source *found)
-{
-    struct process_maps maps;
-    if (pid <= 0 || pid == getpid() || !process_read_maps(pid, &maps) || !maps.library.start ||
-        !maps.state_file.start)
-        return false;
-    const char *cause;
-    const int fd = source_open_mapped(pid, &maps.state_file, access, &cause);
-    if (fd < 0)
-        return false;
-    struct stat status;
-    const bool known = fstat(fd, &status) == 0;
-    close(fd);
-    if (!known)
-        return false;
-    *found = (struct found_source){.pid = pid, .device = status.st_dev, .inode = status.st_ino};
-    memcpy(found->path, maps.state_file.path, sizeof found->path);
-    return true;
-}
+typedef bool source_filter(const struct found_source *found, const void *context);
 
-size_t source_find_all(enum state_access access, struct found_source **list)
+/* Lists each state file once, with the topmost of the processes that use it. */
+static size_t find_files(source_filter *is_wanted, const void *context, struct found_source **list)
 {
     size_t count = 0;
     *list = NULL;
     DIR *processes = opendir("/proc");
     for (const struct dirent *entry; processes && (entry = readdir(processes));) {
-        struct found_source found;
-        if (!find_file_of((pid_t)strtol(entry->d_name, NULL, 10), access, &found))
+        const pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+        struct process_maps maps;
+        if (pid <= 0 || pid == getpid() || !process_read_maps(pid, &maps) || !maps.library.start ||
+            !maps.state_file.start)
+            continue;
+        const struct found_source found = {pid, maps.state_file};
+        if (!is_wanted(&found, context))
             continue;
         size_t at = 0;
-        while (at < count &&
-               ((*list)[at].device != found.device || (*list)[at].inode != found.inode))
+        while (at < count && ((*list)[at].mapping.device != found.mapping.device ||
+                              (*list)[at].mapping.inode != found.mapping.inode))
             at++;
         if (at == count) {
             *list = allocated(reallocarray(*list, ++count, sizeof found));
@@ -123,12 +110,66 @@ size_t source_find_all(enum state_access access, struct found_source **list)
     return count;
 }
 
+/* A removed file counts even if it is out of reach, or another server would be taken for its own.
+ */
+static bool can_be_meant(const struct found_source *found, const void *access)
+{
+    const char *cause;
+    const int fd =
+        source_open_mapped(found->pid, &found->mapping, *(const enum state_access *)access, &cause);
+    if (fd >= 0)
+        close(fd);
+    return fd >= 0 || found->mapping.deleted;
+}
+
+size_t source_find_all(enum state_access access, struct found_source **list)
+{
+    return find_files(can_be_meant, &access, list);
+}
+
+/* Paths are compared by where they lead, since a container may use the same one for its own file.
+ */
+static bool was_removed_from(const struct found_source *found, const void *path)
+{
+    if (!found->mapping.deleted)
+        return false;
+    char *theirs = text_format("/proc/%d/root%s", found->pid, found->mapping.path);
+    char *ours = allocated(strdup(path));
+    const bool same_name = strcmp(strrchr(theirs, '/') + 1, basename(ours)) == 0;
+    struct stat their_directory, our_directory;
+    const bool same =
+        stat(dirname(theirs), &their_directory) == 0
+            ? same_name && stat(dirname(ours), &our_directory) == 0 &&
+                  their_directory.st_dev == our_directory.st_dev &&
+                  their_directory.st_ino == our_directory.st_ino
+            : strcmp(found->mapping.path, path) == 0 && process_shares_our_mounts(found->pid);
+    free(ours);
+    free(theirs);
+    return same;
+}
+
+size_t source_find_removed(const char *path, struct found_source **list)
+{
+    return find_files(was_removed_from, path, list);
+}
+
+void source_warn_of_removed(const char *path)
+{
+    struct found_source *list;
+    const size_t count = source_find_removed(path, &list);
+    for (size_t i = 0; i < count; i++)
+        warn_user("process %d is left out: it still uses a file %s that has been removed. Restart "
+                  "it, or as root give --pid %d",
+                  list[i].pid, path, list[i].pid);
+    free(list);
+}
+
 static void find_source(struct source *source, enum state_access access)
 {
     struct found_source *list;
     const size_t count = source_find_all(access, &list);
     for (size_t i = 0; count > 1 && i < count; i++)
-        warn_user("--pid %d uses %s", list[i].pid, list[i].path);
+        warn_user("--pid %d uses %s", list[i].pid, list[i].mapping.path);
     if (count > 1)
         fail_usage("which state file? %zu are in use: give one of the above, or --state FILE",
                    count);
@@ -142,13 +183,33 @@ static void find_source(struct source *source, enum state_access access)
     free(list);
 }
 
-int source_open(struct source *source, enum state_access access)
+void source_fail_as_out_of_reach(pid_t pid, const char *path)
+{
+    fail("process %d cannot be reached: its state file %s has been removed. %s", pid, path,
+         geteuid() == 0 ? "Restart it, or run this as root outside its container"
+                        : "Run this as root, or restart it");
+}
+
+void source_locate(struct source *source, enum state_access access)
 {
     if (!source->pid && !source->path && !(source->path = path_from_environment()))
         find_source(source, access);
+    if (!source->path)
+        source->path = allocated(strdup(state_mapping_of(source->pid).path));
+}
+
+int source_open(struct source *source, enum state_access access)
+{
+    source_locate(source, access);
     const char *cause = NULL;
-    const int fd = source->pid ? open_by_pid(source, access, &cause)
+    const struct mapping mapping =
+        source->pid ? state_mapping_of(source->pid) : (struct mapping){0};
+    const int fd = source->pid ? source_open_mapped(source->pid, &mapping, access, &cause)
                                : state_file_open(source->path, access, &cause);
+    if (fd < 0 && mapping.deleted)
+        source_fail_as_out_of_reach(source->pid, source->path);
+    if (fd < 0 && !source->pid)
+        source_warn_of_removed(source->path);
     if (fd < 0)
         fail("state file %s: %s", source->path, cause);
     /* The path labels the metrics, so it must not depend on how it was typed. */

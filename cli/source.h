@@ -9,7 +9,10 @@ struct source {
     pid_t pid;
 };
 
-/* Returns an fd and fills in the path, or fails. It never makes a file. */
+/* Fills in the path, and the pid if the file was found through a process. It may fail. */
+void source_locate(struct source *source, enum state_access access);
+
+/* Locates the file if need be, and returns an fd of it or fails. It never makes a file. */
 int source_open(struct source *source, enum state_access access);
 
 /* Opens the state file that a process has mapped, even in a container. As state_file_open(). */
@@ -18,10 +21,20 @@ int source_open_mapped(pid_t pid, const struct mapping *mapping, enum state_acce
 
 struct found_source {
     pid_t pid; /* of one of its users */
-    dev_t device;
-    ino_t inode;
-    char path[PATH_MAX];
+    struct mapping mapping;
 };
 
 /* The state files of running processes that the caller can open so. The caller frees the list. */
 size_t source_find_all(enum state_access access, struct found_source **list);
+
+/*
+ * Likewise, the files that once had this path. They have been removed or replaced, but processes
+ * still use them, and pay no heed to what is there now.
+ */
+size_t source_find_removed(const char *path, struct found_source **list);
+
+/* Says so on standard error if there is such a file, since its processes are in no figures. */
+void source_warn_of_removed(const char *path);
+
+/* Fails for a process whose state file has been removed, and says what would reach that file. */
+_Noreturn void source_fail_as_out_of_reach(pid_t pid, const char *path);

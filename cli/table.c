@@ -5,6 +5,7 @@
 
 #include "cli/names.h"
 #include "cli/text.h"
+#include "include/version.h"
 
 #define FIGURES " %5s %5s %6s %5s %6s %7s %-10s %s\n"
 
@@ -30,6 +31,22 @@ void table_statement(const char *text)
     putchar('\n');
 }
 
+/* Ends the line of the mode. Only a version that is not the installed one takes a line itself. */
+static void write_versions(FILE *out, const struct snapshot *snapshot)
+{
+    const struct version_view *const versions = snapshot->versions;
+    if (snapshot->version_count == 1 && versions[0].version == VERSION_NUMBER) {
+        fprintf(out, "; version %s\n", version_name(VERSION_NUMBER).text);
+        return;
+    }
+    fputc('\n', out);
+    for (size_t i = 0; i < snapshot->version_count; i++)
+        if (versions[i].version != VERSION_NUMBER)
+            fprintf(out, "Version   %s is loaded in %zu process%s, but %s is installed: restart\n",
+                    version_name(versions[i].version).text, versions[i].processes,
+                    text_es(versions[i].processes), version_name(VERSION_NUMBER).text);
+}
+
 void table_heading(FILE *out, const struct snapshot *snapshot, const char *path, int columns)
 {
     const int room = columns - fprintf(out, "State     ");
@@ -42,7 +59,7 @@ void table_heading(FILE *out, const struct snapshot *snapshot, const char *path,
             snapshot->live_count, snapshot->totals.processes, text_es(snapshot->totals.processes));
     if (snapshot->totals.processes_unplaced > 0)
         fprintf(out, ", %" PRIu64 " in the totals only", snapshot->totals.processes_unplaced);
-    fputc('\n', out);
+    write_versions(out, snapshot);
     if (snapshot_has_conflict(snapshot))
         fprintf(out, "Conflict  FOREREAD_MODE=%s is overridden until you run `foreread reset`\n",
                 mode_name(snapshot->configured_mode));

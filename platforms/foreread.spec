@@ -1,11 +1,12 @@
 Name:           foreread
-Version:        0.1.0
+Version:        0.2.0
 Release:        1%{?dist}
 Summary:        Preloaded library that prefetches what a program will read next
 License:        MIT
 Source0:        %{name}-%{version}.tar.gz
 ExclusiveArch:  x86_64 aarch64
-BuildRequires:  gcc, make, liburing-devel, ncurses-devel
+BuildRequires:  gcc, make, libpq-devel, liburing-devel, ncurses-devel
+Recommends:     libpq
 
 # It is preloaded by its path, and nothing links to it.
 %global __provides_exclude ^libforeread

@@ -1,5 +1,5 @@
 # Builds for other systems: musl, RPM distributions and aarch64. docs/safety.md describes them.
-VERSION := $(shell sed -n 's/^\#define VERSION "\(.*\)"/\1/p' cli/main.c)
+VERSION := $(shell sed -n 's/^Version: *//p' platforms/foreread.spec)
 
 .PHONY: musl rpm test-musl test-aarch64
 

@@ -15,6 +15,7 @@ mistake() {
 @test "--help and --version" {
     run -0 "$FOREREAD" --version
     expect version "$output" = "foreread $(sed -En '1s/.*\((.*)\).*/\1/p' "$ROOT/debian/changelog")"
+    grep -E "^## ${output#* } \([0-9]{4}-[0-9]{2}-[0-9]{2}\)$" "$ROOT/CHANGELOG.md"
     "$FOREREAD" --help >help
     run -1 grep '.\{81\}' help
     "$FOREREAD" stats --help | cmp - help
@@ -204,6 +205,40 @@ mistake() {
     figure '.mode == "off" and (.mode_conflict or .mode_by_command | not)'
     scan FOREREAD_STATE="$STATE" FOREREAD_MODE=off
     expect hints "$(count_hints)" -eq 0
+}
+
+@test "off mode goes on counting the waits" {
+    shimmed FOREREAD_STATE="$STATE" true
+    "$FOREREAD" off --state "$STATE"
+    scan FOREREAD_STATE="$STATE"
+    expect hints "$(count_hints)" -eq 0
+    figure ".totals | .waited_reads == $(wc -l <"$PLAN") and .wait_seconds > 0
+        and .waited_reads_by_reason.mode == .waited_reads"
+}
+
+@test "off reaches a process whose state file was removed, or fails and says how to" {
+    require_root
+    mkdir -m 777 shared
+    STATE=$HERE/shared/state
+    local as_user=("${AS_NOBODY[@]}" env LD_PRELOAD="$PRELOAD" FOREREAD_STATE="$STATE")
+    mode_of_host() { "$FOREREAD" stats --json --pid "$HOST" | jq -r .mode; }
+    start_host "${as_user[@]}"
+    rm "$STATE"
+    "$FOREREAD" observe --state "$STATE"
+    expect "mode with no file in its place" "$(mode_of_host)" = observe
+
+    "${as_user[@]}" true
+    run -1 "${AS_NOBODY[@]}" "$FOREREAD" off --state "$STATE"
+    says "$output" "process $HOST cannot be reached"
+    says "$output" 'Run this as root, or restart it'
+    expect "mode after a refusal" "$(mode_of_host)" = observe
+    says "$("$FOREREAD" stats --state "$STATE" 2>&1)" "process $HOST is left out"
+    run -1 "$FOREREAD" doctor --state "$STATE"
+    says "$output" "process $HOST still uses"
+
+    (cd shared && "$FOREREAD" off --state ./state)
+    expect mode "$(mode_of_host)" = off
+    figure '.mode == "off"'
 }
 
 # In namespaces of its own, so that a bare command can find nothing but what this test starts.

@@ -95,6 +95,36 @@ finds() {
     finds 1 'has been removed' --pid "$HOST"
 }
 
+@test "it does not advise /run for a state file that is there, nor where that is on a disk too" {
+    require_root
+    mkdir run
+    # shellcheck disable=SC2016
+    local script='mount "$@" /run && LD_PRELOAD=$PRELOAD FOREREAD_STATE=$0 /bin/true &&
+        "$FOREREAD" doctor --state "$0" | grep -A 1 "state file is on a disk"'
+    says "$(unshare --mount sh -c "$script" /run/state --bind run)" 'mount a tmpfs'
+    says "$(unshare --mount sh -c "$script" "$STATE" --bind run)" 'mount a tmpfs'
+    says "$(unshare --mount sh -c "$script" "$STATE" -t tmpfs tmpfs)" 'keep it under /run'
+    finds 1 '-> Make that directory' --state /run/no-such-directory/state
+}
+
+@test "doctor, stats and the metrics give the version that is loaded, and say when it is not the installed one" {
+    local installed version_at=$(((576 << 10) + 252))
+    installed=$("$FOREREAD" --version | cut -d ' ' -f 2)
+    start_host LD_PRELOAD="$PRELOAD" FOREREAD_STATE="$STATE"
+    finds 0 "it runs version $installed, which is the installed one" --pid "$HOST"
+    says "$("$FOREREAD" stats --state "$STATE")" "version $installed"
+    figure ".loaded_versions == [\"$installed\"] and .installed_version == \"$installed\""
+
+    # The first release recorded no version.
+    poke "$STATE" $version_at L 0
+    finds 0 "it runs version 0.1.0, but $installed is installed" --pid "$HOST"
+    says "$("$FOREREAD" stats --state "$STATE")" "0.1.0 is loaded in 1 process, but $installed is installed"
+    figure '.loaded_versions == ["0.1.0"] and .processes[0].version == "0.1.0"'
+    "$FOREREAD" stats --prometheus --state "$STATE" >metrics
+    grep -Fx "foreread_build_info{state=\"$STATE\",component=\"library\",version=\"0.1.0\"} 1" metrics
+    grep -Fx "foreread_build_info{state=\"$STATE\",component=\"command\",version=\"$installed\"} 1" metrics
+}
+
 @test "it tells root in a container, who may not trace, to run as the process's user" {
     require_root
     start_host "${AS_NOBODY[@]}" env LD_PRELOAD="$PRELOAD"

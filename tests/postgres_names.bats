@@ -109,7 +109,7 @@ named() {
     eventually shows_name
 }
 
-@test "without a server or without psql, paths are shown, and why" {
+@test "without a server or without libpq, paths are shown, and why" {
     start_cold
     sql 'SELECT count(*) FROM t3'
     local path
@@ -117,11 +117,11 @@ named() {
     pg_stop
     run -0 --separate-stderr "$FOREREAD" stats --state "$STATE" --postgres shop
     says "$output" "$path "
-    says "$stderr" 'paths are shown in place of names: psql: error: connection'
-    run -0 --separate-stderr env --ignore-signal=CHLD "$FOREREAD" stats --state "$STATE" --postgres shop
-    says "$stderr" 'paths are shown in place of names: psql: error: connection'
-    PATH=/nowhere run -0 "$FOREREAD" stats --state "$STATE" --postgres shop
-    says "$output" 'psql cannot be run'
+    says "$stderr" 'paths are shown in place of names: connection to server'
+    : >libpq.so.5
+    LD_LIBRARY_PATH=$HERE run -0 "$FOREREAD" stats --state "$STATE" --postgres shop
+    says "$output" "$path "
+    says "$output" 'client library is needed'
     says "$("$FOREREAD" stats --state "$STATE")" 'add --postgres CONNINFO'
 }
 

@@ -151,6 +151,22 @@ cold_index_scan() {
     [[ ! -s foreread.prom ]]
 }
 
+@test "the metrics' service makes its directory" {
+    unit_says() {
+        sed -n "s|/var/lib/prometheus|$HERE/prometheus|g; s|^$1=||p" "$SCRATCH/deploy/systemd/foreread-metrics.service"
+    }
+    # systemd changes directory before each command, and fails if it cannot, unless there is a dash.
+    local directory step
+    directory=$(unit_says WorkingDirectory)
+    for step in ExecStartPre ExecStart; do
+        (
+            cd "${directory#-}" 2>/dev/null || [[ $directory == -* ]] || exit
+            PATH=$SCRATCH:$PATH sh -c "$(unit_says $step | sed "s|/run/postgresql|$HERE/server|")"
+        )
+    done
+    [[ -f prometheus/node-exporter/foreread.prom ]]
+}
+
 @test "systemd accepts the units" {
     require systemd-analyze
     cp "$SCRATCH"/deploy/systemd/foreread-metrics.* .

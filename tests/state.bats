@@ -242,6 +242,15 @@ opens_whole() {
     rows_add_up
 }
 
+@test "a stored file with the scouts' counters opens whole, and its processes are of version 0.1.0" {
+    opens_whole state-v1-scouts
+    figure '.totals.scouts > 0 and .totals.hinted_bytes_by_pattern.scout > 0'
+    figure '[.processes[].version] | unique == ["0.1.0"]'
+    scan FOREREAD_STATE="$STATE"
+    expect_prefetched "$DATA" "$PLAN" 80 800
+    rows_add_up
+}
+
 @test "a stored file without an annex opens with its counters and its mode" {
     local before
     opens_whole state-v1

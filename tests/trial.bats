@@ -121,6 +121,21 @@ lease() {
     says "$output" 'nothing would be prefetched'
 }
 
+@test "what the command leaves in the background is neither timed nor waited for" {
+    # The process in the background lives for as long as the trial keeps its output open.
+    run -0 --separate-stderr timeout 20 "$FOREREAD" trial --for 2s --json -- \
+        sh -c 'perl -MIO::Poll -e "\$p = IO::Poll->new; \$p->mask(*STDOUT, POLLERR); \$p->poll" & echo started'
+    result '.pairs >= 3 and any(.notes[]; test("left processes running in the background"))'
+}
+
+@test "it says when scouts were asked for and stayed out" {
+    start_reading_host FOREREAD_SCOUT=on
+    poke "$STATE" 1232 Q 2
+    run -0 --separate-stderr "$FOREREAD" trial --for 2s --state "$STATE"
+    says "$output" 'the last that was due stayed out'
+    says "$output" overcommit
+}
+
 @test "an interrupted trial ends its command" {
     "$FOREREAD" trial -- sh -c 'echo $$ >pid; exec sleep 100' >result 2>&1 3>&- &
     HOSTS+=($!)
@@ -173,7 +188,7 @@ lease() {
         lease 1 $seconds
         mode_is off
         read_stride
-        figure '.totals | .hints == 0 and .waited_reads == 0'
+        figure '.totals.hints == 0'
     done
     figure '.totals.reads >= 800'
 }

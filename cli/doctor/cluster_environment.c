@@ -151,8 +151,7 @@ static bool read_lines(struct reading *reading)
     }
     FILE *file = fopen(reading->path, "re");
     if (!file) {
-        found_note("Run this as the server's user or root.", "%s cannot be read: %m",
-                   reading->path);
+        found_note(remedy_for_denial(), "%s cannot be read: %m", reading->path);
         return false;
     }
     char *text = allocated(malloc(MOST_FILE_BYTES + 1));

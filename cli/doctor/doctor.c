@@ -95,7 +95,8 @@ static void check_servers(void)
     const size_t count = source_find_all(STATE_TO_READ, &list);
     for (size_t i = 0; i < count; i++) {
         char *remedy = text_format("Run `foreread doctor --pid %d`.", list[i].pid);
-        found_note(remedy, "process %d runs with the state file %s", list[i].pid, list[i].path);
+        found_note(remedy, "process %d runs with the state file %s", list[i].pid,
+                   list[i].mapping.path);
         free(remedy);
     }
     free(list);
@@ -136,12 +137,24 @@ static void check_machine(struct source source, const char *operand)
 
 int doctor_command(int argc, char **argv)
 {
-    static const struct option options[] = {
-        HELP_OPTION, SOURCE_OPTIONS, {"postgres", required_argument, NULL, OPTION_OWN}, {0}};
+    enum { OPTION_POSTGRES = OPTION_OWN, OPTION_FOR };
+    enum { USUAL_SECONDS = 5 };
+    static const struct option options[] = {HELP_OPTION,
+                                            SOURCE_OPTIONS,
+                                            {"postgres", required_argument, NULL, OPTION_POSTGRES},
+                                            {"for", required_argument, NULL, OPTION_FOR},
+                                            {0}};
     struct source source = {0};
     const char *conninfo = NULL;
-    while (options_next(argc, argv, options, &source) != -1)
-        conninfo = options_conninfo();
+    double seconds = 0;
+    for (int option; (option = options_next(argc, argv, options, &source)) != -1;) {
+        if (option == OPTION_FOR)
+            seconds = options_seconds();
+        else
+            conninfo = options_conninfo();
+    }
+    if (seconds > 0 && !conninfo)
+        fail_usage("--for is the time for which to watch a server, so it needs --postgres");
     if (argc - optind > 1)
         fail_usage("doctor takes one PATH, but \"%s\" is a second", argv[optind + 1]);
     const bool of_machine = !conninfo || argv[optind] || source.pid || source.path;
@@ -150,7 +163,7 @@ int doctor_command(int argc, char **argv)
     if (of_machine && conninfo)
         putchar('\n');
     if (conninfo)
-        check_prospects(conninfo);
+        check_prospects(conninfo, seconds > 0 ? seconds : USUAL_SECONDS);
     free(source.path);
     return found_any_problem() ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -41,8 +41,8 @@ void check_next_start(const struct patient *patient);
 void check_cluster_environment(const char *path, bool in_full);
 void check_all_cluster_environments(void);
 
-/* prospects.c. It ends with a sentence that says whether the server could gain. */
-void check_prospects(const char *conninfo);
+/* prospects.c. It watches the server for that long, and ends by saying whether it could gain. */
+void check_prospects(const char *conninfo, double seconds);
 
 /* waits.c */
 void check_waits(const struct snapshot *snapshot, enum mode mode);
@@ -50,7 +50,6 @@ void check_unseen_waits(const struct process_view *process);
 
 /* scouts.c */
 void check_scouts(bool switched_on, uint64_t sent, enum obstacle obstacle);
-bool scouts_are_on(const struct snapshot *snapshot);
 void suggest_scouts(const struct snapshot *snapshot);
 
 /* program.c */

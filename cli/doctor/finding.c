@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <stdarg.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "cli/text.h"
 
@@ -59,6 +60,13 @@ void found_problem(const char *remedy, const char *format, ...)
     va_start(arguments, format);
     print(LEVEL_PROBLEM, remedy, format, arguments);
     va_end(arguments);
+}
+
+/* In a container, root lacks the right to look into the processes of other users. */
+const char *remedy_for_denial(void)
+{
+    return geteuid() == 0 ? "Run this as the program's own user, or from outside the container."
+                          : "Run this as root.";
 }
 
 bool found_any_problem(void)

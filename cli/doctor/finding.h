@@ -11,6 +11,9 @@ PRINTF_LIKE(2) void found_note(const char *remedy, const char *format, ...);
 PRINTF_LIKE(2) void found_advice(const char *remedy, const char *format, ...);
 PRINTF_LIKE(2) void found_problem(const char *remedy, const char *format, ...);
 
+/* What to do about something that the reader may not look into. */
+const char *remedy_for_denial(void);
+
 bool found_any_problem(void);
 
 /* Repeats the one or two that matter most: problems first, then advice, each as they came. */

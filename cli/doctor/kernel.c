@@ -62,7 +62,8 @@ static const char *io_uring_obstacle(pid_t pid)
 
 void check_io_uring(const struct patient *patient)
 {
-    const char *obstacle = io_uring_obstacle(patient->pid);
+    const char *obstacle = patient->settings.scout ? "its threads would keep scouts out"
+                                                   : io_uring_obstacle(patient->pid);
     if (!obstacle)
         found_ok("io_uring is usable");
     else if (patient->settings.backend == BACKEND_IO_URING)
@@ -165,7 +166,7 @@ void check_storage(const char *path, const char *name, pid_t viewer, bool asked)
 {
     const int fd = open(path, O_PATH | O_CLOEXEC);
     if (fd < 0) {
-        found_note("Run this as the owner or as root.", "%s cannot be examined: %m", name);
+        found_note(remedy_for_denial(), "%s cannot be examined: %m", name);
         return;
     }
     const struct mount mount = find_mount(fd, viewer);
@@ -173,6 +174,11 @@ void check_storage(const char *path, const char *name, pid_t viewer, bool asked)
         (asked ? found_problem : found_note)("Give the path of data that is on a disk.",
                                              "%s is on %s, in memory: there is nothing to fetch",
                                              name, mount.type);
+    else if (strcmp(mount.type, "ceph") == 0)
+        (asked ? found_problem : found_note)(
+            "Keep the data on an RBD volume instead.",
+            "%s is on CephFS, which would widen each hint to megabytes, so nothing is prefetched",
+            name);
     else
         check_disk(path, name, &mount);
     close(fd);

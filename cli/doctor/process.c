@@ -9,9 +9,13 @@
 #include "cli/doctor/finding.h"
 #include "cli/environment.h"
 #include "cli/library.h"
+#include "cli/names.h"
 #include "cli/snapshot.h"
 #include "cli/source.h"
 #include "cli/text.h"
+#include "include/version.h"
+
+#define RESTART_FOR_NEW_LIBRARY "Restart the process to use the new library."
 
 static bool runs_in_secure_mode(pid_t pid)
 {
@@ -45,29 +49,48 @@ static void explain_absence(struct patient *patient, char *const *environment)
     check_environment(patient, environment);
 }
 
-static void check_with_state_file(struct patient *patient, const struct mapping *mapping,
+static void check_version(const struct mapping *library, uint32_t version)
+{
+    if (version == VERSION_NUMBER) {
+        found_ok("it runs version %s, which is the installed one", version_name(version).text);
+        return;
+    }
+    /* A restart alone would load the same file again. */
+    found_advice(library->deleted ? RESTART_FOR_NEW_LIBRARY
+                                  : "Point LD_PRELOAD at the library that `foreread doctor` alone "
+                                    "prints, and restart the process.",
+                 "it runs version %s, but %s is installed", version_name(version).text,
+                 version_name(VERSION_NUMBER).text);
+}
+
+static void check_with_state_file(struct patient *patient, const struct process_maps *maps,
                                   char *const *environment)
 {
+    const struct mapping *const mapping = &maps->state_file;
     const char *cause;
     const int fd = source_open_mapped(patient->pid, mapping, STATE_TO_READ, &cause);
     struct snapshot *snapshot = fd >= 0 ? snapshot_take(fd) : NULL;
     size_t at = 0;
     while (snapshot && at < snapshot->live_count && snapshot->processes[at].pid != patient->pid)
         at++;
-    if (snapshot && at < snapshot->live_count)
+    if (snapshot && at < snapshot->live_count) {
+        check_version(&maps->library, snapshot->processes[at].settings.version);
         check_recorded_settings(patient, &snapshot->processes[at].settings, environment);
-    else
+    } else {
         check_environment(patient, environment);
+    }
     show_settings(patient);
     if (snapshot && at < snapshot->live_count)
         check_unseen_waits(&snapshot->processes[at]);
     free(snapshot);
 
     if (mapping->deleted)
-        found_problem("Restart the process. Until then, root can reach the state with --pid.",
+        found_problem(fd >= 0 ? "Restart the process. Until then, `foreread off` takes root."
+                      : geteuid() == 0 ? "Restart the process. Nothing else switches it from here."
+                                       : "Restart the process. Until then, root can switch it.",
                       "state file %s has been removed", mapping->path);
     else if (fd < 0)
-        found_problem("Run this as root.", "state file %s: %s", mapping->path, cause);
+        found_problem(remedy_for_denial(), "state file %s: %s", mapping->path, cause);
     if (fd >= 0) {
         check_state_file(fd, mapping->path, patient);
         close(fd);
@@ -95,14 +118,16 @@ static void check_with_anonymous_state(struct patient *patient, const struct pro
 {
     struct state_header header;
     if (read_anonymous_header(patient->pid, maps, &header)) {
+        check_version(&maps->library, header.anonymous_settings.version);
         check_internal_faults(header.internal_faults);
         check_scouts(header.anonymous_settings.scout, header.scouts.sent,
                      state_last_obstacle(&header.scouts));
         terminate_texts(&header.anonymous_settings);
         check_recorded_settings(patient, &header.anonymous_settings, environment);
     } else {
-        found_note("Run this as root to see the settings in force.",
-                   "the settings are taken from its environment, which it may have overwritten");
+        found_note(remedy_for_denial(),
+                   "its memory is closed, so its version is not known, and its settings are taken "
+                   "from its environment, which it may have overwritten");
         check_environment(patient, environment);
     }
     show_settings(patient);
@@ -131,13 +156,12 @@ void check_process(struct patient *patient)
     if (maps.library.start)
         found_ok("process %d has loaded %s", patient->pid, maps.library.path);
     if (maps.library.deleted)
-        found_advice("Restart the process to use the new one.",
-                     "the library has been replaced or removed since");
+        found_advice(RESTART_FOR_NEW_LIBRARY, "the library has been replaced or removed since");
 
     if (!maps.library.start)
         explain_absence(patient, environment);
     else if (maps.state_file.start)
-        check_with_state_file(patient, &maps.state_file, environment);
+        check_with_state_file(patient, &maps, environment);
     else if (maps.anonymous_count > 0)
         check_with_anonymous_state(patient, &maps, environment);
     else

@@ -1,89 +1,79 @@
-/* What a PostgreSQL server could gain, by its own statistics. Nothing need be installed in it. */
+/*
+ * What a PostgreSQL server could gain. Nothing need be installed in it.
+ *
+ * The answer rests on what the server does while it is watched. Its totals may be mostly from
+ * before track_io_timing was switched on, and then show far too little waiting.
+ */
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "cli/doctor/doctor.h"
 #include "cli/doctor/finding.h"
-#include "cli/postgres/psql.h"
-#include "cli/postgres/statements.h"
+#include "cli/doctor/workload.h"
 #include "cli/table.h"
 #include "cli/text.h"
 
-#define SETTING(name) "(SELECT setting FROM pg_settings WHERE name = '" name "'), "
-#define DATABASES                                                                            \
-    "SELECT " STATEMENT_MARK " " SETTING("server_version_num") SETTING("track_io_timing")    \
-        SETTING("debug_io_direct")                                                           \
-            SETTING("io_method") "sum(blks_read), sum(blk_read_time) / 1000, "               \
-                                 "sum((to_jsonb(d) ->> 'active_time')::float8) / 1000 FROM " \
-                                 "pg_stat_database d"
-/* Only a client's own backend counts in active_time, and since 17 one read may be of many blocks.
- */
-#define CLIENT_READS                                                               \
-    "SELECT " STATEMENT_MARK " sum(reads), sum(read_time) / 1000 FROM pg_stat_io " \
-    "WHERE backend_type = 'client backend' AND object = 'relation'"
-
-#define COPY_SECONDS 10e-6     /* a block from the OS cache, which no prefetching saves */
-#define FAST_READ_SECONDS 1e-4 /* below this mean, prefetching costs about what it saves */
-#define SLOW_READ_SECONDS 1e-2 /* no disk in use takes longer */
-#define LEAST_SHARE 0.1        /* of the queries' time, for a gain to be worth a restart */
+#define LEAST_SHARE 0.1 /* of the queries' time, for a gain to be worth a restart */
 #define LEAST_WORK_SECONDS 1.0
 
-enum { FIRST_VERSION_WITH_STAT_IO = 16, LEAST_SCAN_BLOCKS = 8, QUERIES_SHOWN = 5 };
-
-struct workload {
-    bool timed;
-    bool bypasses_cache;
-    double active_seconds; /* NAN if it is not known */
-    double blocks;
-    double reads;
-    double wait_seconds;
-    double lookup_share; /* of the waiting: in queries that read too few blocks to fetch ahead */
+enum {
+    LEAST_SCAN_BLOCKS = 8,
+    QUERIES_SHOWN = 5,
+    /* A busy server's cached reads can take this many times as long as those that we time. */
+    CACHED_READ_SPREAD = 4,
 };
 
-static void ask_for_client_reads(const char *conninfo, struct workload *workload)
+enum prospect {
+    PROSPECT_DIRECT_IO,
+    PROSPECT_LITTLE_WAITING,
+    PROSPECT_LOOKUPS,
+    PROSPECT_QUICK_READS,
+    PROSPECT_GAIN,
+    PROSPECT_GAIN_UNCOUNTED,
+    PROSPECT_RESET,
+    PROSPECT_IDLE,
+    PROSPECT_QUERIES_UNTIMED,
+    PROSPECT_READS_UNTIMED,
+    PROSPECT_TIMING_TOO_NEW,
+};
+
+#define NEXT_STEP "Load the library, and measure with: foreread trial --for 10m --postgres CONNINFO"
+
+static const char *const conclusions[] = {
+    [PROSPECT_DIRECT_IO] =
+        "Not worth it here: with debug_io_direct = data, nothing can be prefetched.",
+    [PROSPECT_LITTLE_WAITING] =
+        "Not worth it here: the queries spend little of their time waiting for a disk.",
+    [PROSPECT_LOOKUPS] = "Not worth it here, but for the minutes after a restart: the waiting is "
+                         "in lookups of a few rows, which cannot be fetched ahead.",
+    [PROSPECT_QUICK_READS] =
+        "Probably not worth it here: the mean read takes little longer than one from the OS cache. "
+        "`foreread trial` can measure whether the few that wait would gain.",
+    [PROSPECT_GAIN] = "It may help. " NEXT_STEP,
+    [PROSPECT_GAIN_UNCOUNTED] =
+        "It may help, unless those reads are from the OS cache: the server tells that only of "
+        "statements that have ended. Ask again with a --for that outlasts them.",
+    [PROSPECT_RESET] = "Cannot tell: statistics were reset or dropped meanwhile. Ask again.",
+    [PROSPECT_IDLE] = "Cannot tell: the server finished almost no work. Ask again under a typical "
+                      "load, or watch for longer with --for.",
+    [PROSPECT_QUERIES_UNTIMED] =
+        "Cannot tell: before version 14, only pg_stat_statements times the queries.",
+    [PROSPECT_READS_UNTIMED] = "Cannot tell without track_io_timing. Switch it on, and ask again.",
+    [PROSPECT_TIMING_TOO_NEW] = "Cannot tell: some statements may have run without "
+                                "track_io_timing. Ask again in a while.",
+};
+
+/* Parallel workers may wait for longer in all than their query runs. */
+static double share_of(const struct workload *workload, double seconds)
 {
-    enum { READS, SECONDS, COLUMNS };
-    struct psql_result result = psql_ask(conninfo, 0, CLIENT_READS);
-    const char *row[COLUMNS];
-    if (psql_take_row(&result, row, COLUMNS)) {
-        /* The two views are reset apart, and only this one remembers dropped databases. */
-        const double seconds = strtod(row[SECONDS], NULL);
-        const double kept = seconds > workload->wait_seconds ? workload->wait_seconds / seconds : 1;
-        workload->blocks *=
-            workload->wait_seconds > 0 ? seconds * kept / workload->wait_seconds : 1;
-        workload->reads = strtod(row[READS], NULL) * kept;
-        workload->wait_seconds = seconds * kept;
-    }
-    psql_free(&result);
+    return fmin(fmax(seconds, 0) / workload->active_seconds, 0.99);
 }
 
-static struct workload ask_for_workload(const char *conninfo)
+/* No prefetching saves the time that it takes to copy a block from the OS cache. */
+static double most_gain(const struct workload *workload, double cached_read_seconds)
 {
-    enum { VERSION, TIMING, DIRECT, METHOD, BLOCKS, READ_SECONDS, ACTIVE_SECONDS, COLUMNS };
-    struct psql_result result = psql_ask(conninfo, 0, DATABASES);
-    const char *row[COLUMNS];
-    if (!psql_take_row(&result, row, COLUMNS))
-        fail("the server cannot be asked: %s", result.failure ? result.failure : "no answer");
-    struct workload workload = {
-        .timed = strcmp(row[TIMING], "on") == 0,
-        .bypasses_cache = strstr(row[DIRECT], "data"),
-        .active_seconds = row[ACTIVE_SECONDS][0] ? strtod(row[ACTIVE_SECONDS], NULL) : NAN,
-        .blocks = strtod(row[BLOCKS], NULL),
-        .reads = strtod(row[BLOCKS], NULL),
-        .wait_seconds = strtod(row[READ_SECONDS], NULL),
-    };
-    const unsigned long version = strtoul(row[VERSION], NULL, 10) / 10000;
-    found_ok("PostgreSQL %lu; its figures run from when its statistics were last reset", version);
-    check_postgres_version(version);
-    if (strcmp(row[METHOD], "io_uring") == 0)
-        found_note("The default, io_method = worker, lets the library see all reads.",
-                   "with io_method = io_uring, bitmap and sequential scans cannot gain");
-    psql_free(&result);
-    if (version >= FIRST_VERSION_WITH_STAT_IO)
-        ask_for_client_reads(conninfo, &workload);
-    return workload;
+    return share_of(workload, workload->wait_seconds - workload->blocks * cached_read_seconds);
 }
 
 static bool is_lookup(const struct statement *statement)
@@ -91,21 +81,80 @@ static bool is_lookup(const struct statement *statement)
     return statement->blocks_read < LEAST_SCAN_BLOCKS * statement->calls;
 }
 
-static void weigh_statements(const struct statements *statements, struct workload *workload)
+/* Waiting that the statements do not account for may be that of scans. */
+static double share_of_waits_in_lookups(const struct workload *workload)
 {
-    double seconds = 0, read_seconds = 0, lookup_seconds = 0;
-    for (size_t i = 0; i < statements->count; i++) {
-        const struct statement *statement = &statements->each[i];
-        seconds += statement->seconds;
-        read_seconds += statement->read_seconds;
-        lookup_seconds += is_lookup(statement) ? statement->read_seconds : 0;
+    double seconds = 0;
+    for (size_t i = 0; i < workload->statements.count; i++) {
+        const struct statement *statement = &workload->statements.each[i];
+        seconds += is_lookup(statement) && !statement->is_ours ? statement->read_seconds : 0;
     }
-    /* Waiting that the statements do not account for may be that of scans. */
-    const double all_seconds = fmax(read_seconds, workload->wait_seconds);
-    workload->lookup_share = all_seconds > 0 ? lookup_seconds / all_seconds : 0;
-    /* The queries of a busy session may take a while to show in its database's figures. */
-    if (statements->count > 0)
-        workload->active_seconds = fmax(workload->active_seconds, seconds);
+    return seconds / workload->wait_seconds;
+}
+
+static enum prospect judge_counters(const struct workload *workload, double cached_read_seconds)
+{
+    const double gain = most_gain(workload, cached_read_seconds);
+    if (workload->active_seconds < LEAST_WORK_SECONDS)
+        return PROSPECT_IDLE;
+    if (gain < LEAST_SHARE)
+        return PROSPECT_LITTLE_WAITING;
+    if (workload->wait_seconds < CACHED_READ_SPREAD * workload->blocks * cached_read_seconds)
+        return PROSPECT_QUICK_READS;
+    return gain * (1 - share_of_waits_in_lookups(workload)) < LEAST_SHARE ? PROSPECT_LOOKUPS
+                                                                          : PROSPECT_GAIN;
+}
+
+/*
+ * Whether the looks found much more reading than the counters show. They miss a statement that is
+ * still running, and the waits of one that began before the timing was switched on.
+ */
+static bool looks_found_more(const struct observation *seen)
+{
+    const struct looks *looks = &seen->looks;
+    const double surely_reading = looks->reading - 2 * sqrt(looks->reading);
+    return looks->running * looks->seconds_apart >= LEAST_WORK_SECONDS &&
+           surely_reading >= LEAST_SHARE * looks->running &&
+           surely_reading * looks->seconds_apart > 2 * seen->recent.wait_seconds;
+}
+
+static enum prospect judge_recent(const struct observation *seen, bool sees_all_roles,
+                                  double cached_read_seconds)
+{
+    const struct workload *recent = &seen->recent;
+    if (seen->bypasses_cache)
+        return PROSPECT_DIRECT_IO;
+    if (seen->was_reset)
+        return PROSPECT_RESET;
+    if (!seen->times_reads)
+        return PROSPECT_READS_UNTIMED;
+    const enum prospect counted = judge_counters(recent, cached_read_seconds);
+    if (counted == PROSPECT_GAIN)
+        return counted;
+    if (looks_found_more(seen))
+        return PROSPECT_GAIN_UNCOUNTED;
+    if (!seen->times_queries)
+        return PROSPECT_QUERIES_UNTIMED;
+    /* Other roles' statements are hidden from the looks, and one may be older than the setting. */
+    return !sees_all_roles && seen->seconds_since_reload < recent->active_seconds
+               ? PROSPECT_TIMING_TOO_NEW
+               : counted;
+}
+
+static void show_waiting(const struct workload *workload, const char *period,
+                         double cached_read_seconds)
+{
+    found_ok("%s, queries ran for %s, and spent %s of it (%.0f%%) waiting for reads", period,
+             brief_seconds(workload->active_seconds).text,
+             brief_seconds(workload->wait_seconds).text,
+             100 * share_of(workload, workload->wait_seconds));
+    if (workload->reads >= 1)
+        found_ok("the mean wait was %s, over %s reads; one from the OS cache takes %s here",
+                 brief_seconds(workload->wait_seconds / workload->reads).text,
+                 brief_count((uint64_t)workload->reads).text,
+                 brief_seconds(cached_read_seconds).text);
+    found_ok("at most, prefetching could take %.0f%% off the queries' time",
+             100 * most_gain(workload, cached_read_seconds));
 }
 
 static int longer_wait_first(const void *left, const void *right)
@@ -114,8 +163,9 @@ static int longer_wait_first(const void *left, const void *right)
     return (a->read_seconds < b->read_seconds) - (a->read_seconds > b->read_seconds);
 }
 
-static void list_statements(struct statements *statements, const struct workload *workload)
+static void list_statements(struct workload *workload, const char *period)
 {
+    struct statements *statements = &workload->statements;
     if (statements->count > 0)
         qsort(statements->each, statements->count, sizeof *statements->each, longer_wait_first);
     size_t shown = 0;
@@ -124,7 +174,7 @@ static void list_statements(struct statements *statements, const struct workload
         if (statement->is_ours || statement->read_seconds <= workload->active_seconds / 1000)
             continue;
         if (shown++ == 0)
-            puts("\nWaiting most:");
+            printf("\nWaiting most %s:\n", period);
         printf("  queryid %" PRId64 ": waited %s of %s, for %.*f blocks a call\n",
                statement->key.queryid, brief_seconds(statement->read_seconds).text,
                brief_seconds(statement->seconds).text, is_lookup(statement),
@@ -133,81 +183,73 @@ static void list_statements(struct statements *statements, const struct workload
     }
 }
 
-/* Parallel workers may wait for longer in all than their query runs. */
-static double share_of(const struct workload *workload, double seconds)
+static void show_server(const struct observation *seen, const struct statement_source *source)
 {
-    return fmin(fmax(seconds, 0) / workload->active_seconds, 0.99);
-}
-
-static double most_gain(const struct workload *workload)
-{
-    return share_of(workload, workload->wait_seconds - workload->blocks * COPY_SECONDS);
-}
-
-static void show_waiting(const struct workload *workload)
-{
-    if (!workload->timed) {
+    found_ok("PostgreSQL %" PRIu32 ", watched for %s", seen->major_version,
+             brief_seconds(seen->seconds).text);
+    check_postgres_version(seen->major_version);
+    if (seen->uses_io_uring)
+        found_note("The default, io_method = worker, lets the library see all reads.",
+                   "with io_method = io_uring, bitmap and sequential scans cannot gain");
+    if (!seen->times_reads)
         found_note("Run ALTER SYSTEM SET track_io_timing = on; SELECT pg_reload_conf();",
                    "track_io_timing is off, so the server does not time its reads");
-        found_ok("%s blocks were read from outside shared buffers",
-                 brief_count((uint64_t)workload->blocks).text);
-        return;
-    }
-    if (!(workload->active_seconds > 0 && workload->reads > 0))
-        return;
-    found_ok("queries ran for %s, and spent %s of it (%.0f%%) waiting for reads",
-             brief_seconds(workload->active_seconds).text,
-             brief_seconds(workload->wait_seconds).text,
-             100 * share_of(workload, workload->wait_seconds));
-    found_ok("the mean wait was %s, over %s reads, those from the OS cache among them",
-             brief_seconds(workload->wait_seconds / workload->reads).text,
-             brief_count((uint64_t)workload->reads).text);
-    found_ok("at most, prefetching could take %.0f%% off the queries' time",
-             100 * most_gain(workload));
-}
-
-static const char *conclusion_for(const struct workload *workload)
-{
-    if (workload->bypasses_cache)
-        return "Not worth it here: with debug_io_direct = data, nothing can be prefetched.";
-    if (isnan(workload->active_seconds))
-        return "Cannot tell: before version 14, only pg_stat_statements times the queries.";
-    if (workload->active_seconds < LEAST_WORK_SECONDS)
-        return "Cannot tell: the server has done almost no work. Ask again after a typical day.";
-    if (share_of(workload, workload->blocks * SLOW_READ_SECONDS) < LEAST_SHARE)
-        return "Not worth it here: nearly all that the queries need is in shared buffers.";
-    if (!workload->timed)
-        return "Cannot tell without track_io_timing. Switch it on, and ask again a day later.";
-    /* No read from the OS cache is this quick, so most were counted before the timing began. */
-    if (workload->wait_seconds < workload->blocks * COPY_SECONDS / 100)
-        return "Cannot tell: most reads were counted before track_io_timing was on. Ask again once "
-               "it has been on for most of the statistics' time.";
-    if (most_gain(workload) < LEAST_SHARE)
-        return "Not worth it here: the queries spend little of their time waiting for a disk.";
-    if (most_gain(workload) * (1 - workload->lookup_share) < LEAST_SHARE)
-        return "Not worth it here, but for the minutes after a restart: the waiting is in lookups "
-               "of a few rows, which cannot be fetched ahead.";
-    if (workload->wait_seconds < workload->reads * FAST_READ_SECONDS)
-        return "Probably not worth it here: reads are quick already, so only long index scans "
-               "may gain. `foreread trial` can measure that.";
-    return "It may help. Load the library, and measure with: foreread trial --for 10m --postgres "
-           "CONNINFO";
-}
-
-void check_prospects(const char *conninfo)
-{
-    struct workload workload = ask_for_workload(conninfo);
-    struct statement_source source = statements_open(conninfo);
-    struct statements statements = statements_ask(&source, true);
-    weigh_statements(&statements, &workload);
-    show_waiting(&workload);
-    if (source.failure)
-        found_note(source.remedy, "no queries can be named: %s", source.failure);
-    else if (!source.sees_all_roles)
+    if (seen->total.statements.failure)
+        found_note(source->remedy ? source->remedy : "Mend that, and ask again.",
+                   "no queries can be named: %s", seen->total.statements.failure);
+    if (!source->sees_all_roles)
         found_note("GRANT pg_read_all_stats to it.", "this role sees only its own queries");
-    if (workload.active_seconds >= LEAST_WORK_SECONDS)
-        list_statements(&statements, &workload);
-    printf("\n%s\n", conclusion_for(&workload));
-    statements_free(&statements);
+}
+
+static void conclude(struct observation *seen, bool sees_all_roles)
+{
+    static const char since_reset[] = "since the statistics were last reset";
+    char *just_now = text_format("in the last %s", brief_seconds(seen->seconds).text);
+    const double cached_read_seconds = time_cached_read();
+    const enum prospect recent = judge_recent(seen, sees_all_roles, cached_read_seconds);
+    const enum prospect total = judge_counters(&seen->total, cached_read_seconds);
+    /* Reads that were not timed only take waiting out of the totals, so a gain in them is real. */
+    const bool totals_stand_in =
+        total == PROSPECT_GAIN && (recent == PROSPECT_IDLE || recent == PROSPECT_GAIN_UNCOUNTED);
+    const bool totals_agree = total == recent && total != PROSPECT_IDLE;
+    const bool has_recent_figures =
+        seen->times_reads && !seen->was_reset && seen->recent.active_seconds >= LEAST_WORK_SECONDS;
+
+    if (has_recent_figures)
+        show_waiting(&seen->recent, just_now, cached_read_seconds);
+    if (looks_found_more(seen))
+        found_ok("%s, running queries were found in a read %.0f%% of the time", just_now,
+                 100 * seen->looks.reading / seen->looks.running);
+    if (totals_stand_in)
+        show_waiting(&seen->total, since_reset, cached_read_seconds);
+    else if (total == PROSPECT_GAIN && has_recent_figures && !totals_agree)
+        found_note(
+            "Ask again while the work that waits is running.",
+            "%s, queries spent %.0f%% of their time waiting for reads, so other work may gain",
+            since_reset, 100 * share_of(&seen->total, seen->total.wait_seconds));
+    if (totals_agree || totals_stand_in)
+        list_statements(&seen->total, since_reset);
+    else if (has_recent_figures)
+        list_statements(&seen->recent, just_now);
+
+    if (totals_stand_in)
+        printf("\nThis answer is for the work done %s, as little ended %s.\n", since_reset,
+               just_now);
+    else
+        printf("\nThis answer is for the work done %s%s.\n", just_now,
+               totals_agree ? ", and the totals since the last reset agree" : " only");
+    puts(conclusions[totals_stand_in ? total : recent]);
+    free(just_now);
+}
+
+void check_prospects(const char *conninfo, double seconds)
+{
+    struct connection connection = {.conninfo = conninfo};
+    struct statement_source source = statements_open(&connection);
+    struct observation seen = observe_server(&source, seconds);
+    connection_close(&connection);
+    show_server(&seen, &source);
+    conclude(&seen, source.sees_all_roles);
+    observation_free(&seen);
     statements_close(&source);
 }

@@ -8,7 +8,7 @@
 
 static const char *const remedies[OBSTACLE_KINDS] = {
     [OBSTACLE_THREADS] =
-        "Only such backends go without. An extension or io_uring made the threads.",
+        "Only such backends go without. An extension or io_method made the threads.",
     [OBSTACLE_OVERCOMMIT] = "Keep that setting and unset FOREREAD_SCOUT: a copy of a backend could "
                             "take memory that another is then refused.",
     [OBSTACLE_MEMORY] = "Leave the server some 100 MB more, and let it read /proc and "
@@ -31,21 +31,12 @@ void check_scouts(bool switched_on, uint64_t sent, enum obstacle obstacle)
         found_ok("no statement has needed a scout yet");
 }
 
-bool scouts_are_on(const struct snapshot *snapshot)
-{
-    for (size_t i = 0; i < (snapshot->live_count ? snapshot->live_count : snapshot->process_count);
-         i++)
-        if (snapshot->processes[i].settings.scout)
-            return true;
-    return false;
-}
-
 /* Waits on a fast disk do not get that reason. */
 void suggest_scouts(const struct snapshot *snapshot)
 {
     const uint64_t waits = snapshot->totals.counts[COUNT_WAITS];
     const uint64_t of_their_kind = snapshot->totals.waits_by_reason[REASON_ROW_BY_ROW];
-    if (of_their_kind > waits / 2 && !scouts_are_on(snapshot))
+    if (of_their_kind > waits / 2 && !snapshot_has_scouts_on(snapshot))
         found_advice("Read \"The scout\" in docs/postgres.md, and restart the server with "
                      "FOREREAD_SCOUT=on.",
                      "%" PRIu64 "%% of the waits were in statements that look up row after row, "

@@ -1,3 +1,5 @@
+#include <errno.h>
+#include <fcntl.h>
 #include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,12 +10,13 @@
 #include "cli/doctor/finding.h"
 #include "cli/names.h"
 #include "cli/snapshot.h"
+#include "cli/source.h"
 #include "cli/text.h"
 #include "common/settings/settings.h"
 #include "common/state/file.h"
 
 static const char choose_another[] =
-    "Set FOREREAD_STATE to a new file in a directory of the program's user, under /run.";
+    "Remove it, or give FOREREAD_STATE another name, and restart the program.";
 
 /* The caller's own FOREREAD_MODE says nothing of processes that are running. */
 static enum mode configured_mode(const struct snapshot *snapshot, const struct patient *patient)
@@ -47,6 +50,20 @@ void check_internal_faults(uint64_t faults)
             brief_count(faults).text, text_es(faults));
 }
 
+/* In a container /run is often on a disk too, so it is offered only where that would help. */
+static const char *remedy_for_disk(const struct patient *patient, const char *path)
+{
+    char *run = text_format("%s/run", patient->root);
+    const int fd = open(run, O_PATH | O_CLOEXEC);
+    const bool run_helps = is_in_memory(fd) && strncmp(path, "/run/", strlen("/run/")) != 0 &&
+                           strncmp(path, "/var/run/", strlen("/var/run/")) != 0;
+    close(fd);
+    free(run);
+    return run_helps ? "For a server, keep it under /run, where no writeback can delay a counter."
+                     : "For a server, mount a tmpfs on its directory (in Docker, with --tmpfs), so "
+                       "that no writeback can delay a counter.";
+}
+
 void check_state_file(int fd, const char *path, const struct patient *patient)
 {
     struct snapshot *snapshot = snapshot_take(fd);
@@ -66,7 +83,8 @@ void check_state_file(int fd, const char *path, const struct patient *patient)
                  snapshot->live_count, text_es(snapshot->live_count),
                  brief_count(counts[COUNT_READS]).text, brief_count(counts[COUNT_HINTS]).text);
     check_internal_faults(snapshot->totals.internal_faults);
-    check_scouts(scouts_are_on(snapshot), snapshot->totals.scouts, snapshot->totals.scout_obstacle);
+    check_scouts(snapshot_has_scouts_on(snapshot), snapshot->totals.scouts,
+                 snapshot->totals.scout_obstacle);
     if (snapshot->totals.fallback_hints > 0)
         found_note("Unset FOREREAD_BACKEND, or see docs/safety.md for when a ring is not used.",
                    "%s hints went by fadvise, though io_uring was asked for",
@@ -75,8 +93,7 @@ void check_state_file(int fd, const char *path, const struct patient *patient)
         found_problem("Run chmod 600 on it.",
                       "other users can write to the state file, so new programs refuse it");
     if (!is_in_memory(fd))
-        found_note("For a server, keep it under /run, where no writeback can delay a counter.",
-                   "the state file is on a disk");
+        found_note(remedy_for_disk(patient, path), "the state file is on a disk");
     const enum mode configured = configured_mode(snapshot, patient);
     const uint32_t mode = snapshot->commanded_mode ? snapshot->commanded_mode : configured;
     check_waits(snapshot, (enum mode)mode);
@@ -92,9 +109,12 @@ static void check_future_file(const struct patient *patient, const char *reachab
 {
     char *copy = allocated(strdup(reachable));
     if (access(dirname(copy), W_OK | X_OK) != 0)
-        found_problem(choose_another, "state file %s cannot be made in its directory: %m", path);
+        found_problem(errno == ENOENT ? "Make that directory, and give it to the program's user."
+                                      : "Let the program's user write in that directory.",
+                      "state file %s cannot be made in its directory: %m", path);
     else if (patient->pid)
-        found_problem(choose_another, "state file %s was not made; its stderr says why", path);
+        found_problem("Mend the cause, which it wrote to its stderr or log, and restart it.",
+                      "state file %s was not made", path);
     else
         found_ok("state file %s will be made on first use", path);
     free(copy);
@@ -108,8 +128,21 @@ bool check_state_is_absolute(const char *path)
     return path[0] == '/';
 }
 
+static void check_removed_files(const char *path)
+{
+    struct found_source *list;
+    const size_t count = source_find_removed(path, &list);
+    for (size_t i = 0; i < count; i++)
+        found_problem("Restart that process. Until then, `foreread off` takes root.",
+                      "process %d still uses a state file %s that has been removed", list[i].pid,
+                      path);
+    free(list);
+}
+
 void check_state_path(const struct patient *patient, const char *path)
 {
+    if (!patient->pid)
+        check_removed_files(path);
     char *reachable = check_state_is_absolute(path) || !patient->pid
                           ? text_format("%s%s", patient->root, path)
                           : text_format("/proc/%d/cwd/%s", patient->pid, path);

@@ -4,6 +4,7 @@
 #include "cli/export/export.h"
 #include "cli/export/json_writer.h"
 #include "cli/names.h"
+#include "include/version.h"
 
 void export_number(uint64_t value, bool is_time)
 {
@@ -129,6 +130,7 @@ static void write_process(const struct process_view *process)
     json_number("pid", (uint64_t)process->pid);
     json_string("name", process->name);
     json_boolean("live", process->live);
+    json_string("version", version_name(process->settings.version).text);
     write_settings(&process->settings);
     write_activity(&process->activity);
     json_begin("files", '[');
@@ -146,6 +148,11 @@ void export_json(const struct snapshot *snapshot, const char *path)
 {
     json_begin(NULL, '{');
     json_string("state", path);
+    json_string("installed_version", version_name(VERSION_NUMBER).text);
+    json_begin("loaded_versions", '[');
+    for (size_t i = 0; i < snapshot->version_count; i++)
+        json_string(NULL, version_name(snapshot->versions[i].version).text);
+    json_end(']');
     json_string("mode", snapshot_mode(snapshot));
     json_boolean("mode_by_command", snapshot->commanded_mode);
     json_boolean("mode_conflict", snapshot_has_conflict(snapshot));

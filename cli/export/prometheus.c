@@ -9,6 +9,7 @@
 #include "cli/export/export.h"
 #include "cli/names.h"
 #include "cli/text.h"
+#include "include/version.h"
 
 enum { FILES_EXPORTED = 20 };
 
@@ -100,6 +101,23 @@ static void write_totals(const struct totals *totals)
     sample(NULL, NULL, totals->scout_ns, true);
     family("", "attached_processes", true, "Processes that have used the state");
     sample(NULL, NULL, totals->processes, false);
+}
+
+static void write_build(const char *component, uint32_t version)
+{
+    begin_sample();
+    add_label("component", component);
+    add_label("version", version_name(version).text);
+    end_with_number(1, false);
+}
+
+static void write_builds(const struct snapshot *snapshot)
+{
+    family("", "build_info", false,
+           "1 for each version of the library that is loaded, and for the installed command's");
+    for (size_t i = 0; i < snapshot->version_count; i++)
+        write_build("library", snapshot->versions[i].version);
+    write_build("command", VERSION_NUMBER);
 }
 
 static void write_modes(const struct snapshot *snapshot)
@@ -205,6 +223,7 @@ void export_prometheus(const struct snapshot *snapshot, const struct relations *
     sample(NULL, NULL, snapshot->damage != NULL, false);
     if (!snapshot->damage)
         write_totals(&snapshot->totals);
+    write_builds(snapshot);
     write_modes(snapshot);
     write_devices(snapshot);
     write_live_files(snapshot);

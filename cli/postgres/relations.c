@@ -4,13 +4,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/postgres/connection.h"
 #include "cli/postgres/file_name.h"
-#include "cli/postgres/psql.h"
 #include "cli/text.h"
 
 /* A TOAST table and its index go by the name of the table that they serve. */
 #define QUERY                                                                               \
-    "SELECT pg_relation_filepath(c.oid), "                                                  \
+    "SELECT " OWN_QUERY_MARK " pg_relation_filepath(c.oid), "                               \
     "pg_tablespace_location(coalesce(nullif(c.reltablespace, 0), d.dattablespace)), "       \
     "concat_ws('.', CASE WHEN NOT c.relisshared THEN d.datname END, n.nspname, "            \
     "coalesce(o.relname, c.relname)), CASE WHEN o.oid IS NULL THEN c.relkind ELSE 't' END " \
@@ -20,12 +20,19 @@
     "JOIN pg_namespace n ON n.oid = coalesce(o.relnamespace, c.relnamespace) "              \
     "WHERE coalesce(nullif(c.relfilenode, 0), pg_relation_filenode(c.oid)) = ANY ('{0%s}'::oid[])"
 
+/* The files that all databases share go by the number 0. Any database can name them. */
+#define DATABASES                                                           \
+    "SELECT " OWN_QUERY_MARK " oid, datname, datname = current_database() " \
+    "FROM pg_database WHERE datallowconn UNION ALL SELECT 0, current_database(), true"
+#define DATA_DIRECTORY \
+    "SELECT " OWN_QUERY_MARK " setting FROM pg_settings WHERE name = 'data_directory'"
+
 enum column { FILE_PATH, LOCATION, NAME, KIND, COLUMNS };
 
 struct inquiry {
     struct relations *relations;
     struct relation_file *parsed; /* for each of its files */
-    const char *conninfo;
+    struct connection connection;
     char *data_directory;
 };
 
@@ -111,7 +118,8 @@ static void take_row(const struct inquiry *inquiry, const char *const row[COLUMN
     free(path);
 }
 
-static void ask_database(const struct inquiry *inquiry, uint32_t database)
+static void ask_database(const struct inquiry *inquiry, struct connection *connection,
+                         uint32_t database)
 {
     char *nodes = NULL;
     size_t length = 0;
@@ -120,15 +128,17 @@ static void ask_database(const struct inquiry *inquiry, uint32_t database)
         if (inquiry->parsed[i].database == database)
             fprintf(list, ",%" PRIu32, inquiry->parsed[i].node);
     fclose(list);
-    char *query = text_format(QUERY, nodes);
-    struct psql_result result = psql_ask(inquiry->conninfo, database, query);
-    if (result.failure)
-        note_failure(inquiry->relations,
-                     text_format("database %" PRIu32 ": %s", database, result.failure));
-    for (const char *row[COLUMNS]; psql_take_row(&result, row, COLUMNS);)
-        take_row(inquiry, row);
-    psql_free(&result);
-    free(query);
+    if (length > 0) {
+        char *query = text_format(QUERY, nodes);
+        struct answer answer = connection_ask(connection, query);
+        if (answer.failure)
+            note_failure(inquiry->relations,
+                         text_format("database %" PRIu32 ": %s", database, answer.failure));
+        for (const char *row[COLUMNS]; answer_take_row(&answer, row, COLUMNS);)
+            take_row(inquiry, row);
+        answer_free(&answer);
+        free(query);
+    }
     free(nodes);
 }
 
@@ -152,29 +162,37 @@ static char *only_data_directory(const struct inquiry *inquiry)
     return found ? found : text_format("/");
 }
 
-/* Returns those that the server has, each between commas. */
-static char *ask_for_databases(struct inquiry *inquiry)
+static bool find_data_directory(struct inquiry *inquiry)
 {
-    const struct psql_result result =
-        psql_ask(inquiry->conninfo, 0,
-                 "SELECT (SELECT setting FROM pg_settings WHERE name = 'data_directory'), "
-                 "',0,' || string_agg(oid::text, ',') || ',' FROM pg_database WHERE datallowconn");
-    if (result.failure) {
-        note_failure(inquiry->relations, result.failure);
-        return NULL;
-    }
-    inquiry->data_directory =
-        result.fields[0] ? allocated(strdup(result.fields)) : only_data_directory(inquiry);
-    if (!inquiry->data_directory)
+    struct answer answer = connection_ask(&inquiry->connection, DATA_DIRECTORY);
+    const char *setting;
+    if (answer.failure)
+        note_failure(inquiry->relations, allocated(strdup(answer.failure)));
+    else if (answer_take_row(&answer, &setting, 1))
+        inquiry->data_directory = allocated(strdup(setting));
+    else if (!(inquiry->data_directory = only_data_directory(inquiry)))
         note_failure(inquiry->relations,
                      text_format("the files are those of several clusters, and this role may not "
                                  "see data_directory (GRANT pg_read_all_settings)"));
-    char *databases =
-        inquiry->data_directory
-            ? allocated(strdup(result.fields + least(strlen(result.fields) + 1, result.bytes)))
-            : NULL;
-    free(result.fields);
-    return databases;
+    answer_free(&answer);
+    return inquiry->data_directory;
+}
+
+/* A database's catalog can be read only over a connection to that database. */
+static void ask_databases(struct inquiry *inquiry)
+{
+    enum { OID, DATABASE_NAME, IS_CURRENT, DATABASE_COLUMNS };
+    struct answer answer = connection_ask(&inquiry->connection, DATABASES);
+    if (answer.failure)
+        note_failure(inquiry->relations, allocated(strdup(answer.failure)));
+    for (const char *row[DATABASE_COLUMNS]; answer_take_row(&answer, row, DATABASE_COLUMNS);) {
+        struct connection other = {.conninfo = inquiry->connection.conninfo,
+                                   .database = row[DATABASE_NAME]};
+        ask_database(inquiry, row[IS_CURRENT][0] == 't' ? &inquiry->connection : &other,
+                     (uint32_t)strtoul(row[OID], NULL, 10));
+        connection_close(&other);
+    }
+    answer_free(&answer);
 }
 
 void relations_ask(struct relations *relations, const char *conninfo,
@@ -182,26 +200,21 @@ void relations_ask(struct relations *relations, const char *conninfo,
 {
     relations_free(relations);
     gather_paths(relations, snapshot);
-    struct inquiry inquiry = {
-        relations, allocated(calloc(relations->count + 1, sizeof *inquiry.parsed)), conninfo, NULL};
+    struct inquiry inquiry = {.relations = relations,
+                              .parsed =
+                                  allocated(calloc(relations->count + 1, sizeof *inquiry.parsed)),
+                              .connection.conninfo = conninfo};
     for (size_t i = 0; i < relations->count; i++)
         relation_file_parse(relations->files[i].path, &inquiry.parsed[i]);
-    char *databases = ask_for_databases(&inquiry);
+    if (find_data_directory(&inquiry))
+        ask_databases(&inquiry);
+    connection_close(&inquiry.connection);
     bool any_named = false;
-    for (size_t i = 0; databases && i < relations->count; i++) {
-        char *wanted = text_format(",%" PRIu32 ",", inquiry.parsed[i].database);
-        char *listed = strstr(databases, wanted);
-        if (listed) {
-            listed[1] = '-'; /* each is asked once */
-            ask_database(&inquiry, inquiry.parsed[i].database);
-        }
+    for (size_t i = 0; i < relations->count; i++)
         any_named |= relations->files[i].kind != NULL;
-        free(wanted);
-    }
-    if (databases && relations->count > 0 && !any_named)
+    if (inquiry.data_directory && relations->count > 0 && !any_named)
         note_failure(relations, text_format("none of the files is one of the server in %s",
                                             inquiry.data_directory));
-    free(databases);
     free(inquiry.data_directory);
     free(inquiry.parsed);
 }

@@ -23,6 +23,7 @@ struct trial {
     const struct trial_request *request;
     struct trial_result *result;
     bool coldness_unchecked;
+    bool left_processes;
     struct series series;
     uint64_t output_hashes[MOST_PAIRS_OF_RUNS][ARMS];
 };
@@ -45,6 +46,7 @@ static struct timed_run run_cold(struct trial *trial, enum arm arm)
         trial->coldness_unchecked |= !evict_path(request->evicted_paths[i]);
     const struct timed_run run =
         trial_interruption ? (struct timed_run){0} : timed_run(request->command, arm == ARM_WITH);
+    trial->left_processes |= run.left_processes;
     if (run.wait_status == 0 || trial_interruption)
         return run;
     const bool exited = WIFEXITED(run.wait_status);
@@ -94,6 +96,7 @@ static void rehearse(struct trial *trial)
     if (seen->process_count > 0 && seen->processes[0].mode != MODE_ON)
         result_note(trial->result, "FOREREAD_MODE is %s, so nothing was prefetched.",
                     mode_name(seen->processes[0].mode));
+    result_note_scouts(trial->result, seen, seen->totals.scouts);
     free(seen);
     free(users_state);
 }
@@ -129,7 +132,10 @@ static void check_runs(const struct trial *trial)
     struct trial_result *result = trial->result;
     if (result->pairs < LEAST_PAIRS)
         return;
-    if (!printed_alike(trial, ARM_WITHOUT))
+    if (trial->left_processes)
+        result_note(result, "It left processes running in the background. Their time does not "
+                            "count, and the output was not compared.");
+    else if (!printed_alike(trial, ARM_WITHOUT))
         result_note(result, "Its output changes from run to run, so only its exit status was "
                             "compared.");
     else if (!printed_alike(trial, ARM_WITH))

@@ -12,10 +12,10 @@
 /* Twice what pg_stat_statements keeps by default, and 19 MiB. */
 enum { MOST_QUERIES = 10000 };
 
-void queries_open(struct queries *queries, const char *conninfo)
+void queries_open(struct queries *queries, struct connection *connection)
 {
     *queries = (struct queries){
-        .source = statements_open(conninfo),
+        .source = statements_open(connection),
         .keys = allocated(calloc(MOST_QUERIES, sizeof *queries->keys)),
         .series = allocated(calloc(MOST_QUERIES, sizeof *queries->series)),
     };
@@ -35,24 +35,50 @@ static struct series *series_of(struct queries *queries, struct statement_key ke
     return &queries->series[at];
 }
 
-void queries_end_slice(struct queries *queries, size_t pair, enum arm arm)
+/* A sample that was lost at the end of the last pair is taken again, so that it costs only that
+ * one.
+ */
+void queries_begin_pair(struct queries *queries)
 {
-    struct statements now = statements_ask(&queries->source, false);
-    for (size_t i = 0; i < now.count; i++) {
-        const struct statement *statement = &now.each[i];
-        const struct statement *before = statements_find(&queries->latest, statement->key);
-        struct effort effort = {statement->calls, statement->seconds};
-        /* Figures that have fallen were reset, or dropped and begun anew. */
-        if (before && before->calls <= effort.count &&
-            before->seconds <= effort.seconds * (1 + 1e-9))
-            effort =
-                (struct effort){effort.count - before->calls, effort.seconds - before->seconds};
-        struct series *series = effort.count > 0 ? series_of(queries, statement->key) : NULL;
+    if (queries->latest.failure) {
+        statements_free(&queries->latest);
+        queries->latest = statements_ask(&queries->source, false);
+    }
+    queries->pair_is_whole = true;
+    for (size_t i = 0; i < queries->count; i++)
+        memset(queries->series[i].pairs[queries->pairs], 0, sizeof *queries->series[i].pairs);
+}
+
+static void book_slice(struct queries *queries, const struct statements *now, enum arm arm)
+{
+    struct statements added = statements_since(now, &queries->latest);
+    for (size_t i = 0; i < added.count; i++) {
+        struct series *series = series_of(queries, added.each[i].key);
         if (series)
-            series->pairs[pair][arm] = effort;
+            series->pairs[queries->pairs][arm] =
+                (struct effort){added.each[i].calls, added.each[i].seconds};
+    }
+    statements_free(&added);
+}
+
+void queries_end_slice(struct queries *queries, enum arm arm)
+{
+    const struct statements now = statements_ask(&queries->source, false);
+    const char *const failure = now.failure ? now.failure : queries->latest.failure;
+    if (failure) {
+        free(queries->loss);
+        queries->loss = allocated(strdup(failure));
+        queries->pair_is_whole = false;
+    } else {
+        book_slice(queries, &now, arm);
     }
     statements_free(&queries->latest);
     queries->latest = now;
+}
+
+void queries_end_pair(struct queries *queries)
+{
+    queries->pairs += queries->pair_is_whole;
 }
 
 static double seconds_gained(const struct query_result *query)
@@ -74,10 +100,10 @@ static void list_changed(const struct queries *queries, const struct statements 
     for (size_t i = 0; i < queries->count; i++) {
         struct query_result *query = &changed[count];
         query->key = queries->keys[i];
-        query->comparison = compare_arms(&queries->series[i], 1, result->pairs);
+        query->comparison = compare_arms(&queries->series[i], 1, queries->pairs);
         query->verdict = verdict_of(&query->comparison, CAUTION_TO_LIST);
         for (enum arm arm = 0; arm < ARMS; arm++)
-            query->totals[arm] = series_total(&queries->series[i], arm, result->pairs);
+            query->totals[arm] = series_total(&queries->series[i], arm, queries->pairs);
         count += query->verdict != VERDICT_UNCLEAR;
     }
     qsort(changed, count, sizeof *changed, greater_gain_first);
@@ -94,15 +120,18 @@ static void list_changed(const struct queries *queries, const struct statements 
 static void compare(struct queries *queries, struct trial_result *result)
 {
     struct statements texts = statements_ask(&queries->source, true);
-    if (queries->source.failure)
-        result_note(result, "The queries' texts are missing: %s.", queries->source.failure);
+    if (texts.failure)
+        result_note(result, "The queries' texts are missing: %s.", texts.failure);
+    if (queries->pairs < result->pairs)
+        result_note(result, "The figures by query rest on %zu of the %zu pairs: %s.",
+                    queries->pairs, result->pairs, queries->loss);
     for (size_t i = 0; i < queries->count; i++) {
         const struct statement *statement = statements_find(&texts, queries->keys[i]);
         if (statement && statement->is_ours)
             queries->series[i] = (struct series){0};
     }
     result->measure = MEASURE_QUERIES;
-    result->comparison = compare_arms(queries->series, queries->count, result->pairs);
+    result->comparison = compare_arms(queries->series, queries->count, queries->pairs);
     list_changed(queries, &texts, result);
     statements_free(&texts);
     if (result->query_count == 0)
@@ -116,11 +145,14 @@ static void compare(struct queries *queries, struct trial_result *result)
 
 void queries_conclude(struct queries *queries, struct trial_result *result)
 {
-    if (queries->source.failure)
-        result_note(result, "There are no figures by query: %s. %s", queries->source.failure,
+    if (queries->source.absence)
+        result_note(result, "There are no figures by query: %s. %s", queries->source.absence,
                     queries->source.remedy);
+    else if (queries->pairs < result->pairs && queries->pairs < LEAST_PAIRS)
+        result_note(result, "There are no figures by query: %s.", queries->loss);
     else
         compare(queries, result);
+    free(queries->loss);
     statements_free(&queries->latest);
     statements_close(&queries->source);
     free(queries->keys);

@@ -6,9 +6,11 @@
 #include <unistd.h>
 
 #include "cli/export/json_writer.h"
+#include "cli/names.h"
 #include "cli/table.h"
 #include "cli/text.h"
 #include "cli/trial/trial.h"
+#include "common/settings/settings.h"
 
 static const char *const verdict_keys[] = {"unclear", "faster", "slower"};
 static const char *const arm_keys[ARMS] = {"without", "with"};
@@ -19,9 +21,35 @@ void result_note(struct trial_result *result, const char *format, ...)
     va_list arguments;
     va_start(arguments, format);
     char *note;
-    if (result->note_count < MOST_NOTES && vasprintf(&note, format, arguments) >= 0)
+    result->notes = allocated(reallocarray(result->notes, result->note_count + 1, sizeof note));
+    if (vasprintf(&note, format, arguments) >= 0)
         result->notes[result->note_count++] = note;
     va_end(arguments);
+}
+
+static bool scouts_are_asked_for_here(void)
+{
+    const struct setting *const setting = &settings_table[SETTING_SCOUT];
+    struct settings settings;
+    settings_set_defaults(&settings);
+    return settings_apply(&settings, setting, getenv(setting->variable)) && settings.scout;
+}
+
+void result_note_scouts(struct trial_result *result, const struct snapshot *snapshot, uint64_t sent)
+{
+    const enum obstacle obstacle = snapshot->totals.scout_obstacle;
+    if (!snapshot_has_scouts_on(snapshot)) {
+        if (scouts_are_asked_for_here())
+            result_note(result, "No scout ran: FOREREAD_SCOUT is on only for this command, and "
+                                "counts only where the server is started.");
+    } else if (obstacle != OBSTACLE_NONE) {
+        result_note(result,
+                    "Scouts are switched on and %" PRIu64 " ran, but the last that was due stayed "
+                    "out: %s. `foreread doctor --pid` says what to do.",
+                    sent, obstacle_name(obstacle).meaning);
+    } else if (sent == 0) {
+        result_note(result, "Scouts are switched on, but none ran, so the verdict is not on them.");
+    }
 }
 
 void result_add_arms(struct trial_result *result, const struct arm_totals arms[ARMS])
@@ -41,6 +69,7 @@ void result_free(struct trial_result *result)
 {
     for (size_t i = 0; i < result->note_count; i++)
         free(result->notes[i]);
+    free(result->notes);
     for (size_t i = 0; i < result->query_count; i++)
         free(result->queries[i].text);
 }

@@ -12,6 +12,14 @@
 /* A query counts in the slice in which it ends, so slices are as long as enough pairs allow. */
 enum { LEAST_PAIRS_OF_SLICES = 8, USUAL_PAIR_SECONDS = 20, NAP_MICROSECONDS = 100000 };
 
+#define BACKENDS                                                                                 \
+    "SELECT " OWN_QUERY_MARK " pid, extract(epoch FROM clock_timestamp() - backend_start) FROM " \
+    "pg_stat_activity WHERE backend_start IS NOT NULL"
+
+/* A new backend takes its slot and notes the time one after the other, with at most this between.
+ */
+#define START_SECONDS 1.0
+
 struct trial {
     int state_fd;
     double slice_seconds;
@@ -38,6 +46,8 @@ static void sleep_through_slice(struct trial *trial)
 static void run_pair(struct trial *trial, struct trial_result *result)
 {
     struct arm_totals arms[ARMS];
+    if (trial->queries)
+        queries_begin_pair(trial->queries);
     enum arm arm = draw_first_arm();
     for (int turn = 0; turn < ARMS; turn++, arm = !arm) {
         lease_set_mode(arm == ARM_WITH ? MODE_ON : MODE_OFF);
@@ -45,7 +55,7 @@ static void run_pair(struct trial *trial, struct trial_result *result)
         if (!may_go_on())
             return;
         if (trial->queries)
-            queries_end_slice(trial->queries, result->pairs, arm);
+            queries_end_slice(trial->queries, arm);
         struct reading *now = reading_take(trial->state_fd);
         const struct slice slice = reading_since(now, trial->latest);
         free(trial->latest);
@@ -54,7 +64,49 @@ static void run_pair(struct trial *trial, struct trial_result *result)
         trial->reads.pairs[result->pairs][arm] =
             (struct effort){slice.totals.reads, slice.busy_seconds};
     }
+    if (trial->queries)
+        queries_end_pair(trial->queries);
     result_add_arms(result, arms);
+}
+
+/*
+ * Checks that the server which will be timed is the one that will be switched: one of its backends
+ * must hold a slot in the state file. A server on another machine or in another container can have
+ * a backend with the same pid, so the two must also be of one age.
+ */
+static void check_same_server(struct connection *connection, int state_fd, const char *path)
+{
+    enum { PID, AGE_SECONDS, COLUMNS };
+    const double asked = (double)clock_ns(CLOCK_BOOTTIME) / SECOND;
+    struct answer backends = connection_ask_or_fail(connection, BACKENDS);
+    const double answered = (double)clock_ns(CLOCK_BOOTTIME) / SECOND;
+    struct snapshot *snapshot = snapshot_take_or_fail(state_fd);
+    bool same = false;
+    for (const char *row[COLUMNS]; !same && answer_take_row(&backends, row, COLUMNS);) {
+        const double age = strtod(row[AGE_SECONDS], NULL);
+        for (size_t i = 0; i < snapshot->live_count; i++) {
+            const double claimed = (double)snapshot->processes[i].claimed_ns / SECOND;
+            same |= snapshot->processes[i].own_pid == strtol(row[PID], NULL, 10) &&
+                    claimed + age > asked - START_SECONDS &&
+                    claimed + age < answered + START_SECONDS;
+        }
+    }
+    if (!same)
+        fail("the server that --postgres names does not use the state file %s, so the trial would "
+             "switch one server and time another. Give --pid with the pid of that server%s",
+             path,
+             snapshot->live_count == STATE_PROCESSES
+                 ? ". Or it has too many processes for this role to tell: GRANT pg_read_all_stats"
+                 : "");
+    free(snapshot);
+    answer_free(&backends);
+}
+
+static void note_scouts(int state_fd, uint64_t scouts_before, struct trial_result *result)
+{
+    struct snapshot *snapshot = snapshot_take_or_fail(state_fd);
+    result_note_scouts(result, snapshot, excess(snapshot->totals.scouts, scouts_before));
+    free(snapshot);
 }
 
 static void note_limits(const struct trial_request *request, struct trial_result *result)
@@ -70,25 +122,31 @@ static void note_limits(const struct trial_request *request, struct trial_result
 
 void trial_of_server(struct trial_request *request, struct trial_result *result)
 {
+    struct connection connection = {.conninfo = request->conninfo};
     struct queries queries;
     const size_t pairs = (size_t)fmin(
         fmax(request->seconds / USUAL_PAIR_SECONDS, LEAST_PAIRS_OF_SLICES), MOST_PAIRS);
     struct trial trial = {.state_fd = source_open(&request->source, STATE_TO_COMMAND),
                           .slice_seconds = request->seconds / (double)(ARMS * pairs),
                           .queries = request->conninfo ? &queries : NULL};
-    if (trial.queries)
-        queries_open(&queries, request->conninfo);
+    if (!request->source.pid)
+        source_warn_of_removed(request->source.path);
+    if (trial.queries) {
+        check_same_server(&connection, trial.state_fd, request->source.path);
+        queries_open(&queries, &connection);
+    }
     trial.latest = reading_take(trial.state_fd);
     if (trial.latest->process_count == 0)
         fail("no running process uses the state file %s", request->source.path);
+    const uint64_t scouts_before = trial.latest->totals.scouts;
     result->measure = MEASURE_READS;
     lease_take(trial.state_fd, MODE_OFF);
     warn_user("for %s, prefetching goes on and off in slices of %s, for all who use %s.",
               brief_seconds(request->seconds).text, brief_seconds(trial.slice_seconds).text,
               request->source.path);
     warn_user("However the trial ends, the present mode comes back. Ctrl-C ends it sooner.");
-    if (trial.queries && queries.source.failure)
-        warn_user("There will be no figures by query: %s.", queries.source.failure);
+    if (trial.queries && queries.source.absence)
+        warn_user("There will be no figures by query: %s.", queries.source.absence);
 
     trial.slice_end = clock_seconds();
     while (result->pairs < pairs && may_go_on()) {
@@ -102,6 +160,8 @@ void trial_of_server(struct trial_request *request, struct trial_result *result)
     result->comparison = compare_arms(&trial.reads, 1, result->pairs);
     if (trial.queries)
         queries_conclude(&queries, result);
+    connection_close(&connection);
+    note_scouts(trial.state_fd, scouts_before, result);
     note_limits(request, result);
     free(trial.latest);
 }

@@ -4,8 +4,10 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -32,18 +34,18 @@ static void digest_words(struct digest *digest, size_t count)
     }
 }
 
-static bool take_output(int fd, struct digest *digest)
+static ssize_t take_output(int fd, struct digest *digest)
 {
     char *const bytes = (char *)digest->words;
     const ssize_t got =
         read(fd, bytes + digest->held_bytes, sizeof digest->words - digest->held_bytes);
     if (got <= 0)
-        return got < 0;
+        return got;
     const size_t all = digest->held_bytes + (size_t)got;
     digest_words(digest, all / sizeof *digest->words);
     digest->held_bytes = all % sizeof *digest->words;
     memmove(bytes, bytes + all - digest->held_bytes, digest->held_bytes);
-    return true;
+    return got;
 }
 
 static uint64_t digest_end(struct digest *digest)
@@ -54,18 +56,18 @@ static uint64_t digest_end(struct digest *digest)
 }
 
 /* Keeps the end of it. */
-static bool take_errors(int fd, struct timed_run *run)
+static ssize_t take_errors(int fd, struct timed_run *run)
 {
     char text[sizeof run->complaint + 4096];
     const size_t held = strlen(run->complaint);
     memcpy(text, run->complaint, held);
     const ssize_t got = read(fd, text + held, sizeof text - held - 1);
     if (got <= 0)
-        return got < 0;
+        return got;
     const size_t all = held + (size_t)got, kept = least(all, sizeof run->complaint - 1);
     memcpy(run->complaint, text + all - kept, kept);
     run->complaint[kept] = '\0';
-    return true;
+    return got;
 }
 
 static void keep_last_line(char *text)
@@ -77,20 +79,63 @@ static void keep_last_line(char *text)
         memmove(text, end_of_earlier + 1, strlen(end_of_earlier));
 }
 
-static void drain(int pipes[STREAMS][2], struct timed_run *run)
+struct watch {
+    pid_t child;
+    int pipes[STREAMS][2];
+    struct digest digest;
+    struct timed_run run;
+};
+
+/* Returns as read(2) does. */
+static ssize_t take(struct watch *watch, enum stream stream)
 {
-    struct digest digest = {.hash = 1};
-    struct pollfd ends[STREAMS] = {{pipes[OUTPUT][0], POLLIN, 0}, {pipes[ERRORS][0], POLLIN, 0}};
-    while (!trial_interruption && (ends[OUTPUT].fd >= 0 || ends[ERRORS].fd >= 0)) {
-        if (poll(ends, STREAMS, -1) < 0)
+    const int fd = watch->pipes[stream][0];
+    return stream == OUTPUT ? take_output(fd, &watch->digest) : take_errors(fd, &watch->run);
+}
+
+static bool has_ended(pid_t child)
+{
+    siginfo_t about = {0};
+    return waitid(P_PID, (id_t)child, &about, WEXITED | WNOHANG | WNOWAIT) == 0 && about.si_pid;
+}
+
+/* The end of the output is no sign that the command has ended, and the reverse holds too. */
+static void take_until_end(struct watch *watch)
+{
+    sigset_t child_signal, before;
+    sigemptyset(&child_signal);
+    sigaddset(&child_signal, SIGCHLD);
+    sigprocmask(SIG_BLOCK, &child_signal, &before);
+    const int signals = signalfd(-1, &child_signal, SFD_CLOEXEC);
+    if (signals < 0)
+        fail("cannot watch the command: %m");
+    struct pollfd ends[STREAMS + 1] = {{watch->pipes[OUTPUT][0], POLLIN, 0},
+                                       {watch->pipes[ERRORS][0], POLLIN, 0},
+                                       {signals, POLLIN, 0}};
+    for (bool ended = has_ended(watch->child); !ended && !trial_interruption;) {
+        if (poll(ends, STREAMS + 1, -1) < 0)
             continue;
-        if (ends[OUTPUT].revents && !take_output(ends[OUTPUT].fd, &digest))
-            ends[OUTPUT].fd = -1;
-        if (ends[ERRORS].revents && !take_errors(ends[ERRORS].fd, run))
-            ends[ERRORS].fd = -1;
+        for (enum stream stream = 0; stream < STREAMS; stream++)
+            if (ends[stream].revents && take(watch, stream) == 0)
+                ends[stream].fd = -1;
+        struct signalfd_siginfo unused;
+        ended = ends[STREAMS].revents && read(signals, &unused, sizeof unused) > 0 &&
+                has_ended(watch->child);
     }
-    run->output_hash = digest_end(&digest);
-    keep_last_line(run->complaint);
+    close(signals);
+    sigprocmask(SIG_SETMASK, &before, NULL);
+}
+
+/* Takes only what is in the pipe by now, since a process in the background may write for ever. */
+static void take_the_rest(struct watch *watch, enum stream stream)
+{
+    struct pollfd end = {watch->pipes[stream][0], POLLIN, 0};
+    watch->run.left_processes |= poll(&end, 1, 0) >= 0 && !(end.revents & POLLHUP);
+    int left = 0;
+    ioctl(end.fd, FIONREAD, &left);
+    for (ssize_t got; left > 0 && (got = take(watch, stream)) > 0;)
+        left -= (int)got;
+    close(end.fd);
 }
 
 _Noreturn static void become(char **command, bool with_library, int pipes[STREAMS][2])
@@ -106,27 +151,28 @@ _Noreturn static void become(char **command, bool with_library, int pipes[STREAM
 
 struct timed_run timed_run(char **command, bool with_library)
 {
-    int pipes[STREAMS][2];
-    if (pipe2(pipes[OUTPUT], O_CLOEXEC) != 0 || pipe2(pipes[ERRORS], O_CLOEXEC) != 0)
+    struct watch watch = {.digest.hash = 1};
+    struct timed_run *const run = &watch.run;
+    if (pipe2(watch.pipes[OUTPUT], O_CLOEXEC) != 0 || pipe2(watch.pipes[ERRORS], O_CLOEXEC) != 0)
         fail("cannot start %s: %m", command[0]);
     const double started = clock_seconds();
-    const pid_t child = fork();
-    if (child < 0)
+    if ((watch.child = fork()) < 0)
         fail("cannot start %s: %m", command[0]);
-    if (child == 0)
-        become(command, with_library, pipes);
-    struct timed_run run = {0};
+    if (watch.child == 0)
+        become(command, with_library, watch.pipes);
     for (enum stream stream = 0; stream < STREAMS; stream++)
-        close(pipes[stream][1]);
-    drain(pipes, &run);
+        close(watch.pipes[stream][1]);
+    take_until_end(&watch);
+    run->seconds = clock_seconds() - started;
     for (enum stream stream = 0; stream < STREAMS; stream++)
-        close(pipes[stream][0]);
+        take_the_rest(&watch, stream);
     struct rusage usage = {0};
     do
         if (trial_interruption)
-            kill(child, SIGTERM);
-    while (wait4(child, &run.wait_status, 0, &usage) < 0 && errno == EINTR);
-    run.seconds = clock_seconds() - started;
-    run.device_bytes = (double)usage.ru_inblock * BLOCK_BYTES;
-    return run;
+            kill(watch.child, SIGTERM);
+    while (wait4(watch.child, &run->wait_status, 0, &usage) < 0 && errno == EINTR);
+    run->device_bytes = (double)usage.ru_inblock * BLOCK_BYTES;
+    run->output_hash = digest_end(&watch.digest);
+    keep_last_line(run->complaint);
+    return *run;
 }

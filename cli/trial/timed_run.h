@@ -9,8 +9,9 @@ struct timed_run {
     double seconds;
     double device_bytes;
     uint64_t output_hash;
+    bool left_processes; /* that still had its output open when it ended */
     char complaint[400]; /* the last line of its standard error */
 };
 
-/* It ends the command early if the trial is interrupted. */
+/* The run ends when the command itself does, or early if the trial is interrupted. */
 struct timed_run timed_run(char **command, bool with_library);

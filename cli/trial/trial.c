@@ -9,11 +9,9 @@
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "cli/text.h"
-#include "common/settings/value.h"
 
 enum { OPTION_EVICT = OPTION_OWN, OPTION_FOR, OPTION_POSTGRES, OPTION_JSON };
-enum { MINUTE = 60, HOUR = 60 * MINUTE, DAY = 24 * HOUR };
-enum { LEAST_SECONDS = 2, USUAL_SECONDS = 10 * MINUTE, MOST_SECONDS = 7 * DAY };
+enum { USUAL_SECONDS = 600 };
 
 volatile sig_atomic_t trial_interruption;
 
@@ -23,29 +21,6 @@ enum arm draw_first_arm(void)
     if (getrandom(&byte, sizeof byte, 0) != sizeof byte)
         fail("cannot draw a random order: %m");
     return byte % ARMS;
-}
-
-static double seconds_in(const char *text)
-{
-    static const struct {
-        const char *names;
-        double seconds;
-    } units[] = {{"s sec secs second seconds", 1},
-                 {"m min mins minute minutes", MINUTE},
-                 {"h hr hrs hour hours", HOUR},
-                 {"d day days", DAY}};
-    const struct span value = value_trim((struct span){text, strlen(text)});
-    char *end;
-    const double number = strtod(value.start, &end);
-    const struct span unit =
-        value_trim((struct span){end, excess(value.length, (size_t)(end - value.start))});
-    double seconds = unit.length == 0 ? number : 0;
-    for (size_t i = 0; i < sizeof units / sizeof *units; i++)
-        if (value_is(unit, units[i].names))
-            seconds = number * units[i].seconds;
-    if (!(seconds >= LEAST_SECONDS && seconds <= MOST_SECONDS))
-        fail_usage("--for \"%s\": expected a time from 2s to 7d, such as 90s, 10m or 1.5h", text);
-    return seconds;
 }
 
 static void check_kind(const struct trial_request *request)
@@ -79,7 +54,7 @@ static bool parse_options(int argc, char **argv, struct trial_request *request)
         else if (option == OPTION_EVICT)
             request->evicted_paths[request->evicted_count++] = optarg;
         else if (option == OPTION_FOR)
-            request->seconds = seconds_in(optarg);
+            request->seconds = options_seconds();
         else if (option == OPTION_POSTGRES)
             request->conninfo = options_conninfo();
         else if (option == OPTION_JSON)

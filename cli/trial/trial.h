@@ -5,6 +5,7 @@
 
 #include "cli/fail.h"
 #include "cli/postgres/statements.h"
+#include "cli/snapshot.h"
 #include "cli/source.h"
 #include "cli/trial/comparison.h"
 
@@ -35,7 +36,7 @@ struct query_result {
 };
 
 enum measure { MEASURE_COMMAND, MEASURE_QUERIES, MEASURE_READS };
-enum { MOST_NOTES = 8, QUERIES_SHOWN_EACH_WAY = 5 };
+enum { QUERIES_SHOWN_EACH_WAY = 5 };
 
 struct trial_result {
     enum measure measure;
@@ -45,7 +46,7 @@ struct trial_result {
     size_t query_count;
     struct query_result queries[2 * QUERIES_SHOWN_EACH_WAY]; /* the greatest gain first */
     size_t note_count;
-    char *notes[MOST_NOTES];
+    char **notes;
 };
 
 /* The signal that has asked for the trial to end early, or 0. */
@@ -60,6 +61,9 @@ void trial_of_server(struct trial_request *request, struct trial_result *result)
 
 /* result.c */
 PRINTF_LIKE(2) void result_note(struct trial_result *result, const char *format, ...);
+/* Says so if scouts were asked for and stayed out. `sent` is how many ran in the trial. */
+void result_note_scouts(struct trial_result *result, const struct snapshot *snapshot,
+                        uint64_t sent);
 void result_add_arms(struct trial_result *result, const struct arm_totals arms[ARMS]);
 void result_show_progress(const struct trial_result *result, size_t most_pairs);
 void result_print(const struct trial_result *result);

@@ -52,7 +52,7 @@ static const char *explain(int error)
     case EROFS:
         return "the file system is read-only";
     case EOPNOTSUPP:
-        return "its file system cannot preallocate (use one under /run)";
+        return "its file system cannot preallocate (use a tmpfs)";
     case EFBIG:
         return "it would exceed the file size limit (ulimit -f)";
     case EMFILE:

@@ -39,7 +39,8 @@ struct state_settings {
     uint32_t sqlite;         /* 1 if it is on, and the library knows the format */
     uint32_t warm;           /* 1 if it is on, and the library can warm files */
     uint32_t scout;          /* 1 if it is on */
-    uint32_t reserved[9];
+    uint32_t version;        /* of its library, as VERSION_NUMBER; 0 before 0.2.0 */
+    uint32_t reserved[8];
     char unknown_name[48]; /* the first FOREREAD_ variable that is no setting */
     char include[280];
     char exclude[280];

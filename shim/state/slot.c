@@ -10,6 +10,7 @@
 #include "common/settings/settings.h"
 #include "common/state/proc.h"
 #include "include/os.h"
+#include "include/version.h"
 #include "shim/guard/own_fd.h"
 #include "shim/os/clock.h"
 #include "shim/state/file_totals.h"
@@ -34,6 +35,7 @@ void state_record_settings(struct state_settings *record, const struct settings 
     record->sqlite = settings->sqlite;
     record->warm = settings->warm;
     record->scout = settings->scout;
+    record->version = VERSION_NUMBER;
     record_text(BUFFER_OF(record->include), ITEMS(settings->include, 0, strlen(settings->include)));
     record_text(BUFFER_OF(record->exclude), ITEMS(settings->exclude, 0, strlen(settings->exclude)));
     for (char **entry = environ; entry && *entry && !record->unknown_name[0]; entry++) {

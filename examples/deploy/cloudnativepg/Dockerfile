@@ -5,7 +5,7 @@ ARG BASE=ghcr.io/cloudnative-pg/postgresql:18-standard-bookworm
 FROM $BASE AS build
 USER root
 RUN apt-get update && apt-get install -y --no-install-recommends \
-    gcc libc6-dev make libncurses-dev liburing-dev
+    gcc libc6-dev make libncurses-dev libpq-dev liburing-dev
 COPY . /source
 RUN make -C /source BUILD=/build DESTDIR=/staged PREFIX=/usr install
 

@@ -4,7 +4,7 @@ ARG BASE=postgres:18-bookworm
 
 FROM $BASE AS build
 RUN apt-get update && apt-get install -y --no-install-recommends \
-    gcc libc6-dev make libncurses-dev liburing-dev
+    gcc libc6-dev make libncurses-dev libpq-dev liburing-dev
 COPY . /source
 RUN make -C /source BUILD=/build DESTDIR=/staged PREFIX=/usr install
 
