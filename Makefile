@@ -32,7 +32,8 @@ $(BUILD)/shim/os/string.o: LATE_CFLAGS += -fno-builtin
 # Bound at load, so that no hook ever enters the dynamic linker to find a function.
 LIBRARY_PARTS := $(call objects,$(POLICY_SOURCES) $(SHIM_SOURCES)) shim/exports.map
 LINK_LIBRARY = $(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,--version-script=shim/exports.map \
-    -Wl,-z,now,-z,relro,-z,nodelete,--as-needed -o $@ $(filter %.o,$^) -ldl -pthread
+    -Wl,-z,now,-z,relro,-z,nodelete,--as-needed,--sort-section=name \
+    -o $@ $(filter %.o,$^) -ldl -pthread
 
 $(BUILD)/libforeread.so: $(LIBRARY_PARTS)
 	$(LINK_LIBRARY)

@@ -30,6 +30,12 @@ enum absence {
     ABSENCE_UNKNOWN, /* there are holes, and no telling where */
 };
 
+struct memory_room {
+    uint64_t bytes;
+    /* Evicted bytes that were read again, so far. It is 0 if the kernel itself tells idle cache. */
+    uint64_t refaulted_bytes;
+};
+
 /* Any of these may fail. An area's size must be the same in every call. */
 struct platform {
     /* Private memory that starts as zeros, also in the child of a fork. */
@@ -62,10 +68,10 @@ struct platform {
     bool (*has_file)(const struct platform *self, const char *name);
 
     /*
-     * What the cache can take of this file, pushing out only what the kernel would drop first.
-     * `held_bytes` of that are in use, and must stay. 0 if it is not known.
+     * What the cache can take of this file, pushing out only cache that seems idle. `held_bytes` of
+     * that are in use all the same, and must stay. There is no room if it is not known.
      */
-    uint64_t (*free_memory)(const struct platform *self, int32_t fd, uint64_t held_bytes);
+    struct memory_room (*free_memory)(const struct platform *self, int32_t fd, uint64_t held_bytes);
 
     /* Narrows a range of pages to its first run that a hint would have to fetch. */
     enum absence (*find_absent)(const struct platform *self, int32_t fd, uint64_t *from,

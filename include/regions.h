@@ -51,10 +51,18 @@ struct warm_pace {
     uint64_t unused[4];
 };
 
+/* Whether cache that is evicted is being missed. Its times are those of CLOCK_MONOTONIC. */
+struct refault_watch {
+    _Atomic uint64_t refaulted_bytes; /* the kernel's count, as of `counted_ns` */
+    _Atomic uint64_t counted_ns;
+    _Atomic uint64_t missed_ns; /* when that count last rose fast */
+};
+
 struct warm_state {
     struct warm_pace paces[STATE_DEVICES];
     _Atomic uint64_t begun; /* 1 once anything has been warmed */
-    uint64_t reserved[63];
+    struct refault_watch refaults;
+    uint64_t reserved[60];
     struct file_region regions[STATE_REGIONS];
 };
 

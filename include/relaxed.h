@@ -15,3 +15,9 @@
 #define PER_THREAD __thread __attribute__((tls_model("initial-exec")))
 #endif
 #define INTERNAL __attribute__((visibility("hidden")))
+
+/*
+ * Marks a large variable of which a process writes little or nothing. The linker puts these after
+ * the small ones, which then share one page: the child of a fork pays for each page that it writes.
+ */
+#define BULKY __attribute__((section(".bss.bulky")))

@@ -131,8 +131,11 @@ static enum claim consult(const struct engine *engine, struct reader *reader,
     if ((!predicting && !(recognised && predictor->keep)) ||
         (predictor->find_delegated && !read->delegated))
         return claim;
-    const bool knows_host = predicting && predictor->knows_host &&
-                            predictor->knows_host(engine->settings, engine->platform);
+    const bool knows_host =
+        predictor->knows_host && predictor->knows_host(engine->settings, engine->platform);
+    /* A known host can be asked for its scan later, so until a read waits it costs no memory. */
+    if (knows_host && !reader->has_been_cold)
+        return claim;
     const struct copy copy =
         find_copy(engine, predictor, read->file.id + (relay ? 0 : reader->copy_shift),
                   recognised || knows_host || !predictor->recognises);
@@ -194,6 +197,7 @@ void engine_read(const struct engine *engine, struct reader *reader, const struc
         }
         return;
     }
+    reader->has_been_cold |= read->cold;
     struct governor governor = {&context, reader->id, &reader->waits, NULL};
     enum claim claim = CLAIM_NOTHING;
     FOR_EACH (predictor, predictors)

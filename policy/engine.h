@@ -22,6 +22,7 @@ struct reader {
     uint64_t id;         /* never 0, and unlike that of any other thread in any process */
     uint32_t copy_shift; /* which copy of a predictor's state it uses for a file */
     void *volatile held; /* the private state that it is using */
+    bool has_been_cold;  /* the engine has been shown a read of it that waited */
     struct thread_waits waits;
     struct room room;
     struct scouting *scouting; /* NULL but in the first thread of a host that could have scouts */

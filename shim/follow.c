@@ -38,6 +38,7 @@ void follow_forked(void)
     if (!follower.reader.held)
         platform_wipe();
     follower.reader.id = follower.scan_reads = 0;
+    follower.reader.has_been_cold = false;
 }
 
 void follow_describe(const struct fd_entry *entry, struct read_event *read)

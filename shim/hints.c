@@ -25,8 +25,9 @@ static void flush(struct batch *batch)
     /* Another thread may confine the process at any time. A filter may well kill for a ring. */
     if (batch->count > 0 && !sandbox_forbids_us()) {
         const bool wants_ring = shim_settings.backend == BACKEND_IO_URING;
-        const uint32_t by_fadvise =
-            backend_advise(wants_ring && !sandbox_has_filter(), batch->advice, batch->count);
+        /* A ring's workers are threads, and a process that has threads sends no scout. */
+        const bool uses_ring = wants_ring && !shim_settings.scout && !sandbox_has_filter();
+        const uint32_t by_fadvise = backend_advise(uses_ring, batch->advice, batch->count);
         *batch->fallbacks += wants_ring ? by_fadvise : 0;
     }
     batch->count = 0;

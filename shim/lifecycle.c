@@ -12,7 +12,7 @@
 #include "shim/state/state.h"
 #include "shim/stats.h"
 
-struct settings shim_settings;
+BULKY struct settings shim_settings;
 _Atomic bool shim_started;
 static _Atomic bool faulted;
 

@@ -198,7 +198,7 @@ static void watch(const struct read_call *call, uint64_t earlier_hint_ns,
         discount_hits(call);
 }
 
-/* A trial compares the waiting with and without hints, so its off mode still counts waits. */
+/* Off mode still counts waits, or switching it off would seem to end all waiting. */
 static void only_count(const struct read_call *call)
 {
     struct read_event read = {.file.fd = call->fd,
@@ -249,10 +249,10 @@ static void attend(void *argument)
     struct attention *const attention = argument;
     struct fd_entry *const entry = attention->call->entry;
     const bool has_state = state_refresh();
-    if (state_mode() == MODE_OFF && has_state && state_is_on_trial())
-        only_count(attention->call);
-    else if (state_mode() == MODE_OFF)
+    if (!has_state)
         wait_cold_bytes = 0;
+    else if (attention->watching && state_mode() == MODE_OFF)
+        only_count(attention->call);
     else if (attention->watching)
         watch(attention->call, attention->earlier_hint_ns, &attention->orders);
     if (!stats_are_due(entry))

@@ -203,7 +203,8 @@ static void send_scout(struct expedition *expedition)
         }
         own_fd_leave();
     }
-    const uint64_t refaults = expedition->scout.pid > 0 ? footprint.private_bytes / PAGE_BYTES : 0;
+    const uint64_t refaults =
+        expedition->scout.pid > 0 ? footprint.private_bytes / machine_page_bytes : 0;
     if (shim_active() && state_refresh())
         account(expedition, obstacle, clock_now_ns() - started_ns + refaults * REFAULT_NS);
 }

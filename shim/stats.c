@@ -146,7 +146,7 @@ void stats_add_copy(int fd, uint64_t waited_ns)
     struct fd_entry *const entry = fd_get(fd);
     POKE(entry->reads, PEEK(entry->reads) + 1);
     POKE(entry->position, NO_POSITION);
-    if (waited_ns == 0 || !state_refresh() || state_mode() == MODE_OFF)
+    if (waited_ns == 0 || !state_refresh())
         return;
     identity_confirm(entry, fd, SMALL_FILE_BYTES, clock_now_ns());
     stats_report(entry);

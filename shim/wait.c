@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 
 #include "include/os.h"
+#include "shim/os/machine.h"
 #include "shim/process.h"
 
 /* A read this long explains a little input by itself. */
@@ -72,10 +73,18 @@ static bool may_hide_input(enum accounting accounting)
            (accounting == ACCOUNTING_BORNE_OUT && !wait_is_cold()) || !kernel_counts_input();
 }
 
+/* Where the kernel's pages are large, a read that fetched only its own must not pass for more. */
+static uint64_t in_least_pages(const struct read_event *read, uint64_t input_bytes)
+{
+    const uint64_t own_pages = machine_pages_in(read->offset, read->offset + read->length);
+    return input_bytes == own_pages * machine_page_bytes ? pages_of(read) : input_bytes;
+}
+
 enum accounting wait_judge(struct read_event *read, enum accounting accounting, bool consecutive)
 {
     const struct usage news = news_of(RUSAGE_THREAD, &own_usage);
-    const uint64_t input = accounting == ACCOUNTING_FALSE ? 0 : news.input_bytes;
+    const uint64_t input =
+        accounting == ACCOUNTING_FALSE ? 0 : in_least_pages(read, news.input_bytes);
     /* Otherwise the count may have grown by input that no hook saw. */
     const bool its_own = (consecutive && wait_is_cold()) || input == pages_of(read) ||
                          (read->duration_ns >= UNMISTAKABLE_NS &&

@@ -63,7 +63,7 @@ calls_of() {
     # Before glibc 2.34, libc came in several files.
     run -1 grep -vE '^(libc|libdl|libpthread)\.so|^ld-linux' <<<"$needed"
     local at_start='dlsym|dlerror|secure_getenv|getauxval|__register_atfork|pthread_atfork'
-    local in_pthread_create='pthread_attr_(init|getstacksize|destroy)'
+    local in_pthread_create='pthread_(attr_(init|getstacksize|destroy)|once|key_create|setspecific)'
     local variables='_*environ|program_invocation_short_name|__progname|stdout|stderr|__errno_location'
     local of_postgres='pgaio_my_backend|my_wait_event_info|io_workers|GetCurrentStatementStartTimestamp'
     local in_a_scout='pgaio_(method|sync)_ops|pg_checksum_page|GetTopTransactionIdIfAny|TransactionXmin'

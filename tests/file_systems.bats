@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# File systems that count input, cache or read ahead in their own way. ZFS is injected.
+# File systems that count input, cache or read ahead in their own way. ZFS and CephFS are injected.
 # They run the release build by the real clock, so how much is hinted is left to the simulator.
 
 # bats file_tags=full
@@ -58,6 +58,13 @@ expect_fetched() {
     stride "$SLOW/data" "$BUILD/tests/hosts/neighbours/zfs.so"
     expect_fetched
     figure '.devices[0].estimated_latency_seconds >= 0.0002'
+}
+
+@test "CephFS, which would widen each hint to megabytes, gets none" {
+    mount_disk ext4
+    evict "$SLOW/data"
+    TEST_FILE_SYSTEM=0x00c36400 stride "$SLOW/data" "$BUILD/tests/hosts/neighbours/zfs.so"
+    figure '.totals.hints == 0 and .processes != []'
 }
 
 @test "FUSE: a scan is fetched" {

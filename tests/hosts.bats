@@ -90,6 +90,29 @@ NEIGHBOURS=$BUILD/tests/hosts/neighbours
     holds own_faults
 }
 
+@test "a host that overflows its stack dies of that very fault" {
+    require_plain_build
+    require strace
+    # Prints the exit status, and the cause of each SIGSEGV.
+    crash() {
+        prlimit --core=0 --stack=1048576 strace -f -qq -o "$TRACE" -e trace=none -e signal=SEGV \
+            env LD_PRELOAD="$1" "$HOST" overflow "$DATA" "$2" 2>"$BATS_TEST_TMPDIR/crash.err" || echo $?
+        grep -oE 'si_code=\w+' "$TRACE" | uniq
+    }
+    local habit
+    for habit in main thread handler former_stack; do
+        crash '' $habit >"$BATS_TEST_TMPDIR/plain"
+        grep -q SEGV_ "$BATS_TEST_TMPDIR/plain"
+        crash "$PRELOAD" $habit | diff "$BATS_TEST_TMPDIR/plain" -
+        expect_said crash '^prefetched'
+    done
+}
+
+@test "the shim's signal stacks are hidden, reused, and leave a host's handler its room" {
+    require_plain_build
+    holds signal_stacks
+}
+
 @test "a buffer is unmapped as its read returns, or data is read over its own iovec" {
     require_plain_build
     holds buffers_taken_away
@@ -98,6 +121,11 @@ NEIGHBOURS=$BUILD/tests/hosts/neighbours
 # bats test_tags=threads
 @test "another thread always gets the lowest fd, keeps it, and lets go of its file at once" {
     FOREREAD_OVERREAD=16 gains lowest_fd
+}
+
+@test "so does one that libc has made unseen, beside the workers of a ring" {
+    require_plain_build
+    FOREREAD_OVERREAD=16 gains lowest_fd unseen
 }
 
 @test "signal handlers read while a hook is running" {

@@ -40,7 +40,11 @@ looks_into_memory() {
 }
 
 @test "seccomp: a filter that is unseen and kills for the calls of debuggers does not matter" {
-    gains wild_stack unseen allow kill process_vm_readv,ptrace
+    behaves wild_stack unseen allow kill process_vm_readv,ptrace
+    expect_not_said plain '^prefetched'
+    # A ring that was made before the filter has left a thread, among which no file may be opened.
+    all_prefetched fadvise state
+    expect_said io_uring '^prefetched: rows'
 }
 
 @test "seccomp: a filter that denies or kills for the opening of memory stops the search" {

@@ -48,6 +48,27 @@ private_kib() {
     done
 }
 
+# session_kib [WRAPPER...]: the memory that only a backend has, once it has looked rows up in the OS cache.
+session_kib() {
+    pg_start "$@"
+    sql 'SELECT count(*) FROM few WHERE n BETWEEN 100 AND 5000' 'SELECT * FROM few WHERE n = 77777' \
+        "SELECT pg_read_file('/proc/self/smaps', 0, 999999)" >"$SCRATCH/session" && pg_stop || return
+    awk '/^[0-9a-f]+-/ { private = $2 ~ /p$/ } private && /^Private_Dirty/ { kib += $2 } END { print kib }' \
+        "$SCRATCH/session"
+}
+
+@test "a session that never waits for the disk takes at most 32 KiB" {
+    [[ -z ${TEST_RUNTIME:-} ]] || skip "a sanitizer's memory is not the shim's"
+    sql 'CREATE TABLE few AS SELECT generate_series(1, 100000) n' 'CREATE INDEX ON few (n)' 'VACUUM ANALYZE'
+    pg_stop
+    install -m 755 "$BUILD/libforeread.so" "$LIBRARY"
+    export STATE=$PGHOST/state
+    while_cached "$PGDATA/base" session_kib >"$SCRATCH/without"
+    while_cached "$PGDATA/base" session_kib shimmed_as_server_user FOREREAD_STATE="$STATE" >"$SCRATCH/with"
+    "$BUILD/foreread" stats --json --state "$STATE" | jq --exit-status '.totals.reads > 50'
+    expect "more KiB" $(($(<"$SCRATCH/with") - $(<"$SCRATCH/without"))) -le 32
+}
+
 @test "blocks past 1 GiB are hinted in their own segment" {
     local file rows="INSERT INTO huge SELECT n, (random() * 1e6)::int, md5(n::text)
         FROM generate_series(1, 80000) n"

@@ -11,8 +11,8 @@ SIMULATOR_SOURCES := $(filter-out %/failed_check.c,$(wildcard tests/sim/*.c))
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(UNIT_SOURCES))
 HELPER_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/helpers/*.c))
 
-TEST_PACKAGES := build-essential pkg-config liburing-dev libncurses-dev libseccomp-dev libjemalloc2 \
-    libcmocka-dev bats parallel strace util-linux-extra perl libio-aio-perl python3 postgresql \
+TEST_PACKAGES := build-essential pkg-config liburing-dev libncurses-dev libpq-dev libseccomp-dev \
+    libjemalloc2 libcmocka-dev bats parallel strace util-linux-extra perl libio-aio-perl python3 postgresql \
     postgresql-server-dev-all sqlite3 jq tmux vmtouch libfaketime
 LINT_PACKAGES := $(TEST_PACKAGES) libfuse3-dev clang clang-format clang-tidy clang-tools shellcheck mypy
 FULL_PACKAGES := $(LINT_PACKAGES) libclang-rt-dev e2fsprogs btrfs-progs git python3-matplotlib \
@@ -65,7 +65,8 @@ $(BUILD)/tests/faults/libforeread.so: $(VIRTUAL_PARTS) $(BUILD)/tests/faults/inj
 $(BUILD)/checking/%.o: %.c
 	@mkdir -p $(@D)
 	$(CC) $(OWN_CFLAGS) $(CPPFLAGS) $(CFLAGS) $(BOUNDS_CFLAGS) -DFOREREAD_CHECKS -DFOREREAD_SIMULATION \
-	    -DFD_SLOTS=8 -DPER_THREAD='__attribute__((section("shim_threads")))' -MMD -MP -c $< -o $@
+	    -DFD_SLOTS=8 -DSIGNAL_STACKS=2 -DPER_THREAD='__attribute__((section("shim_threads")))' \
+	    -MMD -MP -c $< -o $@
 
 checking = $(patsubst %.c,$(BUILD)/checking/%.o,$(1))
 

@@ -8,7 +8,7 @@ load hosts/scenario
 BEYOND_VALGRIND='make_data|scan_stdin|wild_stack|spawn_and_exec|full_fd_table|state_cut_short'
 BEYOND_VALGRIND+='|.*_filter|filter_.*|two_filters|confined_.*|strict_mode'
 # These fault on purpose, which Valgrind reports in its own way.
-BEYOND_VALGRIND+='|own_faults|faults_ignored|buffers_taken_away'
+BEYOND_VALGRIND+='|overflow|own_faults|faults_ignored|buffers_taken_away'
 
 # checked SCENARIO [ARGUMENT...]: it ends as it does with no shim, and no error arises in the shim.
 checked() {

@@ -30,7 +30,7 @@ plan_lookups() {
 
 # look_up [NAME=VALUE...] [WRAPPER...]: cold, under the shim, with the right answer.
 look_up() {
-    rm -f "$STATE"
+    [[ -n ${SAME_STATE:-} ]] || rm -f "$STATE"
     evict "$DATA"
     env FOREREAD_STATE="$STATE" "$@" env LD_PRELOAD="$PRELOAD" "$READER" "$DATA" "$PLAN" >digest || return
     "$READER" "$DATA" "$PLAN" | cmp - digest
@@ -55,13 +55,14 @@ expect_held_back() {
 # The script of a wrapper under which the shim sees the files in ./system for the kernel's own.
 # shellcheck disable=SC2016
 PRETEND='mount --bind system/cgroups /sys/fs/cgroup && mount --bind system/cgroup /proc/$$/cgroup &&
+    mount --bind system/mm /sys/kernel/mm && { [ ! -f system/vmstat ] || mount --bind system/vmstat /proc/vmstat; } &&
     { [ ! -f system/meminfo ] || mount --bind system/meminfo /proc/meminfo; } && exec "$@"'
 
 # look_up_on_system CGROUP_LINES [FILE=TEXT...]
 look_up_on_system() {
     local file
     rm -rf system
-    mkdir -p system/cgroups
+    mkdir -p system/{cgroups,mm}
     printf '%b\n' "$1" >system/cgroup
     for file in "${@:2}"; do
         mkdir -p "$(dirname "system/${file%%=*}")"
@@ -210,6 +211,40 @@ fill_group() {
     look_up_on_system 0::/ cgroups/cgroup.controllers=memory \
         'meminfo=MemTotal: 8000000 kB\nMemFree: 100000 kB\nInactive(file): 2000000 kB\nDirty: 0 kB'
     expect_warmed
+}
+
+# look_up_in_full_group LRU_GEN EVICTED_PAGES REFAULTED_PAGES: nearly a third of it is inactive cache.
+look_up_in_full_group() {
+    look_up_on_system 0::/ "mm/lru_gen/enabled=$1" cgroups/cgroup.controllers=memory \
+        cgroups/memory.{max,current}"=1000000000" \
+        "cgroups/memory.stat=file_dirty 0\ninactive_file 300000000\npgsteal $2\nworkingset_refault_file $3"
+}
+
+@test "under the multi-generation LRU, inactive cache is room only if what was evicted has stayed away" {
+    look_up_in_full_group 0x0007 0 0
+    expect_held_back no_room
+    look_up_in_full_group 0x0007 1000000 200000
+    expect_held_back no_room
+    look_up_in_full_group 0x0007 1000000 100
+    expect_warmed
+    look_up_in_full_group 0x0000 0 0
+    expect_warmed
+
+    local machine=(mm/lru_gen/enabled=0x0007 cgroups/cgroup.controllers=memory
+        'meminfo=MemTotal: 8000000 kB\nMemFree: 100000 kB\nInactive(file): 2000000 kB\nDirty: 0 kB')
+    look_up_on_system 0::/ "${machine[@]}" 'vmstat=pgsteal_file 0\nworkingset_refault_file 0'
+    expect_held_back no_room
+    look_up_on_system 0::/ "${machine[@]}" 'vmstat=pgsteal_file 1000000\nworkingset_refault_file 0'
+    expect_warmed
+}
+
+@test "once evicted cache is being read again, no more is taken, however idle it used to be" {
+    local refaulted
+    for refaulted in 1:expect_warmed "100000:expect_held_back no_room"; do
+        look_up_in_full_group 0x0007 0 0
+        SAME_STATE=yes look_up_in_full_group 0x0007 1000000000 "${refaulted%:*}"
+        ${refaulted#*:}
+    done
 }
 
 @test "a small container on a large machine leaves a margin of its own size" {

@@ -7,6 +7,8 @@
 /* A look at memory takes some 0.1 ms. Memory that is full mostly stays so. */
 #define ROOM_LASTS_NS (100 * MILLISECOND)
 #define NO_ROOM_LASTS_NS SECOND
+/* Somebody misses what was evicted if more than this is read again: a few reads come by chance. */
+#define REFAULTED_BYTES_PER_SECOND (128 * KIB)
 
 enum {
     LEAST_MISSES = 32,  /* opening a file and looking something up in it takes fewer */
@@ -63,9 +65,42 @@ static enum reason weigh_evidence(const struct warming *warming)
                                                                               : REASON_NONE;
 }
 
-static bool fits(const struct warming *warming, struct room *room)
+/* It holds for as long as misses are remembered, or warming would take the cache again and again.
+ */
+static bool cache_is_missed(const struct refault_watch *watch, uint64_t now_ns)
+{
+    const uint64_t missed_ns = PEEK(watch->missed_ns);
+    return missed_ns && distance(now_ns, missed_ns) < REGION_HALF_LIFE_SECONDS * SECOND;
+}
+
+static void watch_refaults(struct refault_watch *watch, uint64_t refaulted_bytes, uint64_t now_ns)
+{
+    const uint64_t counted_ns = PEEK(watch->counted_ns), age_ns = distance(now_ns, counted_ns);
+    if (counted_ns && excess(refaulted_bytes, PEEK(watch->refaulted_bytes)) >
+                          scale(most(age_ns, SECOND), REFAULTED_BYTES_PER_SECOND, SECOND))
+        POKE(watch->missed_ns, now_ns);
+    if (!counted_ns || age_ns >= SECOND) {
+        POKE(watch->refaulted_bytes, refaulted_bytes);
+        POKE(watch->counted_ns, now_ns);
+    }
+}
+
+/* Once evicted cache is being missed, all cache is taken to be in use, and only free memory counts.
+ */
+static uint64_t find_room(const struct warming *warming, uint64_t held_bytes)
 {
     const struct platform *platform = warming->context->platform;
+    struct refault_watch *watch = &warming->state->refaults;
+    const uint64_t now_ns = warming->read->now_ns;
+    const bool was_missed = cache_is_missed(watch, now_ns);
+    const struct memory_room room = platform->free_memory(platform, warming->read->file.fd,
+                                                          was_missed ? UINT64_MAX : held_bytes);
+    watch_refaults(watch, room.refaulted_bytes, now_ns);
+    return was_missed || !cache_is_missed(watch, now_ns) ? room.bytes : 0;
+}
+
+static bool fits(const struct warming *warming, struct room *room)
+{
     const uint64_t now_ns = warming->read->now_ns, age_ns = distance(now_ns, room->seen_ns);
     if (room->enough ? age_ns < ROOM_LASTS_NS && region_taken_bytes(warming->region) > 0
                      : age_ns < NO_ROOM_LASTS_NS)
@@ -74,8 +109,7 @@ static bool fits(const struct warming *warming, struct room *room)
         mechanism_is_on(MECHANISM_WARM_DEMAND)
             ? region_demand(warming->state, warming->region, now_ns)
             : (struct demand){.wanted_bytes = region_bytes(warming->region)};
-    const uint64_t free_bytes =
-        platform->free_memory(platform, warming->read->file.fd, demand.held_bytes);
+    const uint64_t free_bytes = find_room(warming, demand.held_bytes);
     room->seen_ns = now_ns;
     room->enough = free_bytes > 0 && free_bytes >= demand.wanted_bytes;
     return room->enough;

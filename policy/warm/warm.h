@@ -5,7 +5,7 @@
  *
  *     bound     FOREREAD_OVERREAD x the bytes that missed  >=  its size, in 32 misses or more
  *     gain      misses x latency  >=  4 x the time that fetching it takes
- *     memory    it fits in free memory and cold cache, with all that are missed about as often
+ *     memory    it fits in free memory and idle cache, with all that are missed about as often
  *     device    the pace allows (pace.c)
  *
  * Each time that a region is fetched in vain, it needs four times the misses.

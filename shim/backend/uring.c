@@ -37,7 +37,6 @@ void uring_note_process(void)
 #include "include/os.h"
 #include "include/relaxed.h"
 #include "shim/guard/mapping.h"
-#include "shim/guard/own_fd.h"
 #include "shim/guard/signals.h"
 
 /* Headers from before Linux 6.5. */
@@ -119,7 +118,6 @@ static bool set_up(struct ring *ring)
     if (number < 0)
         return false;
 
-    own_fd_note_ring();
     ring->number = (uint32_t)number;
     ring->unfinished = 0;
     ring->request_tail = (uint32_t *)(queues + params.sq_off.tail);

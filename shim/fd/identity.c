@@ -17,6 +17,7 @@ enum {
     MOST_NAME_DIGITS = 10,
     REMEMBERED_DEVICES = 7,
     FDS_IDENTIFIED_PER_SEARCH = 32,
+    CEPH_MAGIC = 0x00c36400, /* the headers have it only from Linux 5.17 on */
 };
 
 static path_filter *kind_of_path;
@@ -32,6 +33,15 @@ static bool lives_in_memory(uint32_t type)
     return type == TMPFS_MAGIC || type == RAMFS_MAGIC || type == HUGETLBFS_MAGIC ||
            type == PROC_SUPER_MAGIC || type == SYSFS_MAGIC || type == DEBUGFS_MAGIC ||
            type == TRACEFS_MAGIC || type == CGROUP_SUPER_MAGIC || type == CGROUP2_SUPER_MAGIC;
+}
+
+/*
+ * CephFS widens each hint to a whole stripe unit, 4 MiB by default, and does not say so. None of
+ * the limits on what is fetched could be kept there.
+ */
+static bool widens_hints(uint32_t type)
+{
+    return type == CEPH_MAGIC;
 }
 
 /* Small files are many, so the answer is kept for their device. */
@@ -80,7 +90,8 @@ static __attribute__((noinline)) enum fd_kind admit(struct fd_entry *entry, int 
 {
     struct statfs system;
     if (OS_CALL(fstatfs, fd, &system) != 0 ||
-        (!block_device && lives_in_memory((uint32_t)system.f_type)))
+        (!block_device &&
+         (lives_in_memory((uint32_t)system.f_type) || widens_hints((uint32_t)system.f_type))))
         return FD_IGNORED;
     POKE(entry->accounting, (uint8_t)accounting_of((uint32_t)system.f_type));
 

@@ -4,7 +4,7 @@
 
 #include "include/arithmetic.h"
 
-struct fd_entry fd_table[FD_SLOTS];
+BULKY struct fd_entry fd_table[FD_SLOTS];
 struct unreported fd_orphans;
 static _Atomic uint32_t slots_used;
 

@@ -20,7 +20,7 @@ enum fd_kind {
     FD_UNKNOWN,
     FD_EXCLUDED, /* by the path settings: its waits are counted, and that is all */
     FD_FILE,
-    FD_IGNORED, /* a file in memory, opened for direct I/O, or excluded where nobody counts */
+    FD_IGNORED, /* a file in memory or on CephFS, for direct I/O, or excluded where nobody counts */
     FD_NO_FILE, /* a pipe, socket or terminal */
 };
 

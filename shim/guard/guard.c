@@ -3,6 +3,7 @@
 #include "include/os.h"
 #include "shim/guard/own_fd.h"
 #include "shim/guard/patience.h"
+#include "shim/guard/signal_stack.h"
 #include "shim/guard/signals.h"
 #include "shim/guard/stack.h"
 #include "shim/guard/trap.h"
@@ -39,6 +40,7 @@ void guard_start(recovery *recover_with)
     stack_start();
     trap_set(SIGSEGV);
     trap_set(SIGBUS);
+    signal_stack_start();
     atomic_store(&own_pid, (int32_t)OS_CALL(getpid));
 }
 
@@ -103,15 +105,37 @@ static bool faults_get_through(void)
     return !thread.blocks_faults;
 }
 
+struct job_off_stack {
+    struct job *job;
+    stack_t signal_stack;
+};
+
+/*
+ * The kernel starts a handler at the top of the signal stack unless it finds the thread on that
+ * already. So while we are away from one that is in use, a fault must not be handled there.
+ */
+static void attempt_off_stack(void *argument)
+{
+    struct job_off_stack *const away = argument;
+    const bool in_use = away->signal_stack.ss_flags & SS_ONSTACK;
+    if (in_use && OS_CALL(sigaltstack, &(const stack_t){.ss_flags = SS_DISABLE}, NULL) != 0)
+        return;
+    attempt(away->job);
+    away->signal_stack.ss_flags &= ~SS_ONSTACK;
+    if (in_use)
+        OS_CALL(sigaltstack, &away->signal_stack, NULL);
+}
+
 /* A handler that ran on a spare stack could mislead a garbage collector, or a check of depth. */
 static bool attempt_on_spare_stack(struct job *job)
 {
-    if (trap_would_overwrite_stack() || !signals_hold())
+    struct job_off_stack away = {.job = job};
+    if (OS_CALL(sigaltstack, NULL, &away.signal_stack) != 0 || !signals_hold())
         return false;
     const struct spare_stack stack = stack_borrow();
     if (stack.top) {
         uintptr_t frame;
-        machine_call(attempt, job, stack.top, &frame);
+        machine_call(attempt_off_stack, &away, stack.top, &frame);
         stack_give_back(stack);
     }
     signals_release();
@@ -171,8 +195,10 @@ struct trap_loan guard_lend_trap(int number)
 void guard_take_trap_back(int number, struct trap_loan loan)
 {
     const int saved_errno = errno;
-    if (loan.to_be_set_again)
+    if (loan.to_be_set_again) {
         trap_set(number);
+        signal_stack_provide();
+    }
     atomic_fetch_add(&trap_loans, 1);
     if (loan.exclusive) {
         atomic_store(&trap_is_lent, false);

@@ -7,16 +7,16 @@
 #include "include/relaxed.h"
 #include "shim/guard/signals.h"
 
-static _Atomic bool made_threads, has_ring;
+static _Atomic bool made_threads;
 static PER_THREAD int open_fd_plus_one;
 
+/* The workers of our own rings count too, since nothing tells them from threads that libc made. */
 static bool is_alone(void)
 {
     enum { LINKS_WITH_ONE_THREAD = 3 };
     struct stat tasks;
     const bool counted = OS_CALL(newfstatat, AT_FDCWD, "/proc/self/task", &tasks, 0) == 0;
-    return (counted && tasks.st_nlink == LINKS_WITH_ONE_THREAD) ||
-           (!PEEK(made_threads) && (!counted || PEEK(has_ring)));
+    return counted ? tasks.st_nlink == LINKS_WITH_ONE_THREAD : !PEEK(made_threads);
 }
 
 bool own_fd_enter(void)
@@ -59,13 +59,7 @@ bool own_fd_has_seen_thread(void)
     return PEEK(made_threads);
 }
 
-void own_fd_note_ring(void)
-{
-    POKE(has_ring, true);
-}
-
 void own_fd_forked(void)
 {
     POKE(made_threads, false);
-    POKE(has_ring, false);
 }

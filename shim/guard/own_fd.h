@@ -14,9 +14,7 @@ void own_fd_leave(void);
 int own_fd_open(const char *path);
 void own_fd_close(void);
 
-/* What is known of other threads. Workers of the library's rings show as threads, and open nothing.
- */
+/* What is known of other threads. */
 void own_fd_note_thread(void);
 bool own_fd_has_seen_thread(void);
-void own_fd_note_ring(void);
 void own_fd_forked(void);

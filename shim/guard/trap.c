@@ -12,6 +12,7 @@ static struct host_action {
     struct signal_action whole;
 } host_actions[2];
 
+static _Atomic bool stands_in_for_default; /* of SIGSEGV */
 static PER_THREAD volatile bool passed_on;
 
 static struct host_action *host_action_for(int number)
@@ -89,8 +90,11 @@ void trap_set(int number)
     host->whole = action;
     POKE(host->flags, action.flags);
     POKE(host->handler, action.handler);
+    if (number == SIGSEGV)
+        POKE(stands_in_for_default, action.handler == (uintptr_t)SIG_DFL);
     if (action.handler == (uintptr_t)SIG_DFL)
-        action = (struct signal_action){.flags = KERNEL_SA_RESTORER,
+        action = (struct signal_action){.flags = KERNEL_SA_RESTORER |
+                                                 (number == SIGSEGV ? SA_ONSTACK : 0),
                                         .restorer = (uintptr_t)machine_signal_return};
     action.handler = (uintptr_t)handle;
     action.flags = (action.flags | SA_SIGINFO) & ~(uint64_t)SA_RESETHAND;
@@ -122,12 +126,9 @@ bool trap_is_set(void)
     return is_set(SIGSEGV) && is_set(SIGBUS);
 }
 
-/* The kernel starts at the top of the signal stack unless it finds the thread already on it. */
-bool trap_would_overwrite_stack(void)
+bool trap_stands_in_for_default(void)
 {
-    stack_t stack;
-    return ((PEEK(host_actions[0].flags) | PEEK(host_actions[1].flags)) & SA_ONSTACK) &&
-           (OS_CALL(sigaltstack, NULL, &stack) != 0 || (stack.ss_flags & SS_ONSTACK));
+    return PEEK(stands_in_for_default);
 }
 
 bool trap_take_passed_on(void)

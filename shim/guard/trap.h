@@ -22,8 +22,8 @@ bool trap_lift(int number);
 /* Asks the kernel whether both are set. A raw system call can replace them unseen. */
 bool trap_is_set(void);
 
-/* Whether a fault would now be handled over the frames of a handler that is running. */
-bool trap_would_overwrite_stack(void);
+/* Whether the trap has been set for SIGSEGV, and the host has no handler behind it. */
+bool trap_stands_in_for_default(void);
 
 /* Whether the host's handler has run in this thread since the last time that this was asked. */
 bool trap_take_passed_on(void);

@@ -2,6 +2,7 @@
 #include <signal.h>
 
 #include "shim/guard/guard.h"
+#include "shim/guard/signal_stack.h"
 #include "shim/guard/stack.h"
 #include "shim/guard/trap.h"
 #include "shim/hooks/real.h"
@@ -20,8 +21,11 @@
 
 HOOK int sigaction(int number, const struct sigaction *action, struct sigaction *before)
 {
-    if (action && action->sa_handler != SIG_DFL && action->sa_handler != SIG_IGN &&
-        !trap_takes(number))
+    const bool sets_handler =
+        action && action->sa_handler != SIG_DFL && action->sa_handler != SIG_IGN;
+    if (sets_handler && (action->sa_flags & SA_ONSTACK))
+        signal_stack_note_host_handler();
+    if (sets_handler && !trap_takes(number))
         guard_note_handler_mask(load32(BYTES_OF(action->sa_mask), 0));
     WITH_TRAP_LENT(sigaction, -1, number, action, before);
 }
@@ -70,7 +74,13 @@ HOOK int sigaltstack(const stack_t *stack, stack_t *before)
 {
     const int result =
         CALL_REAL(sigaltstack, (int)OS_CALL(sigaltstack, stack, before), stack, before);
-    if (result == 0 && stack)
+    if (result != 0)
+        return result;
+    if (stack)
         stack_note_signal_stack(stack->ss_sp, stack->ss_flags & SS_DISABLE ? 0 : stack->ss_size);
-    return result;
+    if (before)
+        signal_stack_hide(before);
+    if (stack)
+        signal_stack_provide();
+    return 0;
 }

@@ -1,9 +1,11 @@
-/* Learns that the host has threads, and how small their stacks are. */
+/* Learns that the host has threads and how small their stacks are, and gives each a signal stack.
+ */
 #include <pthread.h>
 
 #include "shim/guard/filter_status.h"
 #include "shim/guard/guard.h"
 #include "shim/guard/own_fd.h"
+#include "shim/guard/signal_stack.h"
 #include "shim/guard/stack.h"
 #include "shim/hooks/real.h"
 #include "shim/process.h"
@@ -21,6 +23,32 @@ static void learn_filter_status(void *unused)
     filter_status();
 }
 
+/* Its destructor runs however the thread ends. */
+static pthread_key_t thread_end;
+static bool has_thread_end;
+
+static void make_thread_end(void)
+{
+    has_thread_end = pthread_key_create(&thread_end, signal_stack_leave) == 0;
+}
+
+static struct signal_stack *reserve_stack(struct thread_start start)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    if (!shim_active())
+        return NULL;
+    pthread_once(&once, make_thread_end);
+    return has_thread_end ? signal_stack_reserve(start) : NULL;
+}
+
+/* The last call takes this function's place on the stack, so a backtrace does not show it. */
+static void *begin_thread(void *stack)
+{
+    const struct thread_start start = signal_stack_enter(stack);
+    pthread_setspecific(thread_end, stack);
+    return start.body(start.argument);
+}
+
 HOOK int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*body)(void *),
                         void *argument)
 {
@@ -34,5 +62,10 @@ HOOK int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, voi
     if (shim_active())
         guard_run(learn_filter_status, NULL);
     own_fd_note_thread();
-    return CALL_REAL(pthread_create, EAGAIN, thread, attributes, body, argument);
+    struct signal_stack *const stack = reserve_stack((struct thread_start){body, argument});
+    const int error = CALL_REAL(pthread_create, EAGAIN, thread, attributes,
+                                stack ? begin_thread : body, stack ? stack : argument);
+    if (error && stack)
+        signal_stack_cancel(stack);
+    return error;
 }

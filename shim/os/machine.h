@@ -21,6 +21,14 @@ enum { MACHINE_ADDRESS_BITS = 48 };
 extern INTERNAL uintptr_t machine_page_bytes;
 void machine_start(void);
 
+/* How many of the kernel's own pages a range of a file touches. PAGE_BYTES is only their least
+ * size.
+ */
+static inline uint64_t machine_pages_in(uint64_t from, uint64_t to)
+{
+    return (to + machine_page_bytes - 1) / machine_page_bytes - from / machine_page_bytes;
+}
+
 typedef void work_function(void *argument);
 
 /* Calls `work`, on another stack if `top` is not NULL, and returns 0. It first sets `*frame`. */

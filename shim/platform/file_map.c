@@ -12,6 +12,7 @@
 #include "include/arithmetic.h"
 #include "include/os.h"
 #include "shim/guard/filter_status.h"
+#include "shim/os/machine.h"
 #include "shim/sandbox/sandbox.h"
 
 enum { STAT_BLOCK_BYTES = 512, MOST_RUNS = 64 };
@@ -61,7 +62,7 @@ static bool is_cached(int32_t fd, uint64_t from, uint64_t to)
         uint64_t cached, dirty, in_writeback, evicted, recently_evicted;
     } pages = {0};
     return OS_CALL(cachestat, fd, &range, &pages, 0) == 0 &&
-           pages.cached >= range.length / PAGE_BYTES;
+           pages.cached >= machine_pages_in(from, to);
 }
 
 enum absence file_map_find_absent(const struct platform *self, int32_t fd, uint64_t *from,

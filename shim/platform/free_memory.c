@@ -1,7 +1,11 @@
 /*
  * The least room that there is on the machine and in each cgroup above the process, less a margin.
- * Room is what is free, and the clean cache on the kernel's inactive list: that was read once or
- * long ago, and is dropped first. Pages that somebody keeps reading are on the active list.
+ * Room is what is free, and the clean cache on the kernel's inactive list that is idle.
+ *
+ * Under the classic LRU all of that list is idle, since a page that is read twice leaves it. Under
+ * the multi-generation LRU, pages that are read through an fd stay on it however often they are
+ * read, and no counter tells them apart. There the evidence is what became of earlier evictions:
+ * only as much counts as the kernel has evicted without its being read again.
  */
 #include "shim/platform/free_memory.h"
 
@@ -12,12 +16,15 @@
 #include "include/os.h"
 #include "shim/fd/table.h"
 #include "shim/guard/apart.h"
+#include "shim/os/machine.h"
 #include "shim/platform/kernel_files.h"
 #include "shim/sandbox/sandbox.h"
 
 enum {
     /* Reclaim starts at a few percent, and other processes go on allocating between two looks. */
     MARGIN_PARTS = 10,
+    /* Where one evicted page in this many was read again, what is cached is not idle. */
+    REFAULT_PARTS = 10,
 };
 
 static const char machine_file[] = "/proc/meminfo";
@@ -25,35 +32,76 @@ static const char version_1_mount[] = "/sys/fs/cgroup/memory";
 
 struct look {
     uint64_t held_bytes; /* they lie on the inactive list too */
+    bool must_be_idle;   /* otherwise any cache will do that the kernel can drop at once */
+    bool needs_evidence; /* that the inactive list is idle */
     uint64_t machine_bytes;
     uint64_t least_limit;
-    uint64_t room;
+    uint64_t least_free_bytes; /* of the level whose refaults are given */
+    struct memory_room room;
 };
 
-/* What the kernel calls these, in one of its files. */
+/* What the kernel calls these. The last two are counts of pages. */
 struct cache_names {
     const char *inactive;
     const char *dirty;
     uint64_t unit;
+    const char *events_path; /* NULL if they stand in the same file as the first two */
+    const char *evicted;
+    const char *refaulted;
 };
 
-static uint64_t cold_cache(const struct look *look, const char *path, struct cache_names names)
+/* A kernel that is built without it has no such folder. Where /sys is hidden, it may be on. */
+static bool may_have_generations(void)
+{
+    struct stat unused;
+    uint64_t features;
+    if (number_after("/sys/kernel/mm/lru_gen/enabled", "\n0x000", &features))
+        return features != 0;
+    return OS_CALL(newfstatat, AT_FDCWD, "/sys/kernel/mm/lru_gen", &unused, 0) == 0 ||
+           OS_CALL(newfstatat, AT_FDCWD, "/sys/kernel/mm", &unused, 0) != 0;
+}
+
+static uint64_t evicted_for_good(struct look *look, const char *path,
+                                 const struct cache_names *names, uint64_t free_bytes)
+{
+    uint64_t evicted, refaulted;
+    if (!names->evicted || !number_after(path, names->evicted, &evicted) ||
+        !number_after(path, names->refaulted, &refaulted))
+        return 0;
+    /* The kernel evicts at the level that has the least free. */
+    if (free_bytes < look->least_free_bytes) {
+        look->least_free_bytes = free_bytes;
+        look->room.refaulted_bytes = scale(refaulted, machine_page_bytes, 1);
+    }
+    return scale(excess(evicted, scale(refaulted, REFAULT_PARTS, 1)), machine_page_bytes, 1);
+}
+
+static uint64_t idle_cache(struct look *look, const char *path, const struct cache_names *names,
+                           uint64_t free_bytes)
 {
     uint64_t inactive, dirty;
-    return number_after(path, names.inactive, &inactive) && number_after(path, names.dirty, &dirty)
-               ? excess(scale(excess(inactive, dirty), names.unit, 1), look->held_bytes)
-               : 0;
+    if (!number_after(path, names->inactive, &inactive) ||
+        !number_after(path, names->dirty, &dirty))
+        return 0;
+    const uint64_t bytes = excess(scale(excess(inactive, dirty), names->unit, 1), look->held_bytes);
+    return look->needs_evidence
+               ? least(bytes, evicted_for_good(look, names->events_path ? names->events_path : path,
+                                               names, free_bytes))
+               : bytes;
 }
 
 /* A small container need not leave more free on the machine than within itself. */
-static uint64_t room_on_machine(const struct look *look)
+static uint64_t room_on_machine(struct look *look)
 {
-    const struct cache_names names = {"\nInactive(file):", "\nDirty:", KIB};
+    static const struct cache_names names = {
+        "\nInactive(file):", "\nDirty:",        KIB,
+        "/proc/vmstat",      "\npgsteal_file ", "\nworkingset_refault_file "};
     uint64_t free_kib;
-    return number_after(machine_file, "\nMemFree:", &free_kib)
-               ? excess(scale(free_kib, KIB, 1) + cold_cache(look, machine_file, names),
-                        look->least_limit / MARGIN_PARTS)
-               : 0;
+    if (!number_after(machine_file, "\nMemFree:", &free_kib))
+        return 0;
+    const uint64_t free_bytes = scale(free_kib, KIB, 1);
+    return excess(free_bytes + idle_cache(look, machine_file, &names, free_bytes),
+                  look->least_limit / MARGIN_PARTS);
 }
 
 static bool has_file(struct cgroup *group, const char *name)
@@ -64,28 +112,29 @@ static bool has_file(struct cgroup *group, const char *name)
 
 /* A limit that is absent, "max" or beyond the machine's memory is none. */
 static uint64_t room_below(struct look *look, struct cgroup *group, const char *limit_name,
-                           const char *usage_name, struct cache_names names)
+                           const char *usage_name, const struct cache_names *names)
 {
     uint64_t limit, usage;
     if (!number_after(cgroup_file(group, limit_name), "\n", &limit) || limit >= look->machine_bytes)
         return UINT64_MAX;
     look->least_limit = least(look->least_limit, limit);
-    return number_after(cgroup_file(group, usage_name), "\n", &usage)
-               ? excess(
-                     limit - limit / MARGIN_PARTS +
-                         least(cold_cache(look, cgroup_file(group, "memory.stat"), names), usage),
-                     usage)
-               : 0;
+    if (!number_after(cgroup_file(group, usage_name), "\n", &usage))
+        return 0;
+    const uint64_t idle_bytes =
+        idle_cache(look, cgroup_file(group, "memory.stat"), names, excess(limit, usage));
+    return excess(limit - limit / MARGIN_PARTS + least(idle_bytes, usage), usage);
 }
 
 /* In a container the group itself may be what is mounted, with a tighter one out of sight above. */
 static uint64_t room_in_version_1(struct look *look, struct cgroup *group)
 {
-    const struct cache_names names = {"\ntotal_inactive_file ", "\ntotal_dirty ", 1};
+    /* Version 1 does not count evictions, and so gives no evidence of idleness. */
+    static const struct cache_names names = {
+        "\ntotal_inactive_file ", "\ntotal_dirty ", 1, NULL, NULL, NULL};
     uint64_t bytes = UINT64_MAX, top_limit, true_limit;
     do
         bytes = least(bytes, room_below(look, group, "memory.limit_in_bytes",
-                                        "memory.usage_in_bytes", names));
+                                        "memory.usage_in_bytes", &names));
     while (cgroup_go_up(group));
     if (has_file(group, "release_agent"))
         return bytes;
@@ -99,12 +148,13 @@ static uint64_t room_in_version_1(struct look *look, struct cgroup *group)
 
 static uint64_t room_in_version_2(struct look *look, struct cgroup *group)
 {
-    const struct cache_names names = {"\ninactive_file ", "\nfile_dirty ", 1};
+    static const struct cache_names names = {
+        "\ninactive_file ", "\nfile_dirty ", 1, NULL, "\npgsteal ", "\nworkingset_refault_file "};
     uint64_t bytes = has_file(group, "cgroup.controllers") ? UINT64_MAX : 0;
     do
         bytes =
-            least(bytes, least(room_below(look, group, "memory.max", "memory.current", names),
-                               room_below(look, group, "memory.high", "memory.current", names)));
+            least(bytes, least(room_below(look, group, "memory.max", "memory.current", &names),
+                               room_below(look, group, "memory.high", "memory.current", &names)));
     while (cgroup_go_up(group));
     return bytes;
 }
@@ -133,17 +183,27 @@ static void look_up(void *argument)
     if (!number_after(machine_file, "\nMemTotal:", &total_kib))
         return;
     look->least_limit = look->machine_bytes = scale(total_kib, KIB, 1);
+    look->least_free_bytes = UINT64_MAX;
+    look->needs_evidence = look->must_be_idle && may_have_generations();
     const uint64_t in_groups = room_in_groups(look);
-    look->room = in_groups > 0 ? least(in_groups, room_on_machine(look)) : 0;
+    look->room.bytes = in_groups > 0 ? least(in_groups, room_on_machine(look)) : 0;
 }
 
-uint64_t memory_free_for(const struct platform *self, int32_t fd, uint64_t held_bytes)
+static struct memory_room take_look(int32_t fd, struct look look)
+{
+    /* ZFS has a cache of its own, with a limit of its own. */
+    if (!sandbox_forbids_us() && PEEK(fd_slot(fd)->accounting) != ACCOUNTING_FALSE)
+        apart_run(look_up, &look);
+    return look.room;
+}
+
+struct memory_room memory_free_for(const struct platform *self, int32_t fd, uint64_t held_bytes)
 {
     (void)self;
-    /* ZFS has a cache of its own, with a limit of its own. */
-    if (sandbox_forbids_us() || PEEK(fd_slot(fd)->accounting) == ACCOUNTING_FALSE)
-        return 0;
-    struct look look = {.held_bytes = held_bytes};
-    apart_run(look_up, &look);
-    return look.room;
+    return take_look(fd, (struct look){.held_bytes = held_bytes, .must_be_idle = true});
+}
+
+uint64_t memory_within_reach(int32_t fd)
+{
+    return take_look(fd, (struct look){0}).bytes;
 }

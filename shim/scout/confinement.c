@@ -57,7 +57,7 @@ static void take_fault(int number, siginfo_t *about, void *context)
 static bool take_over_signals(signal_handler *answer_call)
 {
     static const int caught[] = {SIGSYS, SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP};
-    static uint8_t stack[64 * KIB];
+    static BULKY uint8_t stack[64 * KIB];
     uint64_t blocked = UINT64_MAX;
     if (OS_CALL(sigaltstack, (&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}), NULL) != 0)
         return false;

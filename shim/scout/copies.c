@@ -16,13 +16,13 @@ enum {
     TOUCHES_WHEN_BUSY = 3,
 };
 
-static struct stretch {
+static BULKY struct stretch {
     uint64_t number : 40;
     uint64_t touches : 8;
     uint64_t copied : 16; /* a bit for each page */
 } stretches[STRETCHES];
 
-static uint8_t scratch[STRETCH_BYTES];
+static BULKY uint8_t scratch[STRETCH_BYTES];
 static uint64_t copied_bytes;
 
 static struct stretch *stretch_at(uintptr_t address)

@@ -8,7 +8,7 @@
 #define LARGEST_HUGE_PAGE_BYTES (1024 * MIB)
 
 /* Any more are cut off too, but a write to one of them ends the scout. */
-static struct shared_mapping known[64];
+static BULKY struct shared_mapping known[64];
 static uint32_t known_count;
 
 /* No small page can be put in the midst of huge ones. So they move, and all that is used is copied.
@@ -58,7 +58,7 @@ static void take_character(struct line *line, uint8_t character)
 
 static bool cut_off_all(const struct scout_report *report)
 {
-    static uint8_t text[PAGE_BYTES];
+    static BULKY uint8_t text[PAGE_BYTES];
     const int fd = own_fd_open("/proc/self/maps");
     bool saw_report = false;
     struct line line = {.field = FROM};

@@ -20,7 +20,7 @@ enum { LONGEST_RUN_BLOCKS = 4 };
 static struct mission mission;
 static uint32_t found;
 
-static struct file_use {
+static BULKY struct file_use {
     int32_t fd;
     uint32_t run_blocks;
     uint64_t run_end;

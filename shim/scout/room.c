@@ -41,7 +41,7 @@ static enum obstacle look(int32_t fd, uint64_t private_bytes)
     if (!number_after("/proc/sys/vm/overcommit_memory", "\n", &overcommit) ||
         overcommit == STRICT_OVERCOMMIT)
         return OBSTACLE_OVERCOMMIT;
-    if (memory_free_for(NULL, fd, 0) < private_bytes + UINT64_C(2) * SCOUT_MEMORY_BYTES)
+    if (memory_within_reach(fd) < private_bytes + UINT64_C(2) * SCOUT_MEMORY_BYTES)
         return OBSTACLE_MEMORY;
     return has_processes_to_spare() ? OBSTACLE_NONE : OBSTACLE_PROCESSES;
 }

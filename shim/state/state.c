@@ -133,11 +133,6 @@ enum mode state_mode(void)
     return (enum mode)PEEK(mode_in_force);
 }
 
-bool state_is_on_trial(void)
-{
-    return PEEK(core->header.trial) & TRIAL_MODE_MASK;
-}
-
 struct device (*state_devices(void))[STATE_DEVICES]
 {
     return &core->devices;

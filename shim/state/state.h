@@ -20,9 +20,6 @@ void state_count_internal_fault(void);
 /* As of the last refresh: a trial's, that of `foreread on|off|observe`, or else FOREREAD_MODE. */
 enum mode state_mode(void);
 
-/* Ask only after a refresh that succeeded. */
-bool state_is_on_trial(void);
-
 struct device (*state_devices(void))[STATE_DEVICES];
 
 /* The time up to which FOREREAD_RATE is spent. */

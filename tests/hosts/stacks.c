@@ -128,3 +128,97 @@ SCENARIO(smallest_stack)
     CHECK(pthread_sigmask(SIG_BLOCK, &alarm, NULL) == 0 && sigaction(SIGALRM, &action, NULL) == 0);
     scan_in_thread_of(PTHREAD_STACK_MIN > 16 << 10 ? (size_t)PTHREAD_STACK_MIN : 16 << 10, &alarm);
 }
+
+// NOLINTNEXTLINE(misc-no-recursion)
+static size_t recurse(size_t depth)
+{
+    volatile char frame[256];
+    frame[0] = (char)depth;
+    return depth == SIZE_MAX ? 0 : recurse(depth + 1) + (size_t)frame[0];
+}
+
+static void *use_up_stack(void *unused)
+{
+    (void)recurse(0);
+    return unused;
+}
+
+/* The argument says what comes before the crash, and in which thread that is. */
+SCENARIO(overflow)
+{
+    const char *const habit = scenario_arguments[0];
+    static char own_stack[PAINTED_BYTES];
+    const struct sigaction action = {.sa_handler = do_nothing, .sa_flags = SA_ONSTACK};
+    scan("before", open_data());
+    if (strcmp(habit, "thread") == 0)
+        join_thread(start_thread(use_up_stack, NULL));
+    if (strcmp(habit, "handler") == 0)
+        CHECK(sigaction(SIGINT, &action, NULL) == 0);
+    if (strcmp(habit, "former_stack") == 0)
+        CHECK(sigaltstack(&(const stack_t){.ss_sp = own_stack, .ss_size = PAINTED_BYTES}, NULL) ==
+                  0 &&
+              sigaltstack(&(const stack_t){.ss_flags = SS_DISABLE}, NULL) == 0);
+    use_up_stack(NULL);
+}
+
+static void *show_signal_stack(void *result)
+{
+    stack_t stack;
+    CHECK(sigaltstack(NULL, &stack) == 0);
+    printf("flags %d, bytes %zu, placed %d\n", stack.ss_flags, stack.ss_size, !!stack.ss_sp);
+    return result;
+}
+
+static void *leave_early(void *result)
+{
+    pthread_exit(result);
+}
+
+static void use_much_stack(int signal)
+{
+    (void)signal;
+    volatile char frame[1 << 20];
+    for (size_t at = sizeof frame; at > 0; at -= 1024)
+        frame[at - 1] = 1;
+}
+
+static void *take_signal(void *unused)
+{
+    CHECK(raise(SIGUSR1) == 0);
+    return unused;
+}
+
+static size_t count_mappings(void)
+{
+    FILE *const maps = fopen("/proc/self/maps", "r");
+    size_t lines = 0;
+    CHECK(maps);
+    for (int character; (character = getc(maps)) != EOF;)
+        lines += character == '\n';
+    CHECK(fclose(maps) == 0);
+    return lines;
+}
+
+/* The stacks that the shim keeps for its trap do not show, pile up, or cramp a handler. */
+SCENARIO(signal_stacks)
+{
+    show_signal_stack(NULL);
+    CHECK(join_thread(start_thread(show_signal_stack, &data_fd)) == &data_fd);
+    CHECK(join_thread(start_thread(leave_early, &data_fd)) == &data_fd);
+    const size_t mappings = count_mappings();
+    for (int i = 0; i < 100; i++)
+        join_thread(start_thread(leave_early, NULL));
+    CHECK(count_mappings() <= mappings + 10);
+
+    const struct sigaction action = {.sa_handler = use_much_stack, .sa_flags = SA_ONSTACK};
+    CHECK(sigaction(SIGUSR1, &action, NULL) == 0);
+    take_signal(NULL);
+    pthread_attr_t attributes;
+    pthread_t thread;
+    CHECK(pthread_attr_init(&attributes) == 0 &&
+          pthread_attr_setstacksize(&attributes, 2 << 20) == 0 &&
+          pthread_create(&thread, &attributes, take_signal, NULL) == 0);
+    join_thread(thread);
+    show_signal_stack(NULL);
+    scan("afterwards", open_data());
+}

@@ -1,5 +1,6 @@
 /* Threads that share fds, come and go, and are cancelled. */
 #include <sys/file.h>
+#include <threads.h>
 
 #include "tests/hosts/host.h"
 
@@ -114,6 +115,12 @@ static void *look_up_at_random(void *unused)
     return unused;
 }
 
+static int look_up_unseen(void *unused)
+{
+    look_up_at_random(unused);
+    return 0;
+}
+
 /* While one thread's misses make the shim look at free memory, the other alone opens and closes. */
 SCENARIO(lowest_fd)
 {
@@ -122,7 +129,14 @@ SCENARIO(lowest_fd)
     char path[32];
     snprintf(path, sizeof path, "/proc/self/fd/%d", locked);
     CHECK(close(lowest) == 0);
-    const pthread_t looker = start_thread(look_up_at_random, NULL);
+    /* C11's threads do not come through the pthread_create that the shim stands in front of. */
+    thrd_t looker;
+    if (scenario_arguments[0] && strcmp(scenario_arguments[0], "unseen") == 0) {
+        scan("before", shared_fd);
+        CHECK(thrd_create(&looker, look_up_unseen, NULL) == thrd_success);
+    } else {
+        looker = start_thread(look_up_at_random, NULL);
+    }
     while (!stop) {
         CHECK(open(path, O_RDONLY) == lowest && flock(lowest, LOCK_EX | LOCK_NB) == 0 &&
               close(lowest) == 0);

@@ -91,10 +91,10 @@ static bool has_file(const struct platform *self, const char *name)
     return fake->file && strcmp(fake->file, name) == 0;
 }
 
-static uint64_t free_memory(const struct platform *self, int32_t fd, uint64_t held_bytes)
+static struct memory_room free_memory(const struct platform *self, int32_t fd, uint64_t held_bytes)
 {
     (void)fd, (void)held_bytes;
-    return ((const struct fake_platform *)self)->free_bytes;
+    return (struct memory_room){.bytes = ((const struct fake_platform *)self)->free_bytes};
 }
 
 // NOLINTNEXTLINE(readability-non-const-parameter)

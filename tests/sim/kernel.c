@@ -279,6 +279,10 @@ long os_call(long a, long b, long c, long d, long e, long f, long number)
         if (c)
             *(uint64_t *)c = 0;
         return 0;
+    case SYS_sigaltstack:
+        if (b)
+            *(stack_t *)b = (stack_t){.ss_flags = SS_DISABLE};
+        return 0;
     case SYS_prlimit64:
         *(struct rlimit *)d = (struct rlimit){STACK_BYTES, STACK_BYTES};
         return 0;

@@ -1,5 +1,9 @@
 /* What watching costs, and what the operator is still told when few reads are watched. */
+#include "include/regions.h"
+#include "shim/os/machine.h"
+#include "shim/wait.h"
 #include "tests/sim/backend.h"
+#include "tests/sim/kernel.h"
 
 /* What a thread may spend before it has earned any. */
 #define FIRST_ALLOWANCE_NS (5 * MILLISECOND)
@@ -199,6 +203,30 @@ static void a_busy_machine_is_watched_less(void **state __attribute__((unused)))
     assert_in_range(run.counts[COUNT_WATCH_NS], 1, run.ns / 400 + FIRST_ALLOWANCE_NS);
 }
 
+static uint64_t judged_bytes(uint64_t kernel_page_bytes, uint64_t input_bytes)
+{
+    static struct process process;
+    const struct disk disk = with_latency(MILLISECOND);
+    kernel_start(&(const struct scenario){.disk = &disk});
+    kernel->current = &process;
+    process.threads[0].input_bytes = input_bytes;
+    machine_page_bytes = kernel_page_bytes;
+    wait_forked();
+    struct read_event read = {.offset = 3 * SIM_BLOCK, .length = SIM_BLOCK, .duration_ns = SECOND};
+    wait_judge(&read, ACCOUNTING_EXACT, true);
+    kernel_stop();
+    return read.fetched_bytes;
+}
+
+static void a_large_page_of_the_kernel_does_not_pass_for_readahead(void **state)
+{
+    (void)state;
+    assert_int_equal(judged_bytes(64 * KIB, 64 * KIB), SIM_BLOCK);
+    assert_int_equal(machine_pages_in(0, PIECE_BYTES), 4);
+    assert_int_equal(judged_bytes(64 * KIB, 128 * KIB), 128 * KIB);
+    assert_int_equal(judged_bytes(4 * KIB, 64 * KIB), 64 * KIB);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -217,6 +245,7 @@ int main(void)
         cmocka_unit_test(reads_that_a_busy_processor_holds_up_are_no_waits),
         cmocka_unit_test(nor_are_slow_copies_that_go_unwatched),
         cmocka_unit_test(a_busy_machine_is_watched_less),
+        cmocka_unit_test(a_large_page_of_the_kernel_does_not_pass_for_readahead),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -2,6 +2,8 @@
  * Makes every file look as if it were on ZFS. As in OpenZFS's zpl_file.c, each read counts as the
  * thread's input, whether or not a disk was asked. A read from its cache is slow by the page
  * cache's standards. The shim makes its own system calls, so these are caught by seccomp.
+ *
+ * TEST_FILE_SYSTEM may give the magic number of another file system to pass for.
  */
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -29,7 +31,7 @@ enum { ZFS_MAGIC = 0x2fc12fc1, PASS = 0x5a465321, CACHE_HIT_NS = 25000 };
 #define RESULT regs[0]
 #endif
 
-static long bytes_read;
+static long bytes_read, magic = ZFS_MAGIC;
 
 static int64_t now_ns(void)
 {
@@ -54,7 +56,7 @@ static void answer(int signal, siginfo_t *call, void *context)
     if (syscall(call->si_syscall, machine->FIRST_ARGUMENT, report, 0L, 0L, 0L, (long)PASS) != 0)
         abort();
     if (call->si_syscall == SYS_fstatfs)
-        ((struct statfs *)report)->f_type = ZFS_MAGIC;
+        ((struct statfs *)report)->f_type = magic;
     else
         ((struct rusage *)report)->ru_inblock = bytes_read / 512;
     machine->RESULT = 0;
@@ -71,6 +73,8 @@ __attribute__((constructor)) static void start(void)
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_TRAP),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };
+    const char *const other = getenv("TEST_FILE_SYSTEM");
+    magic = other ? strtol(other, NULL, 0) : magic;
     const struct sock_fprog program = {sizeof filter / sizeof *filter, filter};
     const struct sigaction action = {.sa_sigaction = answer, .sa_flags = SA_SIGINFO};
     if (sigaction(SIGSYS, &action, NULL) != 0 ||

@@ -1,0 +1,36 @@
+/*
+ * A stack for the trap's handler to run on when a thread has used up its own. Without one, the
+ * kernel could not deliver the fault, and would kill the host with another that has no address.
+ *
+ * A thread gets one if the host leaves SIGSEGV at its default, and only while the thread has no
+ * signal stack of the host's. The host is not shown it. But the kernel also runs any handler of the
+ * host's on it that asks for a signal stack, and would else have had the thread's own. So a thread
+ * that installs such a handler gets a stack of full size, and threads that start later get none.
+ */
+#pragma once
+
+#include <signal.h>
+#include <stdbool.h>
+
+struct thread_start {
+    void *(*body)(void *argument);
+    void *argument;
+};
+
+/* To be called in the main thread, once the trap is set. */
+void signal_stack_start(void);
+
+/* Gives the calling thread the stack that it should have by now. It leaves errno as it was. */
+void signal_stack_provide(void);
+
+/* Takes a stack for a thread that is about to be made. NULL if that thread is to have none. */
+struct signal_stack *signal_stack_reserve(struct thread_start start);
+void signal_stack_cancel(struct signal_stack *stack);
+
+/* The new thread calls these first and last. The first returns what the thread is to run. */
+struct thread_start signal_stack_enter(struct signal_stack *stack);
+void signal_stack_leave(void *unused);
+
+/* What the host's calls show, and what they are shown. */
+void signal_stack_note_host_handler(void);
+void signal_stack_hide(stack_t *shown);
