@@ -123,9 +123,16 @@ NEIGHBOURS=$BUILD/tests/hosts/neighbours
     FOREREAD_OVERREAD=16 gains lowest_fd
 }
 
+# bats test_tags=glibc
 @test "so does one that libc has made unseen, beside the workers of a ring" {
     require_plain_build
+    require_ring
     FOREREAD_OVERREAD=16 gains lowest_fd unseen
+    # Only a helper, which has first taken a table of fds of its own, may look at free memory.
+    TRACE_UNFILTERED=1 TRACE_CALLS=openat,close_range traced FOREREAD_OVERREAD=16 FOREREAD_BACKEND=io_uring \
+        "$HOST" lowest_fd "$DATA" unseen >/dev/null 2>&1
+    awk '/close_range/ { apart[$1] } /meminfo/ { looks++; shared += !($1 in apart) }
+        END { exit !looks || shared }' "$TRACE"
 }
 
 @test "signal handlers read while a hook is running" {

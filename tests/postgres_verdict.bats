@@ -79,9 +79,11 @@ is_running() {
              WHERE strpos(query, '$1') > 0 AND pid <> pg_backend_pid()") >= ${2:-1}))
 }
 
+BRIEFLY=(--for 2s)
+
 # concludes VERDICT [CONNINFO]
 concludes() {
-    "$FOREREAD" doctor --for 2s --postgres "${2:-postgres}" >said || return
+    "$FOREREAD" doctor "${BRIEFLY[@]}" --postgres "${2:-postgres}" >said || return
     [[ $(tail -n 1 said) == "$1"* ]] || fail "$(<said)"
 }
 
@@ -125,11 +127,12 @@ work_without_waiting() {
     work_without_waiting
     work_without_waiting
     sql 'ALTER SYSTEM SET track_io_timing = on' 'SELECT pg_reload_conf()' >/dev/null
+    BRIEFLY=()
     concludes 'Cannot tell: the server finished almost no work'
     keep_scanning
     concludes 'It may help. Load'
     expect "percent waiting" "$(grep -oP 'in the last .* \(\K[0-9]+(?=%)' said)" -ge 50
-    grep 'answer is for the work done in the last 2.0s' said
+    grep 'answer is for the work done in the last 5.0s' said
 }
 
 @test "doctor sees the waits of a scan that does not end while it watches" {
