@@ -88,11 +88,11 @@ concludes() {
 }
 
 BY_INDEX='-c enable_seqscan=off -c enable_bitmapscan=off'
-SCAN=$'SELECT sum(id) AS "\e[2J" FROM orders WHERE key < 100'
+SCAN=$'SELECT sum(id) AS "\e[2J" FROM orders WHERE key BETWEEN'
 
 keep_scanning() {
-    PGOPTIONS=$BY_INDEX keep_running "$SCAN" "$SCAN" "$SCAN"
-    eventually is_running 'key < 100' 3
+    PGOPTIONS=$BY_INDEX keep_running "$SCAN "{'0 AND 99','100 AND 199','200 AND 299'}
+    eventually is_running BETWEEN 3
 }
 
 # Half a minute of queries that wait for no read, in a second or two.
@@ -110,14 +110,14 @@ work_without_waiting() {
     local queryid
     queryid=$(sql "SELECT queryid FROM \"our tools\".pg_stat_statements WHERE query LIKE 'SELECT sum%'")
     # shellcheck disable=SC2016 # it is the server's placeholder
-    grep -A 1 -- "queryid $queryid: waited" said | grep -F 'AS "\x1b[2J" FROM orders WHERE key < $1'
+    grep -A 1 -- "queryid $queryid: waited" said | grep -F 'AS "\x1b[2J" FROM orders WHERE key BETWEEN $1'
     concludes 'It may help. Load' 'user=guest dbname=bare'
     grep 'sees only its own queries' said
     grep -A 1 'pg_stat_statements is not installed in this database' said | grep -- '-> Run CREATE'
 
     # Once the server is idle, only the totals can speak, and the answer says so.
     sql "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE query LIKE 'SELECT sum%'" >/dev/null
-    eventually eval '! is_running "key < 100"'
+    eventually eval '! is_running BETWEEN'
     concludes 'It may help. Load'
     grep 'answer is for the work done since the statistics were last reset' said
 }

@@ -20,8 +20,8 @@
 enum {
     LEAST_SCAN_BLOCKS = 8,
     QUERIES_SHOWN = 5,
-    /* A busy server's cached reads can take this many times as long as those that we time. */
-    CACHED_READ_SPREAD = 4,
+    /* In a new session or on a busy server, cached reads take up to this many times as long. */
+    CACHED_READ_SPREAD = 10,
 };
 
 enum prospect {
@@ -201,6 +201,11 @@ static void show_server(const struct observation *seen, const struct statement_s
         found_note("GRANT pg_read_all_stats to it.", "this role sees only its own queries");
 }
 
+static bool shares_agree(const struct workload *a, const struct workload *b)
+{
+    return fabs(share_of(a, a->wait_seconds) - share_of(b, b->wait_seconds)) < LEAST_SHARE;
+}
+
 static void conclude(struct observation *seen, bool sees_all_roles)
 {
     static const char since_reset[] = "since the statistics were last reset";
@@ -208,25 +213,27 @@ static void conclude(struct observation *seen, bool sees_all_roles)
     const double cached_read_seconds = time_cached_read();
     const enum prospect recent = judge_recent(seen, sees_all_roles, cached_read_seconds);
     const enum prospect total = judge_counters(&seen->total, cached_read_seconds);
+    const double total_percent = 100 * share_of(&seen->total, seen->total.wait_seconds);
+    const bool has_recent_figures =
+        seen->times_reads && !seen->was_reset && seen->recent.active_seconds >= LEAST_WORK_SECONDS;
+    const bool totals_agree =
+        has_recent_figures && total == recent && shares_agree(&seen->total, &seen->recent);
     /* Reads that were not timed only take waiting out of the totals, so a gain in them is real. */
     const bool totals_stand_in =
         total == PROSPECT_GAIN && (recent == PROSPECT_IDLE || recent == PROSPECT_GAIN_UNCOUNTED);
-    const bool totals_agree = total == recent && total != PROSPECT_IDLE;
-    const bool has_recent_figures =
-        seen->times_reads && !seen->was_reset && seen->recent.active_seconds >= LEAST_WORK_SECONDS;
 
-    if (has_recent_figures)
-        show_waiting(&seen->recent, just_now, cached_read_seconds);
     if (looks_found_more(seen))
         found_ok("%s, running queries were found in a read %.0f%% of the time", just_now,
                  100 * seen->looks.reading / seen->looks.running);
+    else if (has_recent_figures)
+        show_waiting(&seen->recent, just_now, cached_read_seconds);
     if (totals_stand_in)
-        show_waiting(&seen->total, since_reset, cached_read_seconds);
-    else if (total == PROSPECT_GAIN && has_recent_figures && !totals_agree)
-        found_note(
-            "Ask again while the work that waits is running.",
-            "%s, queries spent %.0f%% of their time waiting for reads, so other work may gain",
-            since_reset, 100 * share_of(&seen->total, seen->total.wait_seconds));
+        found_ok("%s, queries ran for %s, and spent at least %.0f%% of it waiting for reads",
+                 since_reset, brief_seconds(seen->total.active_seconds).text, total_percent);
+    else if (total == PROSPECT_GAIN && has_recent_figures && recent != PROSPECT_GAIN)
+        found_note("Ask again while the work that waits is running.",
+                   "%s, queries spent %.0f%% of their time in reads, so other work may gain",
+                   since_reset, total_percent);
     if (totals_agree || totals_stand_in)
         list_statements(&seen->total, since_reset);
     else if (has_recent_figures)

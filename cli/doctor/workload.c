@@ -21,10 +21,12 @@
 #define CLIENT_READS                                                               \
     "SELECT " OWN_QUERY_MARK " sum(reads), sum(read_time) / 1000 FROM pg_stat_io " \
     "WHERE backend_type = 'client backend' AND object = 'relation'"
-#define LOOK                                                                                     \
-    "SELECT " OWN_QUERY_MARK " count(*), count(*) FILTER (WHERE wait_event IN ('DataFileRead', " \
-    "'AioIoCompletion')) FROM pg_stat_activity WHERE state = 'active' AND backend_type IN "      \
-    "('client backend', 'parallel worker') AND pid <> pg_backend_pid()"
+/* A backend waits for BufferIO while another reads the block, and no counter has that time. */
+#define LOOK                                                                            \
+    "SELECT " OWN_QUERY_MARK " count(*), count(*) FILTER (WHERE lower(wait_event) IN "  \
+    "('datafileread', 'aioiocompletion', 'bufferio')) FROM pg_stat_activity "           \
+    "WHERE state = 'active' AND backend_type IN ('client backend', 'parallel worker') " \
+    "AND pid <> pg_backend_pid()"
 
 enum {
     FIRST_VERSION_WITH_ACTIVE_TIME = 14,
