@@ -34,11 +34,25 @@ static void report(uint32_t mode, size_t live_count, const char *relation, const
     putchar('\n');
 }
 
+/* The file that was meant may have been renamed, or the name may be that of another cluster's. */
+static void name_other_files(void)
+{
+    struct found_source *list;
+    const size_t count = source_find_all(STATE_TO_COMMAND, &list);
+    for (size_t i = 0; i < count; i++)
+        if (!list[i].mapping.deleted)
+            warn_user("process %d was not switched, since it uses %s; for that, give --pid %d",
+                      list[i].pid, list[i].mapping.path, list[i].pid);
+    free(list);
+}
+
 static void switch_file(struct source *source, uint32_t mode)
 {
     const int fd = source_open(source, STATE_TO_COMMAND);
     const size_t live_count = set_mode(fd, source->path, mode);
     report(mode, live_count, ", and for any that later use", source->path);
+    if (live_count == 0)
+        name_other_files();
 }
 
 /*

@@ -110,8 +110,7 @@ static size_t find_files(source_filter *is_wanted, const void *context, struct f
     return count;
 }
 
-/* A removed file counts even if it is out of reach, or another server would be taken for its own.
- */
+/* A removed file counts even if it is out of reach, lest another server be switched instead. */
 static bool can_be_meant(const struct found_source *found, const void *access)
 {
     const char *cause;
@@ -127,8 +126,7 @@ size_t source_find_all(enum state_access access, struct found_source **list)
     return find_files(can_be_meant, &access, list);
 }
 
-/* Paths are compared by where they lead, since a container may use the same one for its own file.
- */
+/* Paths are compared by where they lead, since a container may have its own file of that path. */
 static bool was_removed_from(const struct found_source *found, const void *path)
 {
     if (!found->mapping.deleted)

@@ -239,6 +239,11 @@ mistake() {
     (cd shared && "$FOREREAD" off --state ./state)
     expect mode "$(mode_of_host)" = off
     figure '.mode == "off"'
+
+    start_host "${as_user[@]}"
+    mv "$STATE" "$STATE.old"
+    "${as_user[@]}" true
+    says "$("$FOREREAD" off --state "$STATE" 2>&1)" "process $HOST was not switched, since it uses $STATE.old"
 }
 
 # In namespaces of its own, so that a bare command can find nothing but what this test starts.

@@ -106,6 +106,8 @@ NEIGHBOURS=$BUILD/tests/hosts/neighbours
         crash "$PRELOAD" $habit | diff "$BATS_TEST_TMPDIR/plain" -
         expect_said crash '^prefetched'
     done
+    # A handler that asks for a signal stack, in a host that has none, does not get to run.
+    expect status "$(crash "$PRELOAD" stackless_handler | head -n 1)" = "$(crash '' stackless_handler | head -n 1)"
 }
 
 @test "the shim's signal stacks are hidden, reused, and leave a host's handler its room" {

@@ -11,7 +11,7 @@ PRINTF_LIKE(2) void found_note(const char *remedy, const char *format, ...);
 PRINTF_LIKE(2) void found_advice(const char *remedy, const char *format, ...);
 PRINTF_LIKE(2) void found_problem(const char *remedy, const char *format, ...);
 
-/* What to do about something that the reader may not look into. */
+/* Says what to do about a process or a file that the user may not look into. */
 const char *remedy_for_denial(void);
 
 bool found_any_problem(void);

@@ -7,6 +7,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "cli/doctor/doctor.h"
 #include "cli/doctor/finding.h"
@@ -253,6 +254,8 @@ void check_prospects(const char *conninfo, double seconds)
 {
     struct connection connection = {.conninfo = conninfo};
     struct statement_source source = statements_open(&connection);
+    if (isatty(STDERR_FILENO))
+        warn_user("watching the server for %s", brief_seconds(seconds).text);
     struct observation seen = observe_server(&source, seconds);
     connection_close(&connection);
     show_server(&seen, &source);

@@ -83,8 +83,7 @@ static struct sample take_sample(const struct statement_source *source, uint32_t
     return sample;
 }
 
-/* Each look is at a random moment of its interval, so that it cannot keep step with a paced load.
- */
+/* Each look is at a random moment of its interval, so that none keeps step with a paced load. */
 static struct looks look_at_activity(struct connection *connection, double seconds)
 {
     struct looks looks = {.seconds_apart = seconds / LOOKS};

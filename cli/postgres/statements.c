@@ -138,8 +138,7 @@ static bool continues(const struct statement *now, const struct statement *befor
            now->seconds >= before->seconds && now->blocks_read >= before->blocks_read;
 }
 
-/* The server evicts each role's entry by itself, so the roles are added up only after subtracting.
- */
+/* The server evicts each role's entry by itself, so roles are added up after subtracting. */
 struct statements statements_since(const struct statements *now, const struct statements *before)
 {
     struct statements added = {0};

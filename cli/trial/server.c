@@ -16,8 +16,7 @@ enum { LEAST_PAIRS_OF_SLICES = 8, USUAL_PAIR_SECONDS = 20, NAP_MICROSECONDS = 10
     "SELECT " OWN_QUERY_MARK " pid, extract(epoch FROM clock_timestamp() - backend_start) FROM " \
     "pg_stat_activity WHERE backend_start IS NOT NULL"
 
-/* A new backend takes its slot and notes the time one after the other, with at most this between.
- */
+/* At most this passes between a new backend's taking its slot and its noting the time. */
 #define START_SECONDS 1.0
 
 struct trial {

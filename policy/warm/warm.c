@@ -65,8 +65,7 @@ static enum reason weigh_evidence(const struct warming *warming)
                                                                               : REASON_NONE;
 }
 
-/* It holds for as long as misses are remembered, or warming would take the cache again and again.
- */
+/* The answer lasts as long as misses do, or warming would take the cache again and again. */
 static bool cache_is_missed(const struct refault_watch *watch, uint64_t now_ns)
 {
     const uint64_t missed_ns = PEEK(watch->missed_ns);
@@ -85,8 +84,7 @@ static void watch_refaults(struct refault_watch *watch, uint64_t refaulted_bytes
     }
 }
 
-/* Once evicted cache is being missed, all cache is taken to be in use, and only free memory counts.
- */
+/* Once evicted cache is being missed, all cache counts as in use, and only free memory is room. */
 static uint64_t find_room(const struct warming *warming, uint64_t held_bytes)
 {
     const struct platform *platform = warming->context->platform;

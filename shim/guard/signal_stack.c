@@ -3,7 +3,6 @@
 #include "include/arithmetic.h"
 #include "include/os.h"
 #include "shim/guard/mapping.h"
-#include "shim/guard/trap.h"
 #include "shim/sandbox/sandbox.h"
 
 /* Further threads go without. The simulator copies the table whenever another process runs. */
@@ -25,9 +24,10 @@ static BULKY struct signal_stack {
 } stacks[SIGNAL_STACKS];
 
 static _Atomic uint32_t stacks_used;
+static _Atomic bool host_keeps_default; /* for SIGSEGV; false until the trap is set */
 static _Atomic bool host_handler_wants_one;
 static PER_THREAD struct signal_stack *own;
-static PER_THREAD bool is_main_thread; /* only that need never give a stack back */
+static PER_THREAD bool is_main_thread; /* it can take a stack at any time, as it gives none back */
 
 static struct signal_stack *take(uint32_t bytes)
 {
@@ -67,19 +67,25 @@ static void register_own(void)
 
 /*
  * A stack is only ever replaced by a larger one, and never withdrawn: Go's runtime finds it with a
- * raw system call, and then relies on it. The one that is replaced stays taken, because a return
- * from a signal handler may register it again.
+ * raw system call, and then relies on it.
  */
+static bool needs_stack_of(uint32_t bytes)
+{
+    stack_t registered;
+    if (sandbox_forbids_us() || !(own || (is_main_thread && PEEK(host_keeps_default))) ||
+        OS_CALL(sigaltstack, NULL, &registered) != 0)
+        return false;
+    if (registered.ss_flags == SS_DISABLE)
+        return PEEK(host_keeps_default);
+    return registered.ss_flags == 0 && registered.ss_size < bytes && is_ours(&registered);
+}
+
+/* A stack that is replaced stays taken, since the return from a handler may register it again. */
 void signal_stack_provide(void)
 {
     const int saved_errno = errno;
     const uint32_t bytes = PEEK(host_handler_wants_one) ? FULL_STACK_BYTES : SMALL_STACK_BYTES;
-    stack_t registered;
-    if (!sandbox_forbids_us() && (own || (is_main_thread && trap_stands_in_for_default())) &&
-        OS_CALL(sigaltstack, NULL, &registered) == 0 &&
-        (registered.ss_flags == SS_DISABLE
-             ? trap_stands_in_for_default()
-             : registered.ss_flags == 0 && registered.ss_size < bytes && is_ours(&registered))) {
+    if (needs_stack_of(bytes)) {
         struct signal_stack *const stack = own && own->bytes >= bytes ? own : take(bytes);
         if (stack) {
             own = stack;
@@ -97,7 +103,7 @@ void signal_stack_start(void)
 
 struct signal_stack *signal_stack_reserve(struct thread_start start)
 {
-    if (sandbox_forbids_us() || !trap_stands_in_for_default() || PEEK(host_handler_wants_one))
+    if (sandbox_forbids_us() || !PEEK(host_keeps_default) || PEEK(host_handler_wants_one))
         return NULL;
     const int saved_errno = errno;
     struct signal_stack *const stack = take(SMALL_STACK_BYTES);
@@ -131,6 +137,16 @@ void signal_stack_leave(void *unused)
         return;
     signal_stack_cancel(own);
     own = NULL;
+}
+
+bool signal_stack_is_in_use(void)
+{
+    return own && (uintptr_t)__builtin_frame_address(0) - (uintptr_t)PEEK(own->start) < own->bytes;
+}
+
+void signal_stack_note_default(bool is_default)
+{
+    POKE(host_keeps_default, is_default);
 }
 
 void signal_stack_note_host_handler(void)

@@ -31,6 +31,14 @@ void signal_stack_cancel(struct signal_stack *stack);
 struct thread_start signal_stack_enter(struct signal_stack *stack);
 void signal_stack_leave(void *unused);
 
-/* What the host's calls show, and what they are shown. */
+/* Whether the caller is running on a stack of these. */
+bool signal_stack_is_in_use(void);
+
+/* Says whether the host's action for SIGSEGV is now the default one. */
+void signal_stack_note_default(bool is_default);
+
+/* Says that the host is about to install a handler that asks for a signal stack. */
 void signal_stack_note_host_handler(void);
+
+/* If the host's call of sigaltstack has returned a stack of ours, makes that look like none. */
 void signal_stack_hide(stack_t *shown);

@@ -1,7 +1,9 @@
 #include "shim/guard/trap.h"
 
+#include "include/arithmetic.h"
 #include "include/os.h"
 #include "shim/guard/fault.h"
+#include "shim/guard/signal_stack.h"
 #include "shim/guard/signals.h"
 #include "shim/sandbox/sandbox.h"
 
@@ -12,7 +14,6 @@ static struct host_action {
     struct signal_action whole;
 } host_actions[2];
 
-static _Atomic bool stands_in_for_default; /* of SIGSEGV */
 static PER_THREAD volatile bool passed_on;
 
 static struct host_action *host_action_for(int number)
@@ -53,6 +54,15 @@ static __attribute__((noinline)) void act_by_default(int number, const siginfo_t
         send_again(number, about);
 }
 
+/* Without our signal stack, an overflow would have killed the host before any handler of its ran.
+ */
+static bool leaves_host_no_stack(const siginfo_t *about, const ucontext_t *context)
+{
+    enum { NEAR_BYTES = 1024 }; /* the kernel puts more than this on a stack for any handler */
+    return signal_stack_is_in_use() && about->si_signo == SIGSEGV &&
+           distance((uintptr_t)about->si_addr, machine_stack_of(context)) < NEAR_BYTES;
+}
+
 static void handle(int number, siginfo_t *about, void *context)
 {
     const bool is_fault =
@@ -70,7 +80,7 @@ static void handle(int number, siginfo_t *about, void *context)
     const uintptr_t handler = PEEK(host->flags) & SA_RESETHAND
                                   ? atomic_exchange(&host->handler, (uintptr_t)SIG_DFL)
                                   : PEEK(host->handler);
-    if (handler == (uintptr_t)SIG_DFL) {
+    if (handler == (uintptr_t)SIG_DFL || (is_fault && leaves_host_no_stack(about, context))) {
         act_by_default(number, about, is_fault, context);
         errno = saved_errno;
         return;
@@ -91,7 +101,7 @@ void trap_set(int number)
     POKE(host->flags, action.flags);
     POKE(host->handler, action.handler);
     if (number == SIGSEGV)
-        POKE(stands_in_for_default, action.handler == (uintptr_t)SIG_DFL);
+        signal_stack_note_default(action.handler == (uintptr_t)SIG_DFL);
     if (action.handler == (uintptr_t)SIG_DFL)
         action = (struct signal_action){.flags = KERNEL_SA_RESTORER |
                                                  (number == SIGSEGV ? SA_ONSTACK : 0),
@@ -124,11 +134,6 @@ static bool is_set(int number)
 bool trap_is_set(void)
 {
     return is_set(SIGSEGV) && is_set(SIGBUS);
-}
-
-bool trap_stands_in_for_default(void)
-{
-    return PEEK(stands_in_for_default);
 }
 
 bool trap_take_passed_on(void)

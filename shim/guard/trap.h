@@ -22,8 +22,5 @@ bool trap_lift(int number);
 /* Asks the kernel whether both are set. A raw system call can replace them unseen. */
 bool trap_is_set(void);
 
-/* Whether the trap has been set for SIGSEGV, and the host has no handler behind it. */
-bool trap_stands_in_for_default(void);
-
 /* Whether the host's handler has run in this thread since the last time that this was asked. */
 bool trap_take_passed_on(void);

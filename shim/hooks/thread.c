@@ -1,5 +1,4 @@
-/* Learns that the host has threads and how small their stacks are, and gives each a signal stack.
- */
+/* Learns that the host has threads and how small their stacks are, and gives them signal stacks. */
 #include <pthread.h>
 
 #include "shim/guard/filter_status.h"

@@ -154,6 +154,10 @@ SCENARIO(overflow)
         join_thread(start_thread(use_up_stack, NULL));
     if (strcmp(habit, "handler") == 0)
         CHECK(sigaction(SIGINT, &action, NULL) == 0);
+    if (strcmp(habit, "stackless_handler") == 0)
+        CHECK(sigaction(SIGSEGV,
+                        &(const struct sigaction){.sa_handler = _exit, .sa_flags = SA_ONSTACK},
+                        NULL) == 0);
     if (strcmp(habit, "former_stack") == 0)
         CHECK(sigaltstack(&(const stack_t){.ss_sp = own_stack, .ss_size = PAINTED_BYTES}, NULL) ==
                   0 &&
