@@ -18,6 +18,6 @@
 
 /*
  * Marks a large variable of which a process writes little or nothing. The linker puts these after
- * the small ones, which then share one page: the child of a fork pays for each page that it writes.
+ * the small ones, which then lie together: the child of a fork pays for each page that it writes.
  */
 #define BULKY __attribute__((section(".bss.bulky")))

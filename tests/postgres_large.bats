@@ -48,25 +48,34 @@ private_kib() {
     done
 }
 
-# session_kib [WRAPPER...]: the memory that only a backend has, once it has looked rows up in the OS cache.
-session_kib() {
-    pg_start "$@"
-    sql 'SELECT count(*) FROM few WHERE n BETWEEN 100 AND 5000' 'SELECT * FROM few WHERE n = 77777' \
-        "SELECT pg_read_file('/proc/self/smaps', 0, 999999)" >"$SCRATCH/session" && pg_stop || return
-    awk '/^[0-9a-f]+-/ { private = $2 ~ /p$/ } private && /^Private_Dirty/ { kib += $2 } END { print kib }' \
-        "$SCRATCH/session"
+# A session looks rows up in the OS cache, and leaves its map of memory in $SCRATCH/session.
+look_up_cached_rows() {
+    pg_start shimmed_as_server_user FOREREAD_STATE="$PGHOST/state"
+    # The first session may wait, for the server's code and as it writes the cache of the catalogs.
+    local first
+    for first in 100 50000; do
+        sql "SELECT sum(n) FROM few WHERE n BETWEEN $first AND $first + 5000" \
+            "SELECT pg_read_file('/proc/self/smaps', 0, 999999)" >"$SCRATCH/session" || return
+    done
+    pg_stop
 }
 
 @test "a session that never waits for the disk takes at most 32 KiB" {
     [[ -z ${TEST_RUNTIME:-} ]] || skip "a sanitizer's memory is not the shim's"
     sql 'CREATE TABLE few AS SELECT generate_series(1, 100000) n' 'CREATE INDEX ON few (n)' 'VACUUM ANALYZE'
     pg_stop
-    install -m 755 "$BUILD/libforeread.so" "$LIBRARY"
-    export STATE=$PGHOST/state
-    while_cached "$PGDATA/base" session_kib >"$SCRATCH/without"
-    while_cached "$PGDATA/base" session_kib shimmed_as_server_user FOREREAD_STATE="$STATE" >"$SCRATCH/with"
-    "$BUILD/foreread" stats --json --state "$STATE" | jq --exit-status '.totals.reads > 50'
-    expect "more KiB" $(($(<"$SCRATCH/with") - $(<"$SCRATCH/without"))) -le 32
+    while_cached "$PGDATA" look_up_cached_rows
+    "$BUILD/foreread" stats --json --state "$PGHOST/state" | jq --exit-status '.totals.reads > 50'
+    # Ours are the library's variables, which end in a mapping with no name, and what no core dump has.
+    local kib
+    kib=$(awk '/^[0-9a-f]+-/ { ours = /libforeread/ || (named_ours && NF == 5); named_ours = /libforeread/
+                               private = $2 ~ /p$/ }
+               /^Private_Dirty/ { kib = $2 }
+               /^VmFlags/ && private && (ours || / dd/) { sum += kib }
+               END { print sum }' "$SCRATCH/session")
+    expect KiB "$kib" -gt 0
+    # That leaves 12 KiB for page tables.
+    expect KiB "$kib" -le 20
 }
 
 @test "blocks past 1 GiB are hinted in their own segment" {

@@ -4,9 +4,10 @@
 load helpers/common
 load hosts/scenario
 
-# These need arguments, or what Valgrind does not offer: seccomp, a full table of fds, a cut file.
+# These need arguments, or what Valgrind does not offer: seccomp, a full table of fds, a cut file,
+# the kernel's own answer to sigaltstack.
 BEYOND_VALGRIND='make_data|scan_stdin|wild_stack|spawn_and_exec|full_fd_table|state_cut_short'
-BEYOND_VALGRIND+='|.*_filter|filter_.*|two_filters|confined_.*|strict_mode'
+BEYOND_VALGRIND+='|signal_stacks|.*_filter|filter_.*|two_filters|confined_.*|strict_mode'
 # These fault on purpose, which Valgrind reports in its own way.
 BEYOND_VALGRIND+='|overflow|own_faults|faults_ignored|buffers_taken_away'
 

@@ -33,7 +33,8 @@ ASAN_POSTGRES_TESTS ?= backward|text keys|nested-loop|dead rows|bitmap|vacuum
 
 ASAN_MAKE = $(MAKE) BUILD=$(BUILD)-asan \
     CFLAGS='-O1 -g -DFOREREAD_CHECKS -fsanitize=address,undefined -fno-sanitize-recover=all'
-TSAN_MAKE = $(MAKE) BUILD=$(BUILD)-tsan CFLAGS='-O1 -g -DFOREREAD_CHECKS -fsanitize=thread'
+# A new thread would take its signal stack in instrumented code, before TSan has set that thread up.
+TSAN_MAKE = $(MAKE) BUILD=$(BUILD)-tsan CFLAGS='-O1 -g -DFOREREAD_CHECKS -DSIGNAL_STACKS=1 -fsanitize=thread'
 
 test-asan:
 	+$(ASAN_MAKE) test-asan-build
