@@ -3,8 +3,8 @@
 
 #include "include/checked.h"
 
-/* Each predictor has one area for its state. */
-enum { PLATFORM_AREAS = 8 };
+/* Each predictor has one area for its state. The last is for scratch that several of them use. */
+enum { PLATFORM_AREAS = 8, SHARED_AREA = PLATFORM_AREAS - 1 };
 
 struct addresses {
     uint32_t count;

@@ -11,14 +11,17 @@
 #include "policy/lease.h"
 #include "policy/predict/table.h"
 
-/* The engine's part of one copy of a predictor's state. The predictor's own follows it. */
+/*
+ * The engine's part of one copy of a predictor's state. The predictor's own follows it. What is
+ * used most comes last, next to that, so that a reader with no requests touches few pages.
+ */
 struct scan_table {
-    struct lease lease;
-    struct caution caution;
+    struct request_ring rings[MAX_SCANS];
+    struct scan_state scans[MAX_SCANS];
     struct progress progress[MAX_SCANS];
     uint64_t generations[MAX_SCANS];
-    struct scan_state scans[MAX_SCANS];
-    struct request_ring rings[MAX_SCANS];
+    struct caution caution;
+    struct lease lease;
 };
 
 /* What earlier predictors have left to the later ones. */

@@ -48,6 +48,22 @@ private_kib() {
     done
 }
 
+# The library's memory in $SCRATCH/session: its variables, which end in a mapping with no name, and
+# all that is left out of core dumps.
+own_kib() {
+    awk '/^[0-9a-f]+-/ { ours = /libforeread/ || (named_ours && NF == 5); named_ours = /libforeread/
+                         private = $2 ~ /p$/ }
+         /^Private_Dirty/ { kib = $2 }
+         /^VmFlags/ && private && (ours || / dd/) { sum += kib }
+         END { print sum }' "$SCRATCH/session"
+}
+
+# look_up SEED COUNT: one session looks up random rows, and prints its own map of memory.
+look_up() {
+    perl -e 'srand shift; printf "SELECT ctid FROM few WHERE n = %d;\n", rand 1e5 for 1 .. shift;
+        print "SELECT pg_read_file(\x27/proc/self/smaps\x27, 0, 999999)"' "$1" "$2" | sql
+}
+
 # A session looks rows up in the OS cache, and leaves its map of memory in $SCRATCH/session.
 look_up_cached_rows() {
     pg_start shimmed_as_server_user FOREREAD_STATE="$PGHOST/state"
@@ -66,16 +82,25 @@ look_up_cached_rows() {
     pg_stop
     while_cached "$PGDATA" look_up_cached_rows
     "$BUILD/foreread" stats --json --state "$PGHOST/state" | jq --exit-status '.totals.reads > 50'
-    # Ours are the library's variables, which end in a mapping with no name, and what no core dump has.
-    local kib
-    kib=$(awk '/^[0-9a-f]+-/ { ours = /libforeread/ || (named_ours && NF == 5); named_ours = /libforeread/
-                               private = $2 ~ /p$/ }
-               /^Private_Dirty/ { kib = $2 }
-               /^VmFlags/ && private && (ours || / dd/) { sum += kib }
-               END { print sum }' "$SCRATCH/session")
-    expect KiB "$kib" -gt 0
     # That leaves 12 KiB for page tables.
-    expect KiB "$kib" -le 20
+    expect KiB "$(own_kib)" -gt 0
+    expect KiB "$(own_kib)" -le 20
+}
+
+@test "a session whose lookups wait for the disk takes at most 192 KiB" {
+    [[ -z ${TEST_RUNTIME:-} ]] || skip "a sanitizer's memory is not the shim's"
+    sql 'CREATE TABLE few WITH (fillfactor = 10) AS SELECT generate_series(1, 100000) n' \
+        'CREATE INDEX ON few (n)' 'VACUUM ANALYZE'
+    pg_stop
+    pg_start shimmed_as_server_user FOREREAD_STATE="$PGHOST/state" FOREREAD_WARM=off
+    # Another session waits for the catalogs, as on any server that has been up for a while.
+    look_up 1 3 >/dev/null
+    evict "$(pg_file few)" "$(pg_file few_n_idx)"
+    look_up 2 300 >"$SCRATCH/session"
+    pg_stop
+    "$BUILD/foreread" stats --json --state "$PGHOST/state" | jq --exit-status '.totals.waited_reads > 250'
+    expect KiB "$(own_kib)" -gt 20
+    expect KiB "$(own_kib)" -le 192
 }
 
 @test "blocks past 1 GiB are hinted in their own segment" {

@@ -89,4 +89,4 @@ const struct predictor predictors[PREDICTORS] = {
     },
 };
 
-_Static_assert((int)PREDICTORS <= PLATFORM_AREAS, "each has an area");
+_Static_assert((int)PREDICTORS <= SHARED_AREA, "each has an area");

@@ -27,10 +27,12 @@ struct order {
 enum { RESUMED = 0x08, RELAYED = 0x10, SAID_RANDOM = 0x20, HOST_HINTS = 0x40, WAITED = 0x80 };
 enum { TURNS = 0x1f, WARM = 0x20, OBSERVING = 0x40, SECOND_PART = 0x80 };
 
-/* The first copy of the relay's state: a header, the governor's scans, and the streams. */
+/* The first copy of the relay's state: the governor's rings and scans, a header, and the streams.
+ */
 enum {
     HEADER_BYTES = 1536,
-    SCANS_BYTES = SET_STREAMS * (sizeof(struct scan_state) + sizeof(struct request_ring))
+    RINGS_BYTES = SET_STREAMS * sizeof(struct request_ring),
+    SCANS_BYTES = RINGS_BYTES + SET_STREAMS * sizeof(struct scan_state)
 };
 enum { READERS = 3, MOST_READS = 3000, TIMED_PAGES = 1 << 12 };
 
@@ -244,9 +246,12 @@ static void obey(const struct order *order, uint32_t turn)
         scribble((uint8_t *)relay + SCANS_BYTES, HEADER_BYTES + sizeof(struct stream_set), order);
         break;
     case 1:
-        scribble((uint8_t *)relay + order->small % SET_STREAMS * sizeof(struct scan_state),
-                 HEADER_BYTES + (order->small < 128 ? sizeof(struct scan_state) : SCANS_BYTES / 8),
-                 order);
+        if (order->small < 128)
+            scribble((uint8_t *)relay + RINGS_BYTES +
+                         order->small % SET_STREAMS * sizeof(struct scan_state),
+                     sizeof(struct scan_state), order);
+        else
+            scribble((uint8_t *)relay, SCANS_BYTES / 8, order);
         break;
     case 2:
         scribble(relay, 2 * sizeof *relay, order); /* the lease */

@@ -11,11 +11,13 @@ void offsets_predict(void *state, const struct question *question, struct answer
     if (question->claimed)
         return;
 
-    const struct stream *stream = &AT(set->streams, match.slot);
+    const struct history history = stream_set_history(set, match.slot);
+    const struct stream *stream = history.stream;
     struct prediction *prediction = &answer->prediction;
     answer->scan = match.slot;
     answer->generation = set->uses[match.slot].first_tick;
-    answer->predicted = periodic_predict(stream, prediction) || sparse_predict(stream, prediction);
+    answer->predicted =
+        periodic_predict(&history, prediction) || sparse_predict(stream, prediction);
     if (answer->predicted)
         stream_describe(stream, question->read, prediction);
 }

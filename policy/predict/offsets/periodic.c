@@ -48,38 +48,38 @@ struct fit {
     uint8_t periods_in_step[STREAM_RUNS];
 };
 
-static uint64_t runs_known(const struct stream *stream)
+static uint64_t runs_known(const struct history *history)
 {
-    return least(stream->run_count, STREAM_RUNS);
+    return least(history->stream->run_count, STREAM_RUNS);
 }
 
-static uint64_t block_of(const struct stream *stream)
+static uint64_t block_of(const struct history *history)
 {
-    return most(stream->end - stream->offset, PAGE_BYTES);
+    return most(history->stream->end - history->stream->offset, PAGE_BYTES);
 }
 
-static uint64_t entry_position(const struct stream *stream, uint64_t age)
+static uint64_t entry_position(const struct history *history, uint64_t age)
 {
-    return stream_position(stream, stream_run(stream, age)->entry);
+    return stream_position(history->stream, history_run(history, age)->entry);
 }
 
-static uint64_t step_at(const struct stream *stream, uint64_t age, uint32_t lanes)
+static uint64_t step_at(const struct history *history, uint64_t age, uint32_t lanes)
 {
-    return entry_position(stream, age) - entry_position(stream, age + lanes);
+    return entry_position(history, age) - entry_position(history, age + lanes);
 }
 
 /* Goes back through the history for as long as each step is a whole number of periods. */
-static void fit_period(const struct stream *stream, uint32_t lanes, uint64_t period,
+static void fit_period(const struct history *history, uint32_t lanes, uint64_t period,
                        struct fit *fit)
 {
-    const uint64_t block = block_of(stream);
+    const uint64_t block = block_of(history);
     /* With a short period, any slack would let anything fit. */
     const uint64_t slack = period / LONG_PERIOD_BLOCKS >= block ? 2 * block : 0;
-    const uint64_t known = runs_known(stream);
+    const uint64_t known = runs_known(history);
     fit->lanes = lanes;
     fit->steps = fit->periods = fit->bytes = fit->jitter = 0;
     for (; fit->steps + lanes < known; fit->steps++) {
-        const uint64_t step = step_at(stream, fit->steps, lanes);
+        const uint64_t step = step_at(history, fit->steps, lanes);
         uint64_t periods = 1;
         if (step > LONGEST_STEP)
             break;
@@ -99,17 +99,17 @@ static void fit_period(const struct stream *stream, uint32_t lanes, uint64_t per
 }
 
 /* A few equal steps in a long irregular history are chance, and acting on them costs dearly. */
-static bool convincing(const struct stream *stream, const struct fit *fit)
+static bool convincing(const struct history *history, const struct fit *fit)
 {
     const bool flawless = fit->jitter == 0 && fit->periods == fit->steps;
     const uint64_t fewest = (flawless ? 2 : 3) * (uint64_t)fit->lanes - (fit->lanes > 1);
     const uint64_t explained = fit->steps + fit->lanes;
     const bool long_steps =
-        quotient(fit->bytes, fit->steps) / LONG_PERIOD_BLOCKS >= block_of(stream);
+        quotient(fit->bytes, fit->steps) / LONG_PERIOD_BLOCKS >= block_of(history);
     return fit->steps >= fewest &&
            (fit->steps >= CONVINCING_STEPS ||
             (flawless && long_steps && fit->lanes == 1 && fit->steps > fewest) ||
-            3 * explained >= 2 * runs_known(stream));
+            3 * explained >= 2 * runs_known(history));
 }
 
 struct overlay {
@@ -118,15 +118,15 @@ struct overlay {
     uint64_t periods;
 };
 
-static struct overlay overlay_runs(const struct stream *stream, const struct fit *fit,
+static struct overlay overlay_runs(const struct history *history, const struct fit *fit,
                                    struct rhythm *rhythm)
 {
     struct overlay overlay = {0};
     uint64_t edges = MIB;
     uint32_t lane = 0;
     for (uint64_t age = 0; age < fit->steps + fit->lanes; age++) {
-        const struct run *run = stream_run(stream, age);
-        const struct extent extent = stream_extent(stream, run->start, run->end);
+        const struct run *run = history_run(history, age);
+        const struct extent extent = stream_extent(history->stream, run->start, run->end);
         const uint64_t shift = overlay.periods * rhythm->period_256ths / ONE - rhythm->base;
         const int64_t from = (int64_t)(extent.from + shift), to = (int64_t)(extent.to + shift);
         if (overlay.periods == 0 || from < rhythm->from[lane])
@@ -172,25 +172,25 @@ static bool next(const struct prediction *self, uint64_t position, struct extent
     return false;
 }
 
-static bool describe(const struct stream *stream, const struct fit *fit,
+static bool describe(const struct history *history, const struct fit *fit,
                      struct prediction *prediction)
 {
-    if (!convincing(stream, fit))
+    if (!convincing(history, fit))
         return false;
     struct rhythm *rhythm = (struct rhythm *)prediction->notes;
     rhythm->lanes = fit->lanes;
-    rhythm->base = entry_position(stream, 0);
+    rhythm->base = entry_position(history, 0);
     rhythm->period_256ths = scale(fit->bytes, ONE, fit->periods);
     /* A short history may not yet have shown all the jitter that there is. */
     const uint64_t share = fit->steps < STREAM_RUNS / 2 ? ONE * 5 / 4 : ONE / 2;
     rhythm->drift_256ths = scale(fit->jitter, share * fit->lanes, fit->periods);
-    const struct overlay overlay = overlay_runs(stream, fit, rhythm);
+    const struct overlay overlay = overlay_runs(history, fit, rhythm);
 
     uint64_t width = 0;
     for (uint32_t lane = 0; lane < fit->lanes; lane++)
         width += (uint64_t)rhythm->to[lane] - (uint64_t)rhythm->from[lane];
     const uint64_t period = rhythm->period_256ths / ONE;
-    const struct run *present = stream_run(stream, 0);
+    const struct run *present = history_run(history, 0);
     /* With gaps this slight the reading is as good as sequential, to the kernel as well. */
     if (width >= period - period / 8 || present->end - present->start > 2 * overlay.longest_run)
         return false;
@@ -203,49 +203,50 @@ static bool describe(const struct stream *stream, const struct fit *fit,
         least(scale(scale(run_bytes, CERTAIN, extent_bytes), fit->steps, fit->periods), CERTAIN);
     prediction->extent_bytes = most(extent_bytes, PAGE_BYTES);
     prediction->gap_bytes = excess(period / fit->lanes, extent_bytes);
-    const bool whole_history = fit->steps + fit->lanes == runs_known(stream);
-    const uint64_t proofs = whole_history ? stream->run_count - fit->lanes - 1 : fit->steps - 1;
+    const bool whole_history = fit->steps + fit->lanes == runs_known(history);
+    const uint64_t proofs =
+        whole_history ? history->stream->run_count - fit->lanes - 1 : fit->steps - 1;
     prediction->evidence =
         (struct evidence){BASIS_HABIT, proofs, scale(proofs, prediction->extent_bytes, 1)};
     return prediction->density >= LEAST_DENSITY;
 }
 
-static bool fit_one_lane(const struct stream *stream, struct prediction *prediction)
+static bool fit_one_lane(const struct history *history, struct prediction *prediction)
 {
-    const uint64_t latest = step_at(stream, 0, 1);
+    const uint64_t latest = step_at(history, 0, 1);
     uint64_t shortest = latest;
-    for (uint64_t age = 1; age + 1 < least(runs_known(stream), STEPS_TO_FIND_PERIOD + 1); age++)
-        shortest = least(shortest, step_at(stream, age, 1));
+    for (uint64_t age = 1; age + 1 < least(runs_known(history), STEPS_TO_FIND_PERIOD + 1); age++)
+        shortest = least(shortest, step_at(history, age, 1));
 
     struct fit fit;
-    fit_period(stream, 1, shortest, &fit);
-    if (describe(stream, &fit, prediction))
+    fit_period(history, 1, shortest, &fit);
+    if (describe(history, &fit, prediction))
         return true;
     /* The short step may have been no part of the pattern, such as the one after a header. */
-    fit_period(stream, 1, latest, &fit);
-    return latest != shortest && describe(stream, &fit, prediction);
+    fit_period(history, 1, latest, &fit);
+    return latest != shortest && describe(history, &fit, prediction);
 }
 
-static bool fit_lanes(const struct stream *stream, struct prediction *prediction)
+static bool fit_lanes(const struct history *history, struct prediction *prediction)
 {
-    for (uint32_t lanes = 2; lanes <= MAX_LANES && 2 * (uint64_t)lanes < runs_known(stream);
+    for (uint32_t lanes = 2; lanes <= MAX_LANES && 2 * (uint64_t)lanes < runs_known(history);
          lanes++) {
         struct fit fit;
-        fit_period(stream, lanes, step_at(stream, 0, lanes), &fit);
-        if (describe(stream, &fit, prediction) && prediction->density >= CERTAIN * 3 / 4)
+        fit_period(history, lanes, step_at(history, 0, lanes), &fit);
+        if (describe(history, &fit, prediction) && prediction->density >= CERTAIN * 3 / 4)
             return true;
     }
     return false;
 }
 
-bool periodic_predict(const struct stream *stream, struct prediction *prediction)
+bool periodic_predict(const struct history *history, struct prediction *prediction)
 {
-    if (stream->run_count < 3)
+    if (history->stream->run_count < 3)
         return false;
-    const bool one_lane = fit_one_lane(stream, prediction);
+    const bool one_lane = fit_one_lane(history, prediction);
     if (!one_lane || prediction->density < GOOD_DENSITY) {
         struct prediction several = {0};
-        if (fit_lanes(stream, &several) &&
+        if (fit_lanes(history, &several) &&
             (!one_lane || several.density > prediction->density + CERTAIN / 8))
             *prediction = several;
         else if (!one_lane)

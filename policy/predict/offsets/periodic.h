@@ -4,4 +4,4 @@
 #include "policy/predict/offsets/stream.h"
 
 /* Fills in all but what stream_describe() does. False if the stream has no period. */
-bool periodic_predict(const struct stream *stream, struct prediction *prediction);
+bool periodic_predict(const struct history *history, struct prediction *prediction);

@@ -7,11 +7,6 @@
 
 enum { REACH_IN_GAPS = 4 };
 
-static void begin_run(struct stream *stream, uint64_t offset, uint64_t end)
-{
-    stream->runs[stream->run_count++ % STREAM_RUNS] = (struct run){offset, offset, end};
-}
-
 void stream_start(struct stream *stream, uint64_t file, uint64_t offset, uint64_t end)
 {
     stream->file = file;
@@ -21,20 +16,20 @@ void stream_start(struct stream *stream, uint64_t file, uint64_t offset, uint64_
     stream->end = end;
     stream->used_bytes = stream->span_bytes = stream->widest_gap = 0;
     stream->stretch_reads = stream->stretch_bytes = stream->previous_stretch_bytes = 0;
-    stream->run_count = 0;
-    begin_run(stream, offset, end);
+    stream->run_count = 1;
+    stream->present = (struct run){offset, offset, end};
 }
 
 /* A band is read upward even when the bands follow one another downward. */
 static bool continues_band(const struct stream *stream, uint64_t offset)
 {
-    const struct run *run = stream_run(stream, 0);
+    const struct run *run = &stream->present;
     return stream->end == run->end && offset >= stream->offset && offset < run->end + PAGE_BYTES;
 }
 
 uint64_t stream_gap(const struct stream *stream, uint64_t offset, uint64_t end)
 {
-    const struct run *run = stream_run(stream, 0);
+    const struct run *run = &stream->present;
     if (continues_band(stream, offset))
         return 0;
     if (offset >= stream->offset)
@@ -54,7 +49,7 @@ uint64_t stream_reach(const struct stream *stream)
 
 static void measure_progress(struct stream *stream, uint64_t offset, uint64_t end, uint64_t gap)
 {
-    const struct run *run = stream_run(stream, 0);
+    const struct run *run = &stream->present;
     const bool up = offset >= stream->offset;
     const uint64_t span = up ? excess(page_ceiling(end), page_ceiling(run->end))
                              : excess(page_floor(run->start), page_floor(offset));
@@ -80,20 +75,23 @@ static void measure_progress(struct stream *stream, uint64_t offset, uint64_t en
     }
 }
 
-void stream_add(struct stream *stream, uint64_t offset, uint64_t end)
+void stream_add(const struct history *history, uint64_t offset, uint64_t end)
 {
-    const uint64_t gap = offset >= stream->offset ? excess(offset, stream_run(stream, 0)->end)
-                                                  : excess(stream_run(stream, 0)->start, end);
+    struct stream *stream = history->stream;
+    struct run *run = &stream->present;
+    const uint64_t gap =
+        offset >= stream->offset ? excess(offset, run->end) : excess(run->start, end);
     measure_progress(stream, offset, end, gap);
     if (stream->run_count == 1 && offset != stream->offset)
         stream->direction = offset > stream->offset ? 1 : -1;
 
     if (gap < PAGE_BYTES) {
-        struct run *run = &AT(stream->runs, (stream->run_count - 1) % STREAM_RUNS);
         run->start = least(run->start, offset);
         run->end = most(run->end, end);
     } else {
-        begin_run(stream, offset, end);
+        AT(AT(history->past->each, (stream->run_count - 1) % STREAM_RUNS), history->slot) = *run;
+        *run = (struct run){offset, offset, end};
+        stream->run_count++;
     }
     stream->reads++;
     stream->offset = offset;

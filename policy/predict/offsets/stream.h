@@ -1,9 +1,9 @@
 /* The history of reads that move one way through one file. It is safe with any contents. */
 #pragma once
 
-#include "include/prediction.h"
+#include "include/predictor.h"
 
-enum { STREAM_RUNS = CAPACITY(64, 16) };
+enum { STREAM_RUNS = CAPACITY(64, 16), SET_STREAMS = MAX_SCANS };
 
 /* Reads with less than a page between them. */
 struct run {
@@ -29,7 +29,22 @@ struct stream {
     uint64_t previous_stretch_bytes;
 
     uint64_t run_count;
-    struct run runs[STREAM_RUNS];
+    struct run present;
+};
+
+/*
+ * The runs that have ended, of all the streams of a set. Random reads make many streams of few
+ * runs each, so the table goes by the number of the run first: they then touch only its start.
+ */
+struct past_runs {
+    struct run each[STREAM_RUNS][SET_STREAMS];
+};
+
+/* A stream, together with its place in such a table. */
+struct history {
+    struct stream *stream;
+    struct past_runs *past;
+    uint32_t slot;
 };
 
 void stream_start(struct stream *stream, uint64_t file, uint64_t offset, uint64_t end);
@@ -42,12 +57,14 @@ uint64_t stream_gap(const struct stream *stream, uint64_t offset, uint64_t end);
 /* The widest gap that is in keeping with the stream so far. A wider one is a leap. */
 uint64_t stream_reach(const struct stream *stream);
 
-void stream_add(struct stream *stream, uint64_t offset, uint64_t end);
+void stream_add(const struct history *history, uint64_t offset, uint64_t end);
 
 /* The run `age` runs before the present one. */
-static inline const struct run *stream_run(const struct stream *stream, uint64_t age)
+static inline const struct run *history_run(const struct history *history, uint64_t age)
 {
-    return &AT(stream->runs, (stream->run_count - 1 - age) % STREAM_RUNS);
+    const uint64_t number = history->stream->run_count - 1 - age;
+    return age == 0 ? &history->stream->present
+                    : &AT(AT(history->past->each, number % STREAM_RUNS), history->slot);
 }
 
 /* The position of an offset. Going down, positions count from the top of the largest possible file.

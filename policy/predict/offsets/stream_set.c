@@ -17,6 +17,12 @@ static bool holds(const struct stream_set *set, uint32_t slot, uint64_t file)
     return set->uses[slot].tick != 0 && set->streams[slot].file == file;
 }
 
+static void add_read(struct stream_set *set, uint32_t slot, uint64_t offset, uint64_t end)
+{
+    const struct history history = stream_set_history(set, slot);
+    stream_add(&history, offset, end);
+}
+
 static uint32_t nearest(const struct stream_set *set, const struct read_event *event)
 {
     uint32_t best = NONE;
@@ -58,7 +64,7 @@ static uint32_t follow_leap(struct stream_set *set, uint32_t lone, const struct 
             stream->reads > 1 &&
             stream_gap(stream, landing->offset, landing->end) <= 4 * FARTHEST_LEAP &&
             (stream->direction < 0 || event->offset > landing->offset)) {
-            stream_add(&AT(set->streams, slot), landing->offset, landing->end);
+            add_read(set, slot, landing->offset, landing->end);
             set->uses[lone].tick = 0;
             return slot;
         }
@@ -104,8 +110,8 @@ static void start_stream(struct stream_set *set, uint32_t slot, const struct rea
                 is_lone(set, first, event->file.id) &&
                 set->uses[first].tick < set->uses[second].tick) {
                 stream_start(stream, event->file.id, earliest->offset, earliest->end);
-                stream_add(stream, middle->offset, middle->end);
-                stream_add(stream, event->offset, end);
+                add_read(set, slot, middle->offset, middle->end);
+                add_read(set, slot, event->offset, end);
                 return;
             }
         }
@@ -129,7 +135,7 @@ struct stream_match stream_set_add(struct stream_set *set, const struct question
         start_stream(set, slot, event);
         use->first_tick = set->tick + 1;
     } else {
-        stream_add(&AT(set->streams, slot), event->offset, event->offset + event->length);
+        add_read(set, slot, event->offset, event->offset + event->length);
     }
     set->uses[slot].tick = ++set->tick;
     set->uses[slot].at_ns = event->now_ns;

@@ -1,10 +1,7 @@
 /* Sorts reads into streams. It is safe with any contents. */
 #pragma once
 
-#include "include/predictor.h"
 #include "policy/predict/offsets/stream.h"
-
-enum { SET_STREAMS = MAX_SCANS };
 
 struct stream_use {
     uint64_t tick; /* of the last read; 0 if the slot is free */
@@ -17,7 +14,13 @@ struct stream_set {
     uint64_t tick;
     struct stream_use uses[SET_STREAMS];
     struct stream streams[SET_STREAMS];
+    struct past_runs past;
 };
+
+static inline struct history stream_set_history(struct stream_set *set, uint32_t slot)
+{
+    return (struct history){&AT(set->streams, slot), &set->past, slot};
+}
 
 struct stream_match {
     uint32_t slot;

@@ -7,9 +7,9 @@
 enum { POSTGRES_SCANS = TRACKED_INDEXES + LISTED_SCANS };
 
 struct postgres {
-    struct kept_leaves kept;
     struct index_set indexes;
     struct listed_set lists;
+    struct kept_leaves kept;
 };
 
 /* Whether it may look into the memory of this process. */

@@ -5,16 +5,31 @@
 #include "include/read.h"
 
 /* What is looked at lies close together, and a copy costs the same up to a page. */
-enum { CACHED_PAGES = 8 };
+enum { CACHED_PAGES = 4, STACK_WORDS = CAPACITY(768, 384) };
+
+/*
+ * Where the copies go. They are of no use once the hook returns, so all predictors share one such
+ * room, and a backend pays for it once. It holds only bytes of the host's, which nobody trusts.
+ */
+struct host_copies {
+    uint8_t pages[CACHED_PAGES][PAGE_BYTES];
+    uint64_t stack[STACK_WORDS];
+};
+
+struct cached_page {
+    uint64_t number; /* 0 for none */
+    uint32_t last_use;
+    bool readable;
+};
 
 struct host_memory {
     const struct platform *platform;
+    struct host_copies *room; /* NULL if there is no memory for it */
     int32_t handle;
     uint32_t copies; /* of pages, since it was opened */
     uint32_t most_copies;
-    uint64_t numbers[CACHED_PAGES]; /* 0 for none */
-    bool readable[CACHED_PAGES];
-    uint8_t pages[CACHED_PAGES][PAGE_BYTES];
+    uint32_t uses;
+    struct cached_page cached[CACHED_PAGES];
 };
 
 /* It must be closed, in the same hook, whether or not anything can be read. */

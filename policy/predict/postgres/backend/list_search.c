@@ -18,14 +18,14 @@ enum {
 };
 
 /* The stack may end sooner. Returns the number of words. */
-static uint32_t copy_stack(struct list_search *search, uint64_t stack)
+static uint32_t copy_stack(struct host_memory *memory, uint64_t stack)
 {
     uint32_t copied = 0;
-    while (copied < STACK_WORDS) {
+    while (memory->room && copied < STACK_WORDS) {
         const uint64_t address = stack + copied * sizeof stack;
         const uint64_t words =
             least(STACK_WORDS - copied, PAGE_WORDS - address / sizeof stack % PAGE_WORDS);
-        if (!host_memory_read(&search->memory, address, ROOM(search->stack, copied, words)))
+        if (!host_memory_read(memory, address, ROOM(memory->room->stack, copied, words)))
             break;
         copied += (uint32_t)words;
     }
@@ -61,9 +61,9 @@ static bool try_known_slots(struct list_search *search, uint64_t stack, struct s
 
 static bool try_all_slots(struct list_search *search, uint64_t stack, struct scan_finder finder)
 {
-    const uint32_t count = copy_stack(search, stack);
+    const uint32_t count = copy_stack(&search->memory, stack);
     for (uint32_t slot = 1; slot < count && search->memory.copies < MOST_COPIES; slot++)
-        if (leads_to_scan(search, search->stack[slot], stack, finder)) {
+        if (leads_to_scan(search, search->memory.room->stack[slot], stack, finder)) {
             remember(search, slot, KNOWN_SLOTS - 1);
             return true;
         }

@@ -3,7 +3,7 @@
 
 #include "policy/predict/postgres/backend/host_memory.h"
 
-enum { STACK_WORDS = CAPACITY(768, 384), KNOWN_SLOTS = 4, CALL_PATHS = 16 };
+enum { KNOWN_SLOTS = 4, CALL_PATHS = 16 };
 
 /* One way by which the host comes to a read, known by the depth of its stack. */
 struct call_path {
@@ -15,7 +15,6 @@ struct call_path {
 struct list_search {
     uint32_t slots[KNOWN_SLOTS]; /* of the stack, in which scans were found; the latest first */
     struct call_path paths[CALL_PATHS];
-    uint64_t stack[STACK_WORDS];
     struct host_memory memory;
 };
 

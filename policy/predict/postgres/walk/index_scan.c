@@ -23,19 +23,25 @@ enum {
     LONG_KEY_STOPS = 8,
 };
 
-static uint32_t tag_of(uint64_t heap, uint32_t block)
+static uint32_t place_of(uint64_t heap, uint32_t block)
 {
-    return block ^ (uint32_t)(heap | UINT32_C(1) << 31);
+    return (block ^ (uint32_t)heap) % RECENT_BLOCKS;
+}
+
+/* It is never 0, and tells apart all the blocks of a heap of 1 TiB that share a place. */
+static uint16_t tag_of(uint64_t heap, uint32_t block)
+{
+    return (uint16_t)((block ^ (uint32_t)heap) / RECENT_BLOCKS << 1 | 1);
 }
 
 void recent_blocks_add(struct recent_blocks *recent, uint64_t heap, uint32_t block)
 {
-    recent->tags[tag_of(heap, block) % RECENT_BLOCKS] = tag_of(heap, block);
+    recent->tags[place_of(heap, block)] = tag_of(heap, block);
 }
 
 static bool is_recent(const struct recent_blocks *recent, uint64_t heap, uint32_t block)
 {
-    return recent->tags[tag_of(heap, block) % RECENT_BLOCKS] == tag_of(heap, block);
+    return recent->tags[place_of(heap, block)] == tag_of(heap, block);
 }
 
 static void add_stop(struct itinerary *way, uint32_t block, uint8_t marks)

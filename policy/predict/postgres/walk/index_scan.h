@@ -13,7 +13,7 @@ enum { RECENT_BLOCKS = CAPACITY(4096, 64) };
 
 /* Blocks read of late. The host will find them in its own buffers, so they need no hint. */
 struct recent_blocks {
-    uint32_t tags[RECENT_BLOCKS];
+    uint16_t tags[RECENT_BLOCKS];
 };
 
 /* The heap blocks that a scan in one direction visits, and how well the reads agree. */

@@ -55,24 +55,16 @@ static int32_t direction_to(const struct btree_leaf *leaf, uint32_t block)
     return -1;
 }
 
-static void copy_leaf(struct btree_leaf *copy, const struct btree_leaf *leaf)
-{
-    copy->left = leaf->left;
-    copy->right = leaf->right;
-    copy_bytes(BUFFER_OF(copy->blocks), ITEMS(leaf->blocks, 0, leaf->rows));
-    copy_bytes(BUFFER_OF(copy->marks), ITEMS(leaf->marks, 0, leaf->rows));
-    copy->rows = leaf->rows;
-}
-
 struct tracked_index *index_set_add_leaf(struct index_set *set, const struct leaf_read *read,
                                          const struct question *question)
 {
-    if (!btree_page_decode(read->page, recovery_dead_items(&set->recovery, question),
-                           &set->decoded))
-        return NULL;
     struct tracked_index *index = index_for(set, read->fd, question->read->now_ns);
     const int32_t sibling = direction_to(&index->leaf, (uint32_t)(read->offset / PG_PAGE_BYTES));
-    copy_leaf(&index->leaf, &set->decoded);
+    if (!btree_page_decode(read->page, recovery_dead_items(&set->recovery, question),
+                           &index->leaf)) {
+        forget(index);
+        return NULL;
+    }
     index->tick = ++set->tick;
     index->at_ns = question->read->now_ns;
     index->unrelated_reads = 0;

@@ -9,7 +9,6 @@ enum { TRACKED_INDEXES = CAPACITY(6, 3) };
 struct index_set {
     uint64_t tick;
     struct recovery recovery;
-    struct btree_leaf decoded;
     struct recent_blocks recent;
     struct tracked_index indexes[TRACKED_INDEXES];
 };
@@ -20,7 +19,7 @@ struct leaf_read {
     uint64_t offset;
 };
 
-/* Takes a page, and returns its index if it is a sound leaf. */
+/* Takes a page with a leaf's header. Returns its index, or forgets that if the leaf is unsound. */
 struct tracked_index *index_set_add_leaf(struct index_set *set, const struct leaf_read *read,
                                          const struct question *question);
 

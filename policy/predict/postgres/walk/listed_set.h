@@ -12,8 +12,8 @@ enum { LISTED_SCANS = CAPACITY(8, 2) };
 struct listed_set {
     uint64_t tick;
     struct listed_scan scans[LISTED_SCANS];
-    struct block_list found;
     struct list_search search;
+    struct block_list found;
     struct row_scratch scratch;
 };
 
