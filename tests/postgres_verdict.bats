@@ -140,7 +140,8 @@ work_without_waiting() {
     keep_running 'SELECT pg_sleep(0.05)'
     PGOPTIONS=$BY_INDEX keep_running 'SELECT sum(id) FROM orders WHERE key < 20000'
     eventually is_running 'key < 20000'
-    concludes 'It may help, unless'
+    concludes 'It may help'
+    grep 'running queries were found in a read' said
 }
 
 @test "doctor does not recommend it for single lookups" {
