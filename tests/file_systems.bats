@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 # File systems that count input, cache or read ahead in their own way. ZFS and CephFS are injected.
 # They run the release build by the real clock, so how much is hinted is left to the simulator.
+# shellcheck disable=SC2030,SC2031 # one test has a state file of its own
 
 # bats file_tags=full
 load helpers/common
@@ -47,6 +48,8 @@ expect_fetched() {
 }
 
 @test "ZFS: hits in its own cache are no waits, and say nothing of the disk" {
+    # On ZFS a slow read has waited if the thread has slept, as it can over a state file on a disk.
+    STATE=$TRACES/state
     while_cached "$DATA" stride "$DATA" "$BUILD/tests/hosts/neighbours/zfs.so"
     expect reads "$(figure .totals.reads)" -ge 384
     figure '.totals.waited_reads == 0 and .totals.hints == 0 and .devices == []'
