@@ -151,14 +151,16 @@ size_t source_find_removed(const char *path, struct found_source **list)
     return find_files(was_removed_from, path, list);
 }
 
-void source_warn_of_removed(const char *path)
+void source_warn_of_removed(const struct source *source)
 {
+    if (source->pid)
+        return;
     struct found_source *list;
-    const size_t count = source_find_removed(path, &list);
+    const size_t count = source_find_removed(source->path, &list);
     for (size_t i = 0; i < count; i++)
         warn_user("process %d is left out: it still uses a file %s that has been removed. Restart "
                   "it, or as root give --pid %d",
-                  list[i].pid, path, list[i].pid);
+                  list[i].pid, source->path, list[i].pid);
     free(list);
 }
 
@@ -206,10 +208,10 @@ int source_open(struct source *source, enum state_access access)
                                : state_file_open(source->path, access, &cause);
     if (fd < 0 && mapping.deleted)
         source_fail_as_out_of_reach(source->pid, source->path);
-    if (fd < 0 && !source->pid)
-        source_warn_of_removed(source->path);
-    if (fd < 0)
+    if (fd < 0) {
+        source_warn_of_removed(source);
         fail("state file %s: %s", source->path, cause);
+    }
     /* The path labels the metrics, so it must not depend on how it was typed. */
     char *resolved = source->pid ? NULL : realpath(source->path, NULL);
     if (resolved) {

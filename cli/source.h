@@ -33,8 +33,11 @@ size_t source_find_all(enum state_access access, struct found_source **list);
  */
 size_t source_find_removed(const char *path, struct found_source **list);
 
-/* Says so on standard error if there is such a file, since its processes are in no figures. */
-void source_warn_of_removed(const char *path);
+/*
+ * Warns of processes that still use a removed file of the source's path, since no figures include
+ * them. A source that was named by a pid is that process's own file, so it gets no warning.
+ */
+void source_warn_of_removed(const struct source *source);
 
 /* Fails for a process whose state file has been removed, and says what would reach that file. */
 _Noreturn void source_fail_as_out_of_reach(pid_t pid, const char *path);

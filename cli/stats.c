@@ -37,8 +37,8 @@ int stats_command(int argc, char **argv)
 
     struct snapshot *snapshot = snapshot_take_or_fail(source_open(&source, STATE_TO_READ));
     /* The search reads the memory map of every process, which is too much for every scrape. */
-    if (!source.pid && (format == FORMAT_TABLE || snapshot->live_count == 0))
-        source_warn_of_removed(source.path);
+    if (format == FORMAT_TABLE || snapshot->live_count == 0)
+        source_warn_of_removed(&source);
     struct relations relations = {0};
     if (conninfo)
         relations_ask(&relations, conninfo, snapshot);

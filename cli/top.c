@@ -208,8 +208,7 @@ int top_command(int argc, char **argv)
     if (!isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO))
         fail("top needs a terminal; use foreread stats");
 
-    if (!source.pid)
-        source_warn_of_removed(source.path);
+    source_warn_of_removed(&source);
     struct view view = {.path = source.path, .with_files = true, .conninfo = conninfo};
     advance(&view, snapshot_take_or_fail(fd));
     if (!newterm(NULL, stdout, stdin))

@@ -128,8 +128,7 @@ void trial_of_server(struct trial_request *request, struct trial_result *result)
     struct trial trial = {.state_fd = source_open(&request->source, STATE_TO_COMMAND),
                           .slice_seconds = request->seconds / (double)(ARMS * pairs),
                           .queries = request->conninfo ? &queries : NULL};
-    if (!request->source.pid)
-        source_warn_of_removed(request->source.path);
+    source_warn_of_removed(&request->source);
     if (trial.queries) {
         check_same_server(&connection, trial.state_fd, request->source.path);
         queries_open(&queries, &connection);

@@ -50,15 +50,22 @@ struct cache_names {
     const char *refaulted;
 };
 
-/* A kernel that is built without it has no such folder. Where /sys is hidden, it may be on. */
-static bool may_have_generations(void)
+static bool exists(const char *path)
 {
     struct stat unused;
+    return OS_CALL(newfstatat, AT_FDCWD, path, &unused, 0) == 0;
+}
+
+/*
+ * Whether the multi-generation LRU may be on. A kernel that is built without it has no lru_gen
+ * folder. Where /sys is hidden we cannot tell, and take it to be on, which warms less.
+ */
+static bool may_have_generations(void)
+{
     uint64_t features;
     if (number_after("/sys/kernel/mm/lru_gen/enabled", "\n0x000", &features))
         return features != 0;
-    return OS_CALL(newfstatat, AT_FDCWD, "/sys/kernel/mm/lru_gen", &unused, 0) == 0 ||
-           OS_CALL(newfstatat, AT_FDCWD, "/sys/kernel/mm", &unused, 0) != 0;
+    return exists("/sys/kernel/mm/lru_gen") || !exists("/sys/kernel/mm");
 }
 
 static uint64_t evicted_for_good(struct look *look, const char *path,
@@ -104,12 +111,6 @@ static uint64_t room_on_machine(struct look *look)
                   look->least_limit / MARGIN_PARTS);
 }
 
-static bool has_file(struct cgroup *group, const char *name)
-{
-    struct stat unused;
-    return OS_CALL(newfstatat, AT_FDCWD, cgroup_file(group, name), &unused, 0) == 0;
-}
-
 /* A limit that is absent, "max" or beyond the machine's memory is none. */
 static uint64_t room_below(struct look *look, struct cgroup *group, const char *limit_name,
                            const char *usage_name, const struct cache_names *names)
@@ -136,7 +137,7 @@ static uint64_t room_in_version_1(struct look *look, struct cgroup *group)
         bytes = least(bytes, room_below(look, group, "memory.limit_in_bytes",
                                         "memory.usage_in_bytes", &names));
     while (cgroup_go_up(group));
-    if (has_file(group, "release_agent"))
+    if (exists(cgroup_file(group, "release_agent")))
         return bytes;
     return number_after(cgroup_file(group, "memory.limit_in_bytes"), "\n", &top_limit) &&
                    number_after(cgroup_file(group, "memory.stat"), "\nhierarchical_memory_limit",
@@ -150,7 +151,7 @@ static uint64_t room_in_version_2(struct look *look, struct cgroup *group)
 {
     static const struct cache_names names = {
         "\ninactive_file ", "\nfile_dirty ", 1, NULL, "\npgsteal ", "\nworkingset_refault_file "};
-    uint64_t bytes = has_file(group, "cgroup.controllers") ? UINT64_MAX : 0;
+    uint64_t bytes = exists(cgroup_file(group, "cgroup.controllers")) ? UINT64_MAX : 0;
     do
         bytes =
             least(bytes, least(room_below(look, group, "memory.max", "memory.current", &names),
@@ -170,10 +171,7 @@ static uint64_t room_in_groups(struct look *look)
                    ? room_in_version_2(look, &group)
                    : 0;
     /* The kernel may have been built without cgroups. */
-    struct stat unused;
-    return OS_CALL(newfstatat, AT_FDCWD, "/proc/self/cgroup", &unused, 0) != 0 && errno == ENOENT
-               ? UINT64_MAX
-               : 0;
+    return !exists("/proc/self/cgroup") && errno == ENOENT ? UINT64_MAX : 0;
 }
 
 static void look_up(void *argument)

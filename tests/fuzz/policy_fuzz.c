@@ -247,9 +247,8 @@ static void obey(const struct order *order, uint32_t turn)
         break;
     case 1:
         if (order->small < 128)
-            scribble((uint8_t *)relay + RINGS_BYTES +
-                         order->small % SET_STREAMS * sizeof(struct scan_state),
-                     sizeof(struct scan_state), order);
+            scribble((uint8_t *)relay + RINGS_BYTES, SCANS_BYTES - RINGS_BYTES + HEADER_BYTES,
+                     order);
         else
             scribble((uint8_t *)relay, SCANS_BYTES / 8, order);
         break;
