@@ -29,5 +29,5 @@ void options_refuse_operands(int argc, char **argv);
 /* The value of --postgres, just after options_next() has returned that option. */
 const char *options_conninfo(void);
 
-/* The value of --for, likewise. */
+/* The value of --for in seconds, just after options_next() has returned that option. */
 double options_seconds(void);

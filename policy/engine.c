@@ -136,7 +136,10 @@ static enum claim consult(const struct engine *engine, struct reader *reader,
         return claim;
     const bool knows_host =
         predictor->knows_host && predictor->knows_host(engine->settings, engine->platform);
-    /* A known host can be asked for its scan later, so until a read waits it costs no memory. */
+    /*
+     * A predictor that knows the host can find a scan in its memory once a read has waited. It need
+     * not keep cached pages until then, so a session that never waits pays for no state.
+     */
     if (knows_host && !reader->has_been_cold)
         return claim;
     const struct copy copy =

@@ -107,8 +107,9 @@ static enum prospect judge_counters(const struct workload *workload, double cach
 }
 
 /*
- * Whether the looks found much more reading than the counters show. They miss a statement that is
- * still running, and the waits of one that began before the timing was switched on.
+ * Whether the looks at pg_stat_activity found much more reading than the server's counters show.
+ * The counters miss a statement that is still running, and the waits of one that began before the
+ * timing was switched on. The looks are a sample, so two standard deviations are taken off them.
  */
 static bool looks_found_more(const struct observation *seen)
 {

@@ -35,8 +35,9 @@ static struct series *series_of(struct queries *queries, struct statement_key ke
     return &queries->series[at];
 }
 
-/* A sample that was lost at the end of the last pair is taken again, so that it costs only that
- * one.
+/*
+ * The sample that ends one pair also begins the next. If it was lost, it is taken again here, so
+ * that the loss costs one pair and not two.
  */
 void queries_begin_pair(struct queries *queries)
 {

@@ -7,7 +7,7 @@
 /* A look at memory takes some 0.1 ms. Memory that is full mostly stays so. */
 #define ROOM_LASTS_NS (100 * MILLISECOND)
 #define NO_ROOM_LASTS_NS SECOND
-/* Somebody misses what was evicted if more than this is read again: a few reads come by chance. */
+/* A few refaults come by chance. Above this rate, somebody needed the pages that were evicted. */
 #define REFAULTED_BYTES_PER_SECOND (128 * KIB)
 
 enum {
@@ -65,7 +65,10 @@ static enum reason weigh_evidence(const struct warming *warming)
                                                                               : REASON_NONE;
 }
 
-/* The answer lasts as long as misses do, or warming would take the cache again and again. */
+/*
+ * Whether somebody has lately had to read evicted pages again. That is remembered for minutes: the
+ * refaults stop once the victim has its pages back, and warming would then take them once more.
+ */
 static bool cache_is_missed(const struct refault_watch *watch, uint64_t now_ns)
 {
     const uint64_t missed_ns = PEEK(watch->missed_ns);

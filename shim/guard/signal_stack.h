@@ -3,9 +3,11 @@
  * kernel could not deliver the fault, and would kill the host with another that has no address.
  *
  * A thread gets one if the host leaves SIGSEGV at its default, and only while the thread has no
- * signal stack of the host's. The host is not shown it. But the kernel also runs any handler of the
- * host's on it that asks for a signal stack, and would else have had the thread's own. So a thread
- * that installs such a handler gets a stack of full size, and threads that start later get none.
+ * signal stack of the host's. The host's calls of sigaltstack do not show it.
+ *
+ * The kernel also runs the host's SA_ONSTACK handlers on it, which without us would have had the
+ * thread's whole stack. So a thread that installs such a handler gets a signal stack of full size,
+ * and threads that start later get none.
  */
 #pragma once
 
@@ -31,7 +33,7 @@ void signal_stack_cancel(struct signal_stack *stack);
 struct thread_start signal_stack_enter(struct signal_stack *stack);
 void signal_stack_leave(void *unused);
 
-/* Whether the caller is running on a stack of these. */
+/* Whether the calling thread is now running on the signal stack that we gave it. */
 bool signal_stack_is_in_use(void);
 
 /* Says whether the host's action for SIGSEGV is now the default one. */

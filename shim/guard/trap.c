@@ -54,7 +54,9 @@ static __attribute__((noinline)) void act_by_default(int number, const siginfo_t
         send_again(number, about);
 }
 
-/* Without our signal stack, an overflow would have killed the host before any handler of its ran.
+/*
+ * Whether the fault is a stack overflow that could be delivered only on our signal stack. Without
+ * us the host would have died before its own handler ran, so that handler must not run now.
  */
 static bool leaves_host_no_stack(const siginfo_t *about, const ucontext_t *context)
 {

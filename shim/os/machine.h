@@ -21,8 +21,9 @@ enum { MACHINE_ADDRESS_BITS = 48 };
 extern INTERNAL uintptr_t machine_page_bytes;
 void machine_start(void);
 
-/* How many of the kernel's own pages a range of a file touches. PAGE_BYTES is only their least
- * size.
+/*
+ * Counts the kernel's pages that a range of a file touches. They may be larger than PAGE_BYTES, as
+ * on aarch64, and the kernel reports what is cached and what was read in its own pages.
  */
 static inline uint64_t machine_pages_in(uint64_t from, uint64_t to)
 {
