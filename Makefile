@@ -6,7 +6,7 @@ WARNINGS := -Wall -Wextra -Wconversion -Wstrict-prototypes -Wmissing-prototypes 
 OWN_CFLAGS := -std=gnu11 -D_GNU_SOURCE -I. $(WARNINGS) -fPIC -fvisibility=hidden
 
 POLICY_SOURCES := $(sort $(shell find policy -name '*.c'))
-COMMON_SOURCES := $(wildcard common/*/*.c)
+COMMON_SOURCES := $(wildcard common/*.c)
 SHIM_SOURCES := $(wildcard shim/*.c shim/*/*.c) $(COMMON_SOURCES)
 objects = $(patsubst %.c,$(BUILD)/%.o,$(1))
 

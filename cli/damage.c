@@ -6,7 +6,7 @@
 #include "cli/damage.h"
 
 #include "include/arithmetic.h"
-#include "include/hint.h"
+#include "include/outcome.h"
 
 /* A hundred million a second for ten years. */
 #define MOST_EVENTS (UINT64_C(1) << 55)
@@ -34,7 +34,6 @@ static const struct bound {
     [COUNT_SAVABLE_NS] = {COUNT_WAIT_NS, 16, SLACK_NS},
     [COUNT_LISTED_BYTES] = {COUNT_HINTED_BYTES, 2, SLACK_BYTES},
     [COUNT_SAVED_NS] = {COUNT_READS, 600 * SECOND, SLACK_NS},
-    [COUNT_EXTRA_BYTES] = {COUNT_READS, UINT64_C(1) << 30, SLACK_BYTES},
 };
 
 static uint64_t size_of(const _Atomic uint64_t *counts, size_t counter)

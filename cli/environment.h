@@ -1,7 +1,7 @@
 /* FOREREAD_ variables in this environment or in that of another process. */
 #pragma once
 
-#include "common/settings/settings.h"
+#include "common/settings.h"
 
 const char *environment_value(char *const *environment, const char *variable);
 

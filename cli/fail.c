@@ -8,7 +8,7 @@
 #include <string.h>
 
 #include "cli/text.h"
-#include "include/check.h"
+#include "include/checked.h"
 
 static int failure_status = 1;
 static int usage_status = 2;

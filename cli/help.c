@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "cli/fail.h"
-#include "common/settings/settings.h"
+#include "common/settings.h"
 
 void help_and_exit(void)
 {

@@ -7,7 +7,7 @@
 
 #include "cli/fail.h"
 #include "cli/process.h"
-#include "common/state/proc.h"
+#include "common/proc.h"
 
 struct foreigner {
     uint64_t pid_namespace;

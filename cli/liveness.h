@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "common/state/layout.h"
+#include "common/state_layout.h"
 
 /* To be called before each pass over the slots. */
 void liveness_refresh(void);

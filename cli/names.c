@@ -10,17 +10,14 @@ const struct counter_name counter_names[COUNTER_KINDS] = {
     [COUNT_EVICTED_BYTES] = {"estimated_evicted_bytes",
                              "Estimate of hinted bytes evicted before use", false},
     [COUNT_HINT_NS] = {"hint_seconds", "Time spent giving hints", true},
-    [COUNT_SAVABLE_NS] = {"estimated_savable_seconds",
-                          "Estimate of the waiting in observe mode that hints would have saved",
-                          true},
+    [COUNT_SAVABLE_NS] =
+        {"estimated_savable_seconds",
+         "The most that prefetching could have saved of the waiting in observe mode", true},
     [COUNT_LISTED_BYTES] = {"listed_bytes",
                             "Bytes hinted from PostgreSQL's own lists of rows and keys", false},
     [COUNT_SAVED_NS] = {"estimated_saved_seconds",
                         "Estimate of the waiting that prefetching took away, less its own cost",
                         true},
-    [COUNT_EXTRA_BYTES] = {"estimated_extra_bytes",
-                           "Bytes that observe mode would have hinted and the reader did not use",
-                           false},
 };
 
 const char *mode_name(uint32_t mode)

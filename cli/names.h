@@ -4,7 +4,7 @@
 #include <stdbool.h>
 
 #include "cli/text.h"
-#include "common/state/layout.h"
+#include "common/state_layout.h"
 
 struct counter_name {
     const char *key;

@@ -6,7 +6,7 @@
 #include "cli/fail.h"
 #include "cli/help.h"
 #include "cli/source.h"
-#include "common/settings/value.h"
+#include "common/settings.h"
 #include "include/arithmetic.h"
 
 void options_take_source(struct source *source, int option)

@@ -12,7 +12,7 @@
 
 #include "cli/library.h"
 #include "cli/text.h"
-#include "common/state/layout.h"
+#include "common/state_layout.h"
 
 FILE *process_open(pid_t pid, const char *name)
 {

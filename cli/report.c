@@ -11,7 +11,7 @@
 #include "cli/temporary_state.h"
 #include "cli/text.h"
 #include "cli/unseen.h"
-#include "common/state/file.h"
+#include "common/state_file.h"
 
 enum { FILES_SHOWN = 10 };
 

@@ -10,7 +10,7 @@
 #include "cli/options.h"
 #include "cli/report.h"
 #include "cli/text.h"
-#include "common/state/file.h"
+#include "common/state_file.h"
 
 /* As env(1) and timeout(1) have it, to tell our failures from the command's. */
 enum { EXIT_NOT_STARTED = 125 };

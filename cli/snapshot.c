@@ -12,7 +12,7 @@
 #include "cli/names.h"
 #include "cli/text.h"
 #include "cli/warm_files.h"
-#include "common/state/trial.h"
+#include "common/state_layout.h"
 
 #define RECENT_NS UINT64_C(3000000000)
 

@@ -6,7 +6,7 @@
 
 #include <sys/types.h>
 
-#include "common/state/layout.h"
+#include "common/state_layout.h"
 
 struct activity {
     uint64_t counts[COUNTER_KINDS];
@@ -117,8 +117,10 @@ struct snapshot *snapshot_take_or_fail(int fd);
 /* Leaves only what has happened since `earlier`, and the processes that began since. */
 void snapshot_subtract(struct snapshot *snapshot, const struct snapshot *earlier);
 
-/* The mode that a trial or a command has set or that all live processes have, or else "mixed" or
- * "unset". */
+/*
+ * The mode that a trial or a command has set or that all live processes have, or else "mixed" or
+ * "unset".
+ */
 const char *snapshot_mode(const struct snapshot *snapshot);
 
 /* Whether a command overrides FOREREAD_MODE with another mode. */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/process.h"
-#include "common/state/file.h"
+#include "common/state_file.h"
 
 struct source {
     char *path;

@@ -70,7 +70,7 @@ void table_heading(FILE *out, const struct snapshot *snapshot, const char *path,
 bool table_shows_observing(const struct snapshot *snapshot)
 {
     const uint64_t *counts = snapshot->totals.counts;
-    return counts[COUNT_SAVABLE_NS] > 0 || counts[COUNT_EXTRA_BYTES] != 0 ||
+    return counts[COUNT_SAVABLE_NS] > 0 ||
            (snapshot->process_count > 0 && snapshot->processes[0].mode == MODE_OBSERVE);
 }
 
@@ -85,7 +85,7 @@ static void write_verdict(FILE *out, const struct snapshot *snapshot)
         fprintf(out, "Lost      about %s, net of any gain (estimate)\n",
                 brief_time(-counts[COUNT_SAVED_NS]).text);
     if (table_shows_observing(snapshot))
-        fprintf(out, "Savable   at least %s of the waiting in observe mode (estimate)\n",
+        fprintf(out, "Savable   at most %s of the waiting in observe mode\n",
                 brief_time(counts[COUNT_SAVABLE_NS]).text);
 }
 

@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "cli/text.h"
-#include "common/settings/settings.h"
-#include "common/state/file.h"
+#include "common/settings.h"
+#include "common/state_file.h"
 
 static char *temporary_directory;
 static char *temporary_file;

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 
 #include "include/arithmetic.h"
-#include "include/tally.h"
+#include "include/outcome.h"
 
 /* Any program takes a few to load its code. */
 static inline bool unseen_faults_matter(uint64_t major_faults, const uint64_t counts[COUNTER_KINDS])

@@ -9,6 +9,9 @@
 #define MILLISECOND (1000 * MICROSECOND)
 #define SECOND (1000 * MILLISECOND)
 
+/* Multiplying by this spreads numbers that lie close together over all 64 bits. */
+#define GOLDEN_RATIO UINT64_C(0x9e3779b97f4a7c15)
+
 /* Shares and chances are out of this. */
 enum { CERTAIN = 1024 };
 
@@ -74,18 +77,8 @@ static inline uint64_t percent_of(uint64_t value, uint64_t percent)
     return scale(value, percent, 100);
 }
 
-/*
- * What is left of a wait once this share of a file has been read in no order. Linux takes a miss
- * with two cached pages below it for part of a scan, and fetches the next ones too.
- */
-static inline uint64_t wait_by_chance(uint64_t wait_ns, uint64_t cached_share)
-{
-    const uint64_t share = least(cached_share, CERTAIN);
-    return scale(wait_ns, CERTAIN - share * share / CERTAIN, CERTAIN);
-}
-
 /* FNV-1a. */
-static inline uint64_t hash_bytes(struct bytes bytes)
+static inline uint64_t hash_of(struct bytes bytes)
 {
     uint64_t hash = UINT64_C(0xcbf29ce484222325);
     for (uint64_t i = 0; i < bytes.length; i++)

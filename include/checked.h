@@ -1,9 +1,9 @@
 /*
- * Memory whose bounds are checked in the release build.
+ * The library's checks of itself, and memory whose bounds are checked in the release build.
  *
- * The compiler checks `array[i]` where it knows the array's size. It does not check an index into a
- * pointer, `&array[i]` one past the end, or memcpy and its kin. Those go through this file, and
- * scripts/lint sees to that.
+ * The library runs inside somebody else's process, so a stray write of ours would damage their
+ * data. Every access to an array or a buffer is therefore checked, and a failed check switches the
+ * library off instead of going on. docs/safety.md has the design.
  */
 #pragma once
 
@@ -12,7 +12,54 @@
 #include <stdint.h>
 #include <string.h>
 
-#include "include/check.h"
+/* ------------------------------------------------------------
+ * What happens when the library finds a fault of its own. docs/safety.md has the design.
+ */
+
+/* Each program has its own. The library's leaves the work in hand, and switches the library off. */
+_Noreturn void check_failed(void);
+
+/* In every build. It must hold whatever the shared state contains, and however that changes. */
+#define REQUIRE(condition) (__builtin_expect(!(condition), 0) ? check_failed() : (void)0)
+
+/* Only in checking builds: unit tests, fuzzers and the sanitized libraries. */
+#ifdef FOREREAD_CHECKS
+#define INVARIANT(condition) REQUIRE(condition)
+#else
+#define INVARIANT(condition) ((void)sizeof(condition))
+#endif
+
+/* A limit. The fuzzers also run with tiny ones, so that they fill every container. */
+#ifdef FOREREAD_TINY
+#define CAPACITY(real, tiny) (tiny)
+#else
+#define CAPACITY(real, tiny) (real)
+#endif
+
+/* ASan takes a mapping for one object, unless it is told of the moats between its parts. */
+#if defined(__has_feature)
+#if __has_feature(address_sanitizer)
+#define UNDER_ASAN
+#endif
+#endif
+#if defined(UNDER_ASAN) || defined(__SANITIZE_ADDRESS__)
+#include <sanitizer/asan_interface.h>
+enum { MOAT_BYTES = 64 };
+#define POISON(start, bytes) __asan_poison_memory_region(start, bytes)
+#define UNPOISON(start, bytes) __asan_unpoison_memory_region(start, bytes)
+#else
+enum { MOAT_BYTES = 0 };
+#define POISON(start, bytes) ((void)(start), (void)(bytes))
+#define UNPOISON(start, bytes) ((void)(start), (void)(bytes))
+#endif
+
+/*
+ * Memory whose bounds are checked in the release build.
+ *
+ * The compiler checks `array[i]` where it knows the array's size. It does not check an index into a
+ * pointer, `&array[i]` one past the end, or memcpy and its kin. Those go through this file, and
+ * scripts/lint sees to that.
+ */
 
 /* To read from, and to write to. */
 struct bytes {
@@ -26,9 +73,9 @@ struct buffer {
 };
 
 /* It does not compile for a pointer. */
-#define COUNT_OF(array)                 \
-    (sizeof(array) / sizeof(*(array)) + \
-     0 * sizeof(char[1 -                \
+#define COUNT_OF(array)                             \
+    (sizeof(array) / sizeof(__typeof__(*(array))) + \
+     0 * sizeof(char[1 -                            \
                      2 * __builtin_types_compatible_p(__typeof__(array), __typeof__(&*(array)))]))
 
 #define AT(array, index) ((array)[checked_index(index, COUNT_OF(array))])
@@ -124,4 +171,30 @@ static inline uint32_t load32(struct bytes from, size_t at)
 {
     typedef uint32_t __attribute__((aligned(1), may_alias)) loose;
     return *(const volatile loose *)bytes_part(from, at, sizeof(loose)).start;
+}
+
+/* ------------------------------------------------------------
+ * Searches an array of numbers.
+ */
+
+#define NOT_FOUND UINT32_MAX
+
+/* The first place of the number, from `from` on. */
+static inline uint32_t find_number(struct bytes numbers, uint32_t from, uint32_t number)
+{
+    enum { GROUP = 16 };
+    typedef uint32_t __attribute__((vector_size(16), aligned(4), may_alias)) lanes;
+    typedef uint64_t __attribute__((vector_size(16))) halves;
+    const size_t end = numbers.length / sizeof number;
+    for (; (size_t)from + GROUP <= end; from += GROUP) {
+        const lanes(*group)[4] =
+            (const lanes(*)[4])bytes_part(numbers, from * sizeof number, sizeof *group).start;
+        const halves hits = (halves)(((*group)[0] == number) | ((*group)[1] == number) |
+                                     ((*group)[2] == number) | ((*group)[3] == number));
+        if (hits[0] | hits[1])
+            break;
+    }
+    while (from < end && load32(numbers, from * sizeof number) != number)
+        from++;
+    return from < end ? from : NOT_FOUND;
 }

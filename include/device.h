@@ -1,7 +1,9 @@
 /*
- * What is learnt about one device. Many processes update it without a lock, and any of them may
- * die or write nonsense, so each field stands alone. It is part of the stored format, in
- * which the unused fields may hold anything.
+ * What all sessions share about one device: what it is like, and what they have in flight on it.
+ *
+ * Many processes update these records without a lock, and any of them may die or write nonsense, so
+ * each field stands alone. `struct device` is part of the stored format, in which the unused fields
+ * may hold anything.
  */
 #pragma once
 
@@ -46,7 +48,7 @@ struct device {
     _Atomic uint64_t samples_taken;
     struct device_limit limits[LIMIT_KINDS];
 
-    _Atomic uint64_t bytes_delivered;     /* by the hints of all who share the state */
+    uint64_t unused_1;
     _Atomic uint64_t last_worker_wait_ns; /* for a read that was delegated to it */
     _Atomic uint64_t last_hint_ns;
 
@@ -62,6 +64,54 @@ struct device {
     uint64_t unused_4[2];
 };
 
+/* The sums of one round of a window. policy/queue/window.c explains rounds and windows. */
+struct round {
+    _Atomic uint64_t started_ns;
+    _Atomic uint64_t request_bytes;
+    _Atomic uint64_t queue_bytes;
+    _Atomic uint64_t age_ns;
+    _Atomic uint64_t idle_ns;
+    _Atomic uint64_t waited_ns;
+    _Atomic uint32_t samples;
+    _Atomic uint8_t doubtful; /* some request's pages may have been asked for earlier */
+};
+
+/* One side of a device's window: that for single blocks, or that for large requests. */
+struct window {
+    _Atomic uint32_t submitted_bytes; /* these two totals wrap around */
+    _Atomic uint32_t arrived_bytes;
+    _Atomic uint64_t submitted_ns; /* of the newest request */
+    _Atomic uint64_t arrived_ns;   /* when what is in flight was last known */
+    _Atomic uint64_t bytes;        /* that may be in flight */
+    _Atomic uint64_t request_bytes;
+    _Atomic uint64_t bytes_per_second; /* the best of recent rounds, fading */
+    _Atomic uint64_t opened_ns;
+    _Atomic uint32_t rounds;
+    _Atomic uint8_t opening; /* no round has yet met a queue */
+    _Atomic uint8_t widened; /* at the end of the last round */
+    _Atomic uint8_t slack;   /* the readers, and not the device, set the pace of the last round */
+    _Atomic uint8_t full;    /* rounds for which the device still counts as full */
+    struct round round;
+
+    _Atomic uint64_t last_queue_bytes; /* these two are the means of the round before */
+    _Atomic uint64_t last_request_bytes;
+    _Atomic uint64_t full_bytes_per_second; /* the best at which the device was lately full */
+    _Atomic uint64_t tolerated_age_ns;
+    _Atomic uint64_t untrimmed_bytes_per_second; /* before the last trim; 0 once that is judged */
+    _Atomic uint32_t rounds_to_trim;
+};
+
+/*
+ * What all sessions have in flight on one device, and how far they trust each source there. It lies
+ * in scratch memory and is no part of the stored format. It is safe with any contents.
+ */
+struct traffic {
+    _Alignas(64) _Atomic uint64_t tag; /* tells which device it belongs to */
+    _Atomic uint64_t warming_rests_until_ns;
+    _Atomic uint32_t cautions[8];
+    struct window sides[LIMIT_KINDS];
+};
+
 /* What the record says at one moment. */
 struct device_estimate {
     uint64_t latency_ns;              /* never 0 */
@@ -71,4 +121,13 @@ struct device_estimate {
 static inline uint64_t allowed_queue_ns(uint64_t latency_ns)
 {
     return most(percent_of(latency_ns, QUEUE_PERCENT), SCHEDULER_NOISE_NS);
+}
+
+/*
+ * The chance that a scattered read must wait, if this share of its file has been read before. The
+ * kernel reads ahead for any miss that has two cached pages below it. Both are out of CERTAIN.
+ */
+static inline uint64_t chance_of_missing(uint64_t cached_share)
+{
+    return CERTAIN - scale(least(cached_share, CERTAIN), least(cached_share, CERTAIN), CERTAIN);
 }

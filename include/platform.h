@@ -3,8 +3,8 @@
 
 #include "include/checked.h"
 
-/* Each predictor has one area for its state. The last is for scratch that several of them use. */
-enum { PLATFORM_AREAS = 8, SHARED_AREA = PLATFORM_AREAS - 1 };
+/* Each source has an area of private memory. The last two are for the queue, and for scratch. */
+enum { PLATFORM_AREAS = 8, QUEUE_AREA = PLATFORM_AREAS - 2, SHARED_AREA = PLATFORM_AREAS - 1 };
 
 struct addresses {
     uint32_t count;
@@ -13,6 +13,7 @@ struct addresses {
 
 struct open_file {
     int32_t fd;
+    uint64_t id; /* as `struct file` has it */
     uint64_t device;
     uint64_t bytes;
 };
@@ -40,6 +41,10 @@ struct memory_room {
 struct platform {
     /* Private memory that starts as zeros, also in the child of a fork. */
     void *(*state)(const struct platform *self, uint32_t area, size_t bytes, bool create);
+    /*
+     * Gives all of that memory back, so that it is zeros again, unless other threads could use it.
+     */
+    void (*release_state)(const struct platform *self);
 
     /* Finds that part of the series to which `fd` belongs, among the host's open files. */
     bool (*find_part)(const struct platform *self, int32_t fd, uint32_t part, uint64_t now_ns,

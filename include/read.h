@@ -1,7 +1,11 @@
-/* What goes into the policy: one read that returned data. */
+/* What goes into the policy: one read that the host has made, or that a worker has made for it. */
 #pragma once
 
 #include "include/checked.h"
+
+/* ------------------------------------------------------------
+ * What goes into the policy: one read that returned data.
+ */
 
 enum {
     PAGE_BYTES = 4096,
@@ -37,7 +41,6 @@ struct read_event {
     uint64_t now_ns; /* when it returned */
     uint64_t duration_ns;
     uint64_t hint_ns;         /* what the hints after this reader's previous read took */
-    uint64_t watch_ns;        /* likewise, the rest of the library's work */
     uint64_t idle_hint_share; /* of its last few, out of CERTAIN: their pages were cached */
     bool waited;              /* for the device */
     uint32_t unseen_waits;    /* earlier ones in its file, for which it stands too */
@@ -46,12 +49,34 @@ struct read_event {
     bool said_random;         /* the host has, of this file, by POSIX_FADV_RANDOM */
     bool host_hints;          /* the host has lately given hints of its own for this file */
     uint64_t host_lead;       /* bytes by which those are beyond this read */
-    uint32_t host_depth;      /* how many of them it had yet to read */
+    uint32_t host_depth;      /* how many reads the host itself has under way */
 
-    bool delegated;  /* a worker made it for this thread, so it has no data; see delegation.h */
+    bool delegated;  /* a worker made it for this thread, so it has no data */
     bool for_others; /* this is such a worker, which sees too few of a scan's reads to follow it */
 
     /* A sample of the cached reads that the policy has not seen stands for this many. */
     uint32_t sampled_reads;
     bool in_order; /* they went up the file, with few gaps */
+};
+
+/*
+ * Some hosts hand their reads to worker processes, and wait for those. Each worker sees some of the
+ * reads of many scans, so a scan can be followed only where it waits. At each wait, the host's own
+ * queue tells which reads have been made since the last, and the policy is shown those.
+ */
+
+enum { MOST_DELEGATED_READS = CAPACITY(32, 4) };
+
+struct delegated_read {
+    uint32_t part;
+    uint32_t length;
+    uint64_t offset;
+};
+
+/* The last is the one that was waited for. */
+struct delegated_reads {
+    uint32_t name; /* of their series of files, which is a number */
+    uint32_t count;
+    bool incomplete; /* others may have come before the last, and gone unseen */
+    struct delegated_read each[MOST_DELEGATED_READS + 1];
 };

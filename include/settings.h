@@ -1,4 +1,4 @@
-/* What the FOREREAD_ variables say, once parsed. common/settings/settings.c has their table. */
+/* What the FOREREAD_ variables say, once parsed. common/settings.c has their table. */
 #pragma once
 
 #include <stdbool.h>

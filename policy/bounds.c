@@ -1,5 +1,5 @@
 /* Where the compiler's own checks go when they fail, in place of UBSan's runtime. */
-#include "include/check.h"
+#include "include/checked.h"
 
 _Noreturn void __ubsan_handle_out_of_bounds_abort(void *where, void *index);
 _Noreturn void __ubsan_handle_divrem_overflow_abort(void *where, void *dividend, void *divisor);

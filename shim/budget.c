@@ -1,23 +1,89 @@
-#include "shim/budget.h"
+/* Keeps the budget that budget.h describes, and measures how busy the processors are. */
 
-#include "shim/load.h"
+#include "shim/budget.h"
+#include "common/proc.h"
+#include "include/arithmetic.h"
+#include "include/os.h"
+#include "shim/guard/guard.h"
 #include "shim/os/clock.h"
 
-/* Enough to map the predictors' memory and touch it, and then for a scan's first hints to arrive.
- */
+/* A look takes some 20 microseconds, and several time slices make a fair sample. */
+#define LOAD_LASTS_NS (100 * MILLISECOND)
+/* Waking an idle processor counts as a wait for it. */
+#define WAKING_NS (10 * MICROSECOND)
+
+enum { MOST_RIVALS = 15, MOST_SURCHARGE = 15 };
+
+struct load load;
+static _Atomic uint64_t looked_ns;
+
+struct look {
+    int32_t thread;
+    uint64_t at_ns;
+    struct proc_schedule schedule;
+};
+
+static void look_up(void *argument)
+{
+    struct look *look = argument;
+    look->schedule = proc_schedule_of(look->thread);
+}
+
+void load_refresh(uint64_t now_ns)
+{
+    static PER_THREAD struct look last;
+    const uint64_t before_ns = PEEK(looked_ns);
+    if (before_ns && distance(now_ns, before_ns) < LOAD_LASTS_NS)
+        return;
+    POKE(looked_ns, now_ns);
+    if (!before_ns) /* a short-lived process never looks */
+        return;
+    struct look look = {.thread = (int32_t)OS_CALL(gettid), .at_ns = now_ns};
+    apart_run(look_up, &look);
+    const struct proc_schedule *now = &look.schedule;
+    const struct proc_schedule then =
+        look.thread == last.thread ? last.schedule : (struct proc_schedule){0};
+    const uint64_t queued_ns =
+        excess(now->queued_ns, then.queued_ns + excess(now->turns, then.turns) * WAKING_NS);
+    const uint64_t ran_ns = most(excess(now->ran_ns, then.ran_ns), MILLISECOND);
+    POKE(load.rivals, (uint32_t)least(queued_ns / ran_ns, MOST_RIVALS));
+
+    /* The full surcharge is due once the thread queues for a quarter as long as it runs. */
+    const uint64_t elapsed_ns =
+        distance(now_ns, look.thread == last.thread ? last.at_ns : before_ns);
+    const uint64_t full = excess(elapsed_ns, ran_ns) / ran_ns;
+    const uint64_t due = least(scale(full, 4 * queued_ns, ran_ns), full);
+    POKE(load.surcharge, (uint32_t)clamp(due, PEEK(load.rivals), MOST_SURCHARGE));
+    last = look;
+}
+
+/* Enough to map the sources' memory and touch it, and then for a scan's first hints to arrive. */
 #define ALLOWANCE_NS (2 * MILLISECOND)
 #define OVERDRAFT_NS (3 * MILLISECOND)
 /* Some hundreds of waits, or a search while the processor's caches are cold. */
 #define BURST_NS (750 * MICROSECOND)
 /* No step takes longer. A thread that has lost its processor meanwhile was not watching. */
 #define LONGEST_STEP_NS (500 * MICROSECOND)
-/* For the first few scouts, one to a level, before anything has been saved. */
+/* A statement's first few scouts, one to a level, have to go before anything has been saved. */
 #define SCOUTS_OVERDRAFT_NS ((int64_t)(20 * MILLISECOND))
-/* Likewise later, when each lives as long as it may. */
+
+/*
+ * Later they may each live as long as they can, and this much of their earnings is kept for that.
+ */
 #define SCOUTS_CREDIT_NS ((int64_t)(100 * MILLISECOND))
+
+/*
+ * A statement must have waited for the square of the debt over this. After one scout in vain that
+ * is 20 ms, and after eight it is so long that a scout would add under half a percent.
+ */
+#define DEBT_SCALE_NS (1250 * MICROSECOND)
+
+/* No statement would get past a higher debt. One that seems higher is from before a reboot. */
+#define MOST_DEBT_NS (200 * MILLISECOND)
 
 enum {
     TIME_SHARE = 128,
+    SCOUTS_TIME_SHARE = 512,    /* for the whole server; with the other share, just under 1% */
     TIMING_CLOCK_READINGS = 10, /* it makes two, but each waits for the copying before it to end */
     MOST_READS_PASSED = 255,    /* a scan that starts after cached reads is noticed this late */
 };
@@ -35,6 +101,11 @@ void budget_start(void)
         before_ns = now_ns;
     }
     timing_ns = TIMING_CLOCK_READINGS * most(reading_ns, 1);
+}
+
+void budget_forked(void)
+{
+    budget = (struct budget){0};
 }
 
 static uint64_t limit_of(enum prospect prospect)
@@ -55,61 +126,25 @@ bool budget_has_surplus(enum prospect prospect)
     return budget_allows(prospect) && budget.spent_ns + BURST_NS / 2 < limit_of(prospect);
 }
 
-/* Where threads queue for the processors, each holds up the others for as long as it runs. */
-static void spend(uint64_t watched_ns)
-{
-    budget.unreported_ns += least(watched_ns, LONGEST_STEP_NS);
-    set_spent(budget.spent_ns + least(watched_ns * load_threads_per_processor(), LONGEST_STEP_NS));
-}
-
 void budget_spend(uint64_t watched_ns)
 {
-    budget.last_step_ns = least(watched_ns, LONGEST_STEP_NS);
-    spend(watched_ns);
+    budget.unreported_ns += least(watched_ns, LONGEST_STEP_NS);
+    set_spent(budget.spent_ns + least(watched_ns, LONGEST_STEP_NS));
 }
 
 void budget_credit_saving(uint64_t saved_ns)
 {
-    const uint64_t earned_ns = saved_ns / load_threads_per_processor();
-    budget.scouts_debt_ns -= (int64_t)least(excess(earned_ns, budget.spent_ns),
-                                            (uint64_t)(budget.scouts_debt_ns + SCOUTS_CREDIT_NS));
-    set_spent(excess(budget.spent_ns, earned_ns));
-}
-
-void budget_inherit_debt(uint64_t ends_ns, uint64_t now_ns)
-{
-    const uint64_t debt_ns = excess(ends_ns, now_ns) / TIME_SHARE;
-    /* Any more is from before a reboot. */
-    if (!budget.has_inherited && debt_ns < (uint64_t)SCOUTS_CREDIT_NS)
-        budget.scouts_debt_ns += (int64_t)debt_ns;
-    budget.has_inherited = true;
-}
-
-uint64_t budget_debt_ends_ns(uint64_t now_ns)
-{
-    return now_ns + (budget.scouts_debt_ns > 0 ? (uint64_t)budget.scouts_debt_ns * TIME_SHARE : 0);
-}
-
-bool budget_allows_scout(void)
-{
-    return budget.scouts_debt_ns < SCOUTS_OVERDRAFT_NS;
-}
-
-void budget_spend_on_scout(uint64_t spent_ns)
-{
-    budget.scouts_debt_ns += (int64_t)(spent_ns * load_threads_per_processor());
+    set_spent(excess(budget.spent_ns, saved_ns / load_price()));
 }
 
 void budget_earn_time(uint64_t now_ns)
 {
-    const uint64_t earned_ns = excess(now_ns, budget.earned_until_ns) / TIME_SHARE;
-    budget.earned_until_ns += earned_ns * TIME_SHARE;
-    budget.timing_pays = earned_ns > timing_ns * load_threads_per_processor();
-    const uint64_t repaid_ns =
-        budget.scouts_debt_ns > 0 ? least(earned_ns / 2, (uint64_t)budget.scouts_debt_ns) : 0;
-    budget.scouts_debt_ns -= (int64_t)repaid_ns;
-    budget.spent_ns = excess(budget.spent_ns, earned_ns - repaid_ns);
-    spend(timing_ns);
+    const uint64_t share = (uint64_t)TIME_SHARE * load_price();
+    const uint64_t earned_ns = excess(now_ns, budget.earned_until_ns) / share;
+    budget.earned_until_ns += earned_ns * share;
+    budget.timing_pays = earned_ns > timing_ns;
+    budget.spent_ns = excess(budget.spent_ns, earned_ns);
+    budget_spend(timing_ns);
 }
 
 uint32_t budget_earn(uint64_t now_ns)
@@ -128,4 +163,51 @@ void budget_choose_next(bool wanted)
         wanted || budget_has_surplus(PROSPECT_NONE) ? 0
         : budget.timing_pays                        ? before * 7 / 8
                              : (uint32_t)least(before + before / 2 + 1, MOST_READS_PASSED);
+}
+
+static uint64_t debt_of(const _Atomic uint64_t *debt_ends_ns, uint64_t now_ns)
+{
+    const uint64_t debt_ns = excess(PEEK(*debt_ends_ns), now_ns) / SCOUTS_TIME_SHARE;
+    return debt_ns > 2 * MOST_DEBT_NS ? 0 : debt_ns;
+}
+
+static void set_debt(_Atomic uint64_t *debt_ends_ns, uint64_t debt_ns, uint64_t now_ns)
+{
+    POKE(*debt_ends_ns, now_ns + least(debt_ns, MOST_DEBT_NS) * SCOUTS_TIME_SHARE);
+}
+
+bool budget_allows_scout(const _Atomic uint64_t *debt_ends_ns, const struct scout_orders *orders,
+                         uint64_t now_ns)
+{
+    if (orders->follows_up && budget.scouts_balance_ns > -SCOUTS_OVERDRAFT_NS)
+        return true;
+    const uint64_t debt_ns = debt_of(debt_ends_ns, now_ns);
+    if (orders->waited_ns < scale(debt_ns, debt_ns, DEBT_SCALE_NS))
+        return false;
+    /* What the thread owed is part of the server's debt, so it may overdraw afresh. */
+    if (budget.scouts_balance_ns < 0)
+        budget.scouts_balance_ns = 0;
+    return true;
+}
+
+void budget_spend_on_scout(_Atomic uint64_t *debt_ends_ns, uint64_t spent_ns, uint64_t now_ns)
+{
+    const uint64_t cost_ns = spent_ns * load_threads_per_processor();
+    const uint64_t credit_ns =
+        budget.scouts_balance_ns > 0 ? (uint64_t)budget.scouts_balance_ns : 0;
+    budget.scouts_balance_ns -= (int64_t)cost_ns;
+    if (cost_ns > credit_ns)
+        set_debt(debt_ends_ns, debt_of(debt_ends_ns, now_ns) + cost_ns - credit_ns, now_ns);
+}
+
+void budget_credit_scout(_Atomic uint64_t *debt_ends_ns, uint64_t saved_ns, uint64_t now_ns)
+{
+    const uint64_t debt_ns = debt_of(debt_ends_ns, now_ns);
+    const uint64_t repaid_ns = least(saved_ns, debt_ns);
+    if (repaid_ns > 0)
+        set_debt(debt_ends_ns, debt_ns - repaid_ns, now_ns);
+    budget.scouts_balance_ns +=
+        (int64_t)(budget.scouts_balance_ns < 0 ? saved_ns : saved_ns - repaid_ns);
+    if (budget.scouts_balance_ns > SCOUTS_CREDIT_NS)
+        budget.scouts_balance_ns = SCOUTS_CREDIT_NS;
 }

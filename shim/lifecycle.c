@@ -1,14 +1,18 @@
-#include "shim/lifecycle.h"
+/*
+ * Starts the library in a process, starts it afresh in the child of a fork, and reports the last
+ * counts at the end. If any step fails, the library stays off and the host runs as if it were not
+ * loaded.
+ */
 
 #include <errno.h>
 
-#include "common/settings/settings.h"
-#include "shim/backend/uring.h"
-#include "shim/fd/identity.h"
-#include "shim/guard/apart.h"
+#include "common/settings.h"
+#include "shim/backend/backend.h"
+#include "shim/fd/fd.h"
 #include "shim/guard/guard.h"
+#include "shim/lifecycle.h"
+#include "shim/process.h"
 #include "shim/read_path.h"
-#include "shim/state/slot.h"
 #include "shim/state/state.h"
 #include "shim/stats.h"
 

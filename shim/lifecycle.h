@@ -1,4 +1,4 @@
-/* The start of the shim in a process, a fork, and the end. Each leaves errno as it was. */
+/* What the library does when a process starts, forks and ends. Each leaves errno as it was. */
 #pragma once
 
 #include <stdbool.h>

@@ -1,8 +1,12 @@
-/* Whether the shim is at work in this process, and with which settings. */
+/*
+ * Whether the library is at work in this process, and with which settings. lifecycle.c sets both.
+ */
 #pragma once
 
+#include <stdbool.h>
+
 #include "include/settings.h"
-#include "shim/sandbox/sandbox.h"
+#include "shim/guard/sandbox.h"
 
 /* Constant once the shim is active. */
 extern INTERNAL struct settings shim_settings;

@@ -1,21 +1,25 @@
 /*
- * What becomes of a read that was timed.
+ * What becomes of a read after the host's own call has returned. This is one straight line:
  *
- *     budget ─► did it wait? ─► what is the fd? ─► engine ─► hints ─► counters ─► scout
+ *     budget -> did it wait? -> what is the fd? -> engine -> hints -> counters -> scout
  *
- * The engine is shown the reads that waited, and all that a thread makes while it has a live scan.
+ * read_path_end() is where it starts. The engine is shown the reads that waited for a device, and
+ * all that a thread makes while it has a live stream. Any other read is only counted. Whatever may
+ * touch shared state or the host's buffer runs under the guard, so that it can be abandoned.
  */
-#include "shim/read_path.h"
 
 #include <unistd.h>
 
 #include "include/os.h"
-#include "shim/fd/identity.h"
+#include "shim/budget.h"
+#include "shim/fd/fd.h"
 #include "shim/follow.h"
 #include "shim/guard/guard.h"
-#include "shim/load.h"
-#include "shim/reconnaissance.h"
-#include "shim/relay.h"
+#include "shim/os/clock.h"
+#include "shim/postgres.h"
+#include "shim/process.h"
+#include "shim/read_path.h"
+#include "shim/scouting.h"
 #include "shim/state/state.h"
 #include "shim/stats.h"
 #include "shim/wait.h"
@@ -37,22 +41,22 @@ void read_path_start(void)
 {
     follow_start();
     budget_start();
-    reconnaissance_start();
+    scouting_start();
 }
 
 void read_path_forked(void)
 {
     follow_forked();
     thread.slow_ns = 0;
-    budget = (struct budget){0};
-    reconnaissance_forked();
-    relay_forked();
+    budget_forked();
+    scouting_forked();
     wait_forked();
 }
 
 void read_path_abandon(void)
 {
-    engine_abandon(&follower.reader);
+    struct outcome outcome;
+    follow_event((struct event){.kind = EVENT_ABANDON}, &outcome);
 }
 
 struct fd_entry *read_path_consider(int fd, enum read_style style)
@@ -90,7 +94,8 @@ static struct bytes first_buffer_of(const struct read_call *call)
     return data;
 }
 
-/* Following a first read takes some 0.1 ms, which a brief process on a fast disk never wins back.
+/*
+ * Following a first read takes some 0.1 ms, which a brief process on a fast disk never wins back.
  */
 static bool has_waited_long(void)
 {
@@ -162,7 +167,6 @@ static void watch(const struct read_call *call, uint64_t earlier_hint_ns,
         .now_ns = call->ended_ns,
         .duration_ns = call->ended_ns - call->started_ns,
         .hint_ns = earlier_hint_ns,
-        .watch_ns = budget.last_step_ns,
         .cold = call->live,
         .may_search = budget_has_surplus(call->prospect),
     };
@@ -186,11 +190,10 @@ static void watch(const struct read_call *call, uint64_t earlier_hint_ns,
         POKE(entry->unseen_waits, (uint16_t)excess(PEEK(entry->unseen_waits), read.unseen_waits));
         follow_read(entry, &read, &outcome);
         *orders = outcome.orders;
-        stats_add(entry, &outcome.tally);
     } else if (recognised && wants_content(call) && PEEK(entry->kind) <= FD_FILE &&
                PEEK(entry->kind) != FD_EXCLUDED) {
         read.cold = read.relayed = false;
-        follow_consult(&read, &outcome);
+        follow_event((struct event){EVENT_READ, read.now_ns, .read = &read}, &outcome);
     }
     if (wait_is_sure(&read))
         count_wait(call, followed);
@@ -220,7 +223,7 @@ static void show_sample(const struct read_call *call)
     if (PEEK(entry->kind) == FD_UNKNOWN)
         identity_confirm(entry, call->fd, 0, call->ended_ns);
     if (!PEEK(shim_engine.warm->begun) || PEEK(entry->kind) != FD_FILE || call->offset < 0 ||
-        state_mode() != MODE_ON)
+        state_mode() != MODE_ON || hits == 0)
         return;
     const uint32_t page = (uint32_t)(call->offset / PAGE_BYTES);
     const uint64_t climbed = (uint64_t)(page - PEEK(entry->sampled_page)) * PAGE_BYTES;
@@ -233,8 +236,7 @@ static void show_sample(const struct read_call *call)
                               .in_order = climbed / 2 <= hits * call->length};
     follow_describe(entry, &read);
     struct outcome outcome;
-    follow_consult(&read, &outcome);
-    stats_add(entry, &outcome.tally);
+    follow_read(entry, &read, &outcome);
 }
 
 struct attention {
@@ -276,14 +278,15 @@ static void move_position(struct read_call *call)
         POKE(entry->position, (int64_t)((uint64_t)call->offset + call->length));
 }
 
-static void find_scan(struct read_call *call, uint64_t duration_ns)
+static void find_stream(struct read_call *call, uint64_t duration_ns)
 {
     const uint8_t wanted = (uint8_t)excess(PEEK(call->entry->wanted_reads), call->reads);
     POKE(call->entry->wanted_reads, wanted);
-    follower.scan_reads = (uint32_t)excess(follower.scan_reads, call->reads);
-    const bool in_scan = follower.scan_reads > 0 || (wanted > 0 && PEEK(call->entry->has_scan));
-    call->prospect = in_scan || wait_is_long(duration_ns) ? PROSPECT_OF_GAIN : PROSPECT_NONE;
-    call->live = (in_scan || wanted > 0) && budget_allows(call->prospect);
+    follower.stream_reads = (uint32_t)excess(follower.stream_reads, call->reads);
+    const bool in_stream =
+        follower.stream_reads > 0 || (wanted > 0 && PEEK(call->entry->has_stream));
+    call->prospect = in_stream || wait_is_long(duration_ns) ? PROSPECT_OF_GAIN : PROSPECT_NONE;
+    call->live = (in_stream || wanted > 0) && budget_allows(call->prospect);
 }
 
 void read_path_end(struct read_call *call)
@@ -303,7 +306,7 @@ void read_path_end(struct read_call *call)
     thread.slow_ns += call->slow ? duration_ns : 0;
     wait_count_reads(call->reads, call->length);
 
-    find_scan(call, duration_ns);
+    find_stream(call, duration_ns);
 
     /* With nothing to spend, a cold thread's short waits are taken on trust, and only counted. */
     const bool unwatched = call->slow && wait_is_cold() && !budget_allows(call->prospect) &&
@@ -324,5 +327,104 @@ void read_path_end(struct read_call *call)
         budget_spend(excess(clock_now_ns(), call->ended_ns + follower.hint_ns));
     budget_choose_next(call->live || (call->slow && wait_is_cold()));
     if (attention.orders.finds > 0 || attention.orders.has_finds)
-        reconnaissance_run(call->fd, &attention.orders);
+        scouting_run(call->fd, &attention.orders);
+}
+
+/*
+ * ---- Reads that a worker makes ----
+ *
+ * The workers count the reads and their waits, so only what hints do is counted here.
+ */
+
+/* Waking a worker for a page that is cached takes less. */
+#define LEAST_WAIT_NS (100 * MICROSECOND)
+
+enum { WORKER_NS_PER_BYTE = 1 }; /* to copy it into a buffer that is new, and check it */
+
+static enum prospect prospect_of(const struct delegated_wait *wait)
+{
+    return follower.stream_reads > 0 || wait_is_long(wait->ended_ns - wait->started_ns)
+               ? PROSPECT_OF_GAIN
+               : PROSPECT_NONE;
+}
+
+/* Returns the time that its hints took. */
+static uint64_t show_delegated(const struct delegated_wait *wait,
+                               const struct delegated_reads *reads, uint32_t place)
+{
+    const struct delegated_read *const made = &AT(reads->each, place);
+    const int fd = identity_find_named(reads->name, made->part, wait->ended_ns);
+    if (fd < 0)
+        return 0;
+    struct fd_entry *const entry = fd_slot(fd);
+    const bool awaited = place + 1 == reads->count;
+    struct read_event read = {
+        .file.fd = fd,
+        .offset = made->offset,
+        .length = made->length,
+        .file_reads = PEEK(entry->reads),
+        .thread_reads = ++follower.reads,
+        .stack = (uintptr_t)wait,
+        .cold = true,
+        .delegated = true,
+        .may_search = budget_has_surplus(prospect_of(wait)),
+        .now_ns = wait->ended_ns,
+        .duration_ns = awaited ? wait->ended_ns - wait->started_ns : 0,
+        .hint_ns = follower.hint_ns,
+    };
+    follow_describe(entry, &read);
+    read.waited = read.duration_ns >= LEAST_WAIT_NS + read.length * WORKER_NS_PER_BYTE;
+    read.unseen_reads = awaited && reads->incomplete;
+    read.host_hints = true;
+    read.host_lead = 0;
+    read.host_depth = io_workers_count();
+
+    wait_count_reads(1, read.length);
+    follower.stream_reads = (uint32_t)excess(follower.stream_reads, 1);
+    follower.hint_ns = 0;
+    struct outcome outcome;
+    follow_read(entry, &read, &outcome);
+    if (awaited && stats_are_due(entry))
+        stats_report(entry);
+    return follower.hint_ns;
+}
+
+struct worker_attention {
+    const struct delegated_wait *wait;
+    uint64_t hint_ns;
+};
+
+static void attend_to_worker(void *argument)
+{
+    struct worker_attention *const attention = argument;
+    const struct delegated_wait *const wait = attention->wait;
+    struct delegated_reads reads;
+    struct outcome outcome;
+    bool was_looked = false;
+    state_refresh();
+    if (state_mode() != MODE_OFF)
+        follow_event(
+            (struct event){EVENT_WORKER_WAIT, wait->ended_ns,
+                           .worker_wait = {wait->queue, wait_is_cold(), &was_looked, &reads}},
+            &outcome);
+    follower.stream_reads = was_looked ? (uint32_t)excess(follower.stream_reads, 1) : 0;
+    if (!was_looked)
+        return;
+    load_refresh(wait->ended_ns);
+    for (uint32_t place = 0; place < reads.count; place++)
+        attention->hint_ns += show_delegated(wait, &reads, place);
+}
+
+void delegation_end_wait(struct delegated_wait *wait)
+{
+    if (!shim_active())
+        return;
+    wait->ended_ns = most(clock_now_ns(), wait->started_ns);
+    if (wait->ended_ns - wait->started_ns < LEAST_WAIT_NS && follower.stream_reads == 0)
+        return;
+    budget_earn_time(wait->ended_ns);
+    struct worker_attention attention = {wait, 0};
+    if (budget_allows(prospect_of(wait)) && guard_run(attend_to_worker, &attention) &&
+        shim_active())
+        budget_spend(excess(clock_now_ns(), wait->ended_ns + attention.hint_ns));
 }

@@ -1,10 +1,44 @@
-/* The way of every read. One that is not timed stays inline. Nothing here changes errno. */
+/*
+ * The way of every read. A read that is not timed stays in the inline code here. Nothing in this
+ * file changes errno.
+ */
 #pragma once
 
+#include <stdint.h>
+#include <sys/uio.h>
+
 #include "shim/budget.h"
+#include "shim/fd/fd.h"
 #include "shim/os/clock.h"
 #include "shim/process.h"
-#include "shim/read_call.h"
+
+/* ------------------------------------------------------------
+ * A read that the host has just made, as a hook saw it.
+ */
+
+enum read_style { READ_AT_OFFSET, READ_AT_POSITION };
+
+struct read_call {
+    struct fd_entry *entry;
+    int32_t fd;
+    enum read_style style;
+    int64_t offset; /* negative if not known */
+    uint64_t length;
+    uint64_t started_ns;
+    const struct iovec *vectors; /* where the data is; NULL if that is not known */
+
+    /* The read path fills in the rest. */
+    uint64_t ended_ns;
+    uint32_t reads; /* that it stands for, when not all are timed */
+    bool offset_sure;
+    bool slow;
+    bool live; /* a scan wants it, cached or not */
+    enum prospect prospect;
+};
+
+/* ------------------------------------------------------------
+ * The way of every read. One that is not timed stays inline. Nothing here changes errno.
+ */
 
 void read_path_start(void);
 void read_path_forked(void);
@@ -33,3 +67,16 @@ static inline struct fd_entry *read_path_begin(int fd, enum read_style style)
 
 /* Takes a timed call that returned data. `call` must lie in the hook's frame. */
 void read_path_end(struct read_call *call);
+
+/* ------------------------------------------------------------
+ * What becomes of a wait for a read that a worker makes. docs/architecture.md has the idea.
+ */
+
+struct delegated_wait {
+    uint64_t queue; /* its address in the host */
+    uint64_t started_ns;
+    uint64_t ended_ns; /* is filled in */
+};
+
+/* `wait` must lie in the hook's frame. Nothing here changes errno. */
+void delegation_end_wait(struct delegated_wait *wait);

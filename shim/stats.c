@@ -1,11 +1,13 @@
+/*
+ * Gathers each fd's counts, and reports them to the shared state at the times that stats.h gives.
+ */
 #include "shim/stats.h"
 
 #include "shim/budget.h"
-#include "shim/fd/identity.h"
+#include "shim/fd/fd.h"
 #include "shim/guard/guard.h"
 #include "shim/os/clock.h"
 #include "shim/process.h"
-#include "shim/state/slot.h"
 #include "shim/state/state.h"
 
 /* Time at stake, for a report. After a sleep one takes up to 10 µs, which predicting needs more. */
@@ -21,24 +23,29 @@ enum {
 static bool is_due(const struct unreported *unreported)
 {
     const int64_t saved_ns = (int64_t)PEEK(unreported->counts[COUNT_SAVED_NS]);
-    return most(PEEK(unreported->counts[COUNT_WAIT_NS]),
-                PEEK(unreported->counts[COUNT_SAVABLE_NS])) +
-               PEEK(unreported->counts[COUNT_HINT_NS]) + (saved_ns > 0 ? (uint64_t)saved_ns : 0) >=
+    return PEEK(unreported->counts[COUNT_WAIT_NS]) + PEEK(unreported->counts[COUNT_HINT_NS]) +
+               (saved_ns > 0 ? (uint64_t)saved_ns : 0) >=
            (budget_has_surplus(PROSPECT_NONE) ? REPORTED_AT_LEISURE_NS : REPORTED_NS);
 }
 
-/* What could be saved only grows, so there the watching is taken from what comes next. */
-static void deduct_watching(struct tally *tally)
+/* Whether prefetching could have shortened waits that observe mode has given this reason for. */
+static bool could_be_saved(enum reason reason)
 {
-    static PER_THREAD uint64_t owed_ns;
+    return reason == REASON_MODE || reason == REASON_UNPROVEN || reason == REASON_WORKER ||
+           reason == REASON_ROW_BY_ROW;
+}
+
+/*
+ * Our own time comes off what was saved, at its price. What could be saved is a plain upper bound.
+ */
+static void finish_estimates(struct tally *tally)
+{
     uint64_t *const counts = tally->counts;
+    if (state_mode() == MODE_OBSERVE && could_be_saved(tally->reason))
+        counts[COUNT_SAVABLE_NS] = counts[COUNT_WAIT_NS];
+    counts[COUNT_SAVED_NS] -= counts[COUNT_HINT_NS] * load_threads_per_processor();
     if (state_mode() == MODE_ON)
-        counts[COUNT_SAVED_NS] -= counts[COUNT_WATCH_NS];
-    else if (state_mode() == MODE_OBSERVE)
-        owed_ns += counts[COUNT_WATCH_NS];
-    const uint64_t paid_ns = least(owed_ns, counts[COUNT_SAVABLE_NS]);
-    counts[COUNT_SAVABLE_NS] -= paid_ns;
-    owed_ns -= paid_ns;
+        counts[COUNT_SAVED_NS] -= counts[COUNT_WATCH_NS] * load_price();
 }
 
 /* `file` is NULL for reads that belong to no known file. */
@@ -57,7 +64,7 @@ static void report(struct unreported *unreported, const struct state_file_ref *f
         tally.pattern = PATTERN_NONE;
         tally.reason = state_mode() == MODE_OFF ? REASON_MODE : REASON_CACHED;
     }
-    deduct_watching(&tally);
+    finish_estimates(&tally);
     state_count(file, &tally);
 }
 
@@ -125,7 +132,6 @@ void stats_add_hinting(struct fd_entry *entry, uint64_t spent_ns)
     if (!shim_reports())
         return;
     ADD(entry->unreported.counts[COUNT_HINT_NS], spent_ns);
-    ADD(entry->unreported.counts[COUNT_SAVED_NS], -spent_ns);
 }
 
 /* The batches grow, up to an eighth of the fd's reads so far. */

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "shim/fd/table.h"
+#include "shim/fd/fd.h"
 
 /* Adds what the engine made of a read. It may report what had gathered under another reason. */
 void stats_add(struct fd_entry *entry, const struct tally *tally);

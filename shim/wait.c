@@ -1,3 +1,4 @@
+/* Tells a wait for a device from a read that was merely slow, by the rules in wait.h. */
 #include "shim/wait.h"
 
 #include <fcntl.h>

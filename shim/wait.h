@@ -9,7 +9,7 @@
 
 #include "include/arithmetic.h"
 #include "include/relaxed.h"
-#include "shim/fd/accounting.h"
+#include "shim/fd/fd.h"
 
 #define LONG_WAIT_NS (500 * MICROSECOND)
 

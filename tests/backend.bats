@@ -229,7 +229,7 @@ calls_of() {
 }
 
 @test "seccomp: the shim makes no call but those that it judges a filter by" {
-    own=$(grep -o 'SYS_[a-z0-9_]*' "$ROOT/shim/sandbox/filter.c" | cut -c5- | paste -sd,)
+    own=$(grep -o 'SYS_[a-z0-9_]*' "$ROOT/shim/guard/filter.c" | cut -c5- | paste -sd,)
     gains harsh_filter prctl kill allow "$own,$BARE_CALLS"
     gains filter_then_fork prctl kill allow "$own,$FORKING_CALLS"
 }

@@ -127,12 +127,12 @@ mistake() {
     says "$output" 'no process used the library'
 }
 
-@test "observe fetches nothing, and estimates the waiting that could be saved" {
+@test "observe fetches nothing, and bounds the waiting that could be saved" {
     scan FOREREAD_STATE="$STATE" FOREREAD_MODE=observe
     expect hints "$(count_hints)" -eq 0
     figure '.totals | .hints == 0 and .estimated_savable_seconds > 0
         and .estimated_savable_seconds <= .wait_seconds'
-    "$FOREREAD" stats --state "$STATE" | grep '^Savable.*(estimate)'
+    "$FOREREAD" stats --state "$STATE" | grep '^Savable  *at most '
 }
 
 @test "off, observe and on take effect in a running process, and override FOREREAD_MODE" {

@@ -166,7 +166,8 @@ expect_hinted_beforehand() {
         LATERAL (SELECT $BLOCK AS block, id FROM wide
                  WHERE shuffled BETWEEN o.id * 1000 AND o.id * 1000 + 150 OFFSET 0) w" \
         other other_id wide wide_shuffled
-    perform
+    # The join reads a quarter of the table, which would have it warmed.
+    perform FOREREAD_WARM=off
     expect_heap_prefetched wide 60 160 2
     expect_heap_prefetched other 50 500 1
 }

@@ -23,7 +23,7 @@ agrees() {
 }
 
 @test "one that is wrong is noticed" {
-    local header=policy/predict/postgres/backend/scan_layout.h
+    local header=policy/sources/postgres/backend_layout.h
     install -D /dev/null "$BATS_TEST_TMPDIR/$header"
     sed 's/BTREE_ITEM_BYTES = 10/BTREE_ITEM_BYTES = 12/' "$ROOT/$header" >"$BATS_TEST_TMPDIR/$header"
     run -1 agrees "$BATS_TEST_TMPDIR"

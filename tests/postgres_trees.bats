@@ -109,10 +109,10 @@ listed() {
     expect_reads_prefetched aged_n 30 200
 }
 
-@test "observe mode copies no page, and asks for one cached byte to see whether it could" {
+@test "observe mode copies no page" {
     listed indexscan n "LIMIT 30" FOREREAD_MODE=observe
-    expect "copies" "$(grep -c 'preadv2(.*>, 1, ' "$TRACE")" -gt 0
-    run -1 grep 'preadv2(.*>, 8192, ' "$TRACE"
+    expect reads "$(reads_of aged_n | wc -l)" -gt 10
+    run -1 grep 'preadv2(' "$TRACE"
 }
 
 @test "trees gain alike in a container, and where any call that is not listed would kill" {

@@ -23,6 +23,7 @@ setup() {
     chown "$STRANGER" .
     WITHIN=()
     unset TEST_CLOCK
+    export TEST_SCOUT_FREE=1
 }
 
 teardown() {
@@ -174,6 +175,20 @@ is_dead() {
 
     SETTINGS=TEST_SCOUT_FAULT=bug leaves_no_trace repeat
     expect "first deed begun" "$(deeds 0 | head -n 1)" -eq "$(grep -c '^failed' "$TRACE")"
+}
+
+@test "scouts whose finds are not used soon stop going, also in later sessions" {
+    unset TEST_SCOUT_FREE
+    truncate --size=8 "${TEST_CLOCK:=$HERE/clock}" && chmod a+rw "$TEST_CLOCK" && export TEST_CLOCK
+    leaves_no_trace repeat
+    local first
+    first=$(figure .totals.scouts)
+    expect "scouts in 64 statements" "$first" -gt 0
+    expect "scouts in 64 statements" "$first" -le 16
+    evict "$SIGNS"
+    (with_scouts repeat) >shimmed 2>&1
+    diff plain.repeat shimmed
+    expect "scouts in the next 64" $(($(figure .totals.scouts) - first)) -lt "$first"
 }
 
 @test "no scout goes unless it is switched on, and the mode is on" {

@@ -106,7 +106,7 @@ left_alone() {
 
 @test "under a filter that kills for any call but its own and the listed ones, pages are still copied" {
     local listed own
-    listed=$(grep -o 'SYS_[a-z0-9_]*' "$ROOT/shim/sandbox/filter.c" | cut -c5- | paste -sd,)
+    listed=$(grep -o 'SYS_[a-z0-9_]*' "$ROOT/shim/guard/filter.c" | cut -c5- | paste -sd,)
     strace -f -qq -o "$TRACE" env sqlite3 -readonly "$DB" "SELECT name FROM keyed" >/dev/null
     own=$(sed -En 's/^[0-9]+ +(\w+)\(.*/\1/p' "$TRACE" | sort -u | paste -sd,)
     FILTER="only $own,$listed,prlimit64,mprotect" fetched keyed "SELECT name FROM keyed" 90 102

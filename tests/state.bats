@@ -222,7 +222,8 @@ opens_whole() {
     local stored=$ROOT/tests/fixtures/$1
     local leaves='del(.state, .processes[].live, .devices[].name, .devices[].estimated_scans,
         .warming[]?.recent_misses, (.files[]? | select(.pattern == "warm").held_back),
-        .totals.estimated_net_wasted_bytes, .totals.estimated_net_extra_bytes)
+        .totals.estimated_net_wasted_bytes, .totals.estimated_net_extra_bytes,
+        (.. | objects | .estimated_extra_bytes))
         | tostream | select(length == 2) | tojson'
     (umask 077 && gunzip <"$stored.gz" >"$STATE")
     jq --raw-output "$leaves" "$stored.json" >before

@@ -24,20 +24,13 @@ may_use() {
 @test "each folder uses only those that it may" {
     may_use include/
     may_use policy/
-    may_use policy/govern/
-    may_use policy/warm/
-    for family in policy/predict/*/; do
-        may_use "$family" policy/predict/tree/
-    done
-    may_use policy/predict/postgres/format/
-    may_use policy/predict/postgres/backend/ policy/predict/postgres/format/
+    may_use policy/queue/
+    may_use policy/sources/
     may_use common/
-    may_use shim/ common/ policy/engine.h policy/predict/postgres/format/page_layout.h
+    may_use shim/ common/ policy/engine.h policy/sources/postgres/page_layout.h
     may_use shim/os/
-    may_use shim/sandbox/ shim/os/
-    may_use shim/postgres/ shim/process.h policy/predict/postgres/format/page_layout.h
+    may_use shim/guard/ shim/os/
     may_use shim/scout/ shim/guard/ shim/os/ shim/platform/ common/
-    may_use shim/guard/ shim/os/ shim/sandbox/
     may_use shim/backend/ shim/guard/
     may_use shim/fd/ shim/guard/ common/
     may_use shim/state/ shim/guard/ shim/os/ common/
@@ -54,8 +47,8 @@ may_use() {
     ld -r -o "$BATS_TEST_TMPDIR/policy.o" "${objects[@]}"
     run -1 grep -vE ' (check_failed|_*mem\w+|__u?(div|mod)ti3|__stack_chk_\w+|_GLOBAL_OFFSET_TABLE_|__aarch64_\w+)$' \
         <(nm --undefined-only "$BATS_TEST_TMPDIR/policy.o")
-    # The table holds addresses, so it is written once, at load.
-    run -1 grep -E ' [bBdDcC] ' <(nm "$BATS_TEST_TMPDIR/policy.o" | grep -v ' predictors$')
+    # The sources and their table hold addresses, so they are written once, at load.
+    run -1 grep -E ' [bBdDcC] ' <(nm "$BATS_TEST_TMPDIR/policy.o" | grep -Ev ' (sources|\w+_source)$')
 }
 
 @test "link-time optimisation, as distributions ask for it, leaves the checks of bounds in" {
@@ -76,24 +69,14 @@ may_use() {
 
 @test "the library maps memory only between fences, and opens files only where nobody meets the fd" {
     # A scout maps what it needs in its own copy of the process.
-    expect mappers "$(grep -rl 'OS_CALL(mmap' common shim --exclude-dir=scout)" = shim/guard/mapping.c
-    # The first two serve the command too. The library calls them through own_fd.h and apart.h.
+    expect mappers "$(grep -rl 'OS_CALL(mmap' common shim --exclude-dir=scout)" = shim/guard/stacks.c
+    # The first two serve the command too. The library calls them through guard/own_fd.c.
     diff <(grep -rl 'OS_CALL(openat' common shim | sort) \
-        <(printf '%s\n' common/state/file.c common/state/proc.c shim/guard/own_fd.c)
+        <(printf '%s\n' common/proc.c common/state_file.c shim/guard/own_fd.c)
 }
 
-@test "outside its folder, the library names a format only in the table, the setting and three includes" {
-    for family in 'postgres:postgres|\bpg_|b-?tree' sqlite:sqlite; do
-        run -0 grep -rliE "${family#*:}" common include policy shim --exclude-dir="${family%%:*}"
-        diff <(sort <<<"$output" | grep -vx 'shim/follow.c\|shim/hooks/epoll.c\|shim/reconnaissance.c') - <<END
-common/settings/settings.c
-common/settings/settings.h
-common/state/layout.h
-include/settings.h
-policy/predict/table.c
-shim/state/slot.c
-END
-    done
+@test "neither the engine nor the queue names a format" {
+    run -1 grep -rniE 'postgres|\bpg_|b-?tree|sqlite' policy/engine.[ch] policy/queue
 }
 
 @test "the pages for users come to 6,000 words at most, with none of the developers' own" {

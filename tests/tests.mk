@@ -52,14 +52,14 @@ test-programs: all $(HELPER_PROGRAMS) $(addprefix $(BUILD)/tests/,bench/records 
 VIRTUAL_PARTS := $(LIBRARY_PARTS) $(BUILD)/tests/virtual/os.o
 LINK_VIRTUAL = $(LINK_LIBRARY) \
     -Wl,--wrap=os_call,--wrap=clock_start,--wrap=clock_now_ns,--wrap=read_path_end,--wrap=lifecycle_forked \
-    -Wl,--wrap=io_workers_awaited_queue,--wrap=delegation_end_wait
+    -Wl,--wrap=io_workers_awaited_queue,--wrap=delegation_end_wait,--wrap=budget_allows_scout
 $(BUILD)/tests/virtual/os.o: LATE_CFLAGS += -U_FORTIFY_SOURCE
 $(BUILD)/tests/virtual/libforeread.so: $(VIRTUAL_PARTS)
 	$(LINK_VIRTUAL)
 
 $(BUILD)/tests/faults/injected.o: LATE_CFLAGS += $(BOUNDS_CFLAGS)
 $(BUILD)/tests/faults/libforeread.so: $(VIRTUAL_PARTS) $(BUILD)/tests/faults/injected.o
-	$(LINK_VIRTUAL) -Wl,--wrap=governor_step
+	$(LINK_VIRTUAL) -Wl,--wrap=stream_follow
 
 # The checking build: invariants are checked, and the simulator can switch mechanisms off.
 $(BUILD)/checking/%.o: %.c
@@ -79,7 +79,7 @@ $(BUILD)/checking/shim.o: $(call checking,$(SIMULATED_SOURCES)) tests/sim/shim.l
 	$(CC) -r -nostdlib -o $@ -T tests/sim/shim.ld $(filter %.o,$^)
 
 $(UNIT_TESTS): %: %.o $(BUILD)/checking/shim.o $(call checking,$(SIMULATOR_SOURCES) $(POLICY_SOURCES))
-	$(CC) $(CFLAGS) $(LDFLAGS) -Wl,--wrap=engine_read -o $@ $^ -lcmocka -lm -pthread
+	$(CC) $(CFLAGS) $(LDFLAGS) -Wl,--wrap=engine_handle -o $@ $^ -lcmocka -lm -pthread
 
 $(BUILD)/tests/unit/comparison_test: $(BUILD)/checking/cli/trial/comparison.o
 

@@ -21,12 +21,12 @@ in_latencies() {
     figure ".totals.$1 / .devices[0].estimated_latency_seconds | round"
 }
 
-@test "observe mode promises what is then saved, and the file's row has it all" {
+@test "observe mode bounds what is then saved, and the file's row has it all" {
     local reads
     reads=$(wc -l <"$PLAN")
     scan FOREREAD_STATE="$STATE" FOREREAD_MODE=observe
     figure '.totals | .estimated_savable_seconds > .wait_seconds * 0.8 and .estimated_saved_seconds == 0
-        and .estimated_extra_bytes == 0 and .waited_reads_by_reason.mode > 400'
+        and .waited_reads_by_reason.mode > 400'
     "$FOREREAD" stats --state "$STATE" | grep -E '^FILE .* SAVABLE '
     run -0 "$FOREREAD" doctor --state "$STATE"
     says "$output" '1. Measure it with `foreread trial'
@@ -50,10 +50,11 @@ in_latencies() {
         evict "$DATA"
         follow FOREREAD_MODE=$mode
     done
-    figure '.totals | .estimated_extra_bytes > .used_bytes / 2 and .wasted_bytes > .used_bytes / 2'
-    figure '.totals | with_entries(select(.key | test("_net_"))) | [.[]] == [null, null]'
-    "$FOREREAD" stats --prometheus --state "$STATE" | grep '^foreread_estimated_net_wasted_bytes{.* NaN$'
-    run -1 grep -i extra <("$FOREREAD" stats --all --state "$STATE")
+    figure '.totals | .wasted_bytes > .used_bytes / 2'
+    for form in --all --json --prometheus; do
+        run -0 "$FOREREAD" stats $form --state "$STATE"
+        run -1 grep -iE 'extra|_net_' <<<"$output"
+    done
 }
 
 @test "hints for pages that are cached save nothing" {

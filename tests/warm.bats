@@ -144,13 +144,14 @@ look_up_on_system() {
 
 @test "a file that is evicted again and again is not fetched again and again" {
     evict "$DATA"
-    for seed in 1 2 3; do
+    for seed in 1 2 3 4 5 6; do
         plan_lookups 300 0 16 $seed
         shimmed FOREREAD_STATE="$STATE" "$READER" "$DATA" "$PLAN" >digest
         "$READER" "$DATA" "$PLAN" | cmp - digest
         evict "$DATA"
     done
-    figure '.totals.hinted_bytes_by_pattern.warm | . > 12e6 and . < 2 * 16777216'
+    # It gets one more try, after four times the demand.
+    figure '.totals.hinted_bytes_by_pattern.warm | . > 12e6 and . <= 2 * 16777216'
     figure '.totals.waited_reads_by_reason.memory > 300'
 }
 

@@ -16,7 +16,7 @@
 #include "cli/doctor/finding.h"
 #include "cli/environment.h"
 #include "cli/text.h"
-#include "common/settings/settings.h"
+#include "common/settings.h"
 
 #define BLANKS "[[:space:]]*"
 #define ASSIGNMENT "([A-Za-z0-9_.-]+)" BLANKS "[=[:space:]]" BLANKS

@@ -11,7 +11,7 @@
 #include "cli/options.h"
 #include "cli/source.h"
 #include "cli/text.h"
-#include "common/settings/settings.h"
+#include "common/settings.h"
 
 /* The operand may be a command's bare name. */
 static char *search_path(const char *name)

@@ -11,7 +11,7 @@
 #include "cli/names.h"
 #include "cli/process.h"
 #include "cli/text.h"
-#include "common/settings/settings.h"
+#include "common/settings.h"
 
 enum { NEWEST_TESTED_VERSION = 18 };
 

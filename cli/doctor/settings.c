@@ -10,7 +10,7 @@
 #include "cli/names.h"
 #include "cli/process.h"
 #include "cli/text.h"
-#include "common/settings/glob.h"
+#include "common/settings.h"
 
 static void report_unknown(const char *name)
 {

@@ -12,8 +12,8 @@
 #include "cli/snapshot.h"
 #include "cli/source.h"
 #include "cli/text.h"
-#include "common/settings/settings.h"
-#include "common/state/file.h"
+#include "common/settings.h"
+#include "common/state_file.h"
 
 static const char choose_another[] =
     "Remove it, or give FOREREAD_STATE another name, and restart the program.";

@@ -86,7 +86,7 @@ void check_waits(const struct snapshot *snapshot, enum mode mode)
     if (mode == MODE_OBSERVE && counts[COUNT_SAVABLE_NS] > bar_ns)
         found_advice("Measure it with `foreread trial --for 10m`, and if it is faster, run "
                      "`foreread on`.",
-                     "prefetching would have saved at least %s of %s of waiting",
+                     "prefetching could have saved at most %s of %s of waiting",
                      brief_time(counts[COUNT_SAVABLE_NS]).text,
                      brief_time(counts[COUNT_WAIT_NS]).text);
     suggest_scouts(snapshot);

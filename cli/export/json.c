@@ -52,9 +52,6 @@ static void write_totals(const struct totals *totals)
 {
     json_begin("totals", '{');
     write_counts(totals->counts);
-    /* Only a trial can tell what the device would have read in another mode. */
-    json_null("estimated_net_wasted_bytes");
-    json_null("estimated_net_extra_bytes");
     json_member("watch_seconds");
     export_number(totals->watch_ns, true);
     json_number("fallback_hints", totals->fallback_hints);
@@ -94,7 +91,7 @@ static void write_warm_file(const struct warm_view *file)
     json_number("file_bytes", file->file_bytes);
     json_number("warmed_bytes", file->warmed_bytes);
     json_number("recent_misses", file->misses);
-    json_boolean("observed", file->observed);
+    json_boolean("observed", file->observed || file->reason == REASON_MODE);
     json_string("held_back", reason_name(file->reason).key);
     json_end('}');
 }

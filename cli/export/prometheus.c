@@ -64,13 +64,6 @@ static void counter_family(const char *prefix, enum counter counter)
            counter_names[counter].meaning);
 }
 
-static void unknown_gauge(const char *name)
-{
-    family("", name, false, "Not known; foreread trial measures the bytes that prefetching adds");
-    begin_sample();
-    puts("\"} NaN");
-}
-
 static void write_totals(const struct totals *totals)
 {
     for (enum counter i = 0; i < COUNTER_KINDS; i++) {
@@ -80,8 +73,6 @@ static void write_totals(const struct totals *totals)
     }
     family("", "wasted_bytes", false, "Bytes hinted and not, or not yet, used");
     sample(NULL, NULL, wasted_bytes(totals->counts), false);
-    unknown_gauge("estimated_net_wasted_bytes");
-    unknown_gauge("estimated_net_extra_bytes");
     family("pattern_", "hinted_bytes", true, "Bytes hinted, by the pattern that predicted them");
     for (uint32_t i = 0; i < PATTERN_KINDS; i++)
         sample("pattern", pattern_name(i), totals->hinted_bytes_by_pattern[i], false);
@@ -206,7 +197,7 @@ static void write_file_totals(const struct snapshot *snapshot, const struct rela
 {
     static const enum counter exported[] = {COUNT_READS,        COUNT_WAITS,      COUNT_WAIT_NS,
                                             COUNT_HINTED_BYTES, COUNT_USED_BYTES, COUNT_SAVABLE_NS,
-                                            COUNT_SAVED_NS,     COUNT_EXTRA_BYTES};
+                                            COUNT_SAVED_NS};
     for (size_t c = 0; c < sizeof exported / sizeof *exported; c++) {
         counter_family("file_", exported[c]);
         for (size_t i = 0; i < snapshot->file_count; i++)

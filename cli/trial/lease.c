@@ -9,8 +9,7 @@
 
 #include "cli/clock.h"
 #include "cli/fail.h"
-#include "common/state/layout.h"
-#include "common/state/trial.h"
+#include "common/state_layout.h"
 
 enum { RENEWALS_PER_LEASE = 8 };
 

@@ -1,4 +1,6 @@
-/* The trial's side of common/state/trial.h. A thread renews the lease until it is given up. */
+/*
+ * The trial's side of the lease in state_layout.h. A thread renews the lease until it is given up.
+ */
 #pragma once
 
 #include <stdbool.h>

@@ -10,7 +10,7 @@
 #include "cli/table.h"
 #include "cli/text.h"
 #include "cli/trial/trial.h"
-#include "common/settings/settings.h"
+#include "common/settings.h"
 
 static const char *const verdict_keys[] = {"unclear", "faster", "slower"};
 static const char *const arm_keys[ARMS] = {"without", "with"};

@@ -1,3 +1,4 @@
+/* Gives hints to the kernel: through the ring where one is wanted and works, or else by fadvise. */
 #include "shim/backend/backend.h"
 
 #include <fcntl.h>

@@ -13,7 +13,7 @@
  *   the caller and back, which takes as long as a read of a fast disk.
  * - Signals are blocked meanwhile, so no handler re-enters the ring or jumps out of it.
  */
-#include "shim/backend/uring.h"
+#include "shim/backend/backend.h"
 
 #ifdef WITHOUT_LIBURING
 
@@ -36,8 +36,7 @@ void uring_note_process(void)
 
 #include "include/os.h"
 #include "include/relaxed.h"
-#include "shim/guard/mapping.h"
-#include "shim/guard/signals.h"
+#include "shim/guard/guard.h"
 
 /* Headers from before Linux 6.5. */
 #ifndef IORING_SETUP_NO_MMAP

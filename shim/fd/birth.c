@@ -1,12 +1,14 @@
-#include "shim/fd/birth.h"
-
-/* The kernel's own headers, since not every libc declares statx. */
+/*
+ * Finds out when a file was made. Not every libc declares statx, so this takes the kernel's own
+ * headers. Those clash with libc's, which is why it is a file by itself.
+ */
 #include <linux/fcntl.h>
 #include <linux/stat.h>
 
 #include "include/arithmetic.h"
 #include "include/os.h"
-#include "shim/guard/filter_status.h"
+#include "shim/fd/fd.h"
+#include "shim/guard/guard.h"
 
 uint64_t birth_of(int fd)
 {

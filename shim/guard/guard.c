@@ -1,13 +1,11 @@
-#include "shim/guard/guard.h"
+/*
+ * Runs a piece of the library's work so that it can be abandoned at any point. Before each run it
+ * makes sure that a fault would reach our handler, and that there is enough stack.
+ */
 
+#include "shim/guard/guard.h"
 #include "include/os.h"
-#include "shim/guard/own_fd.h"
-#include "shim/guard/patience.h"
-#include "shim/guard/signal_stack.h"
-#include "shim/guard/signals.h"
-#include "shim/guard/stack.h"
-#include "shim/guard/trap.h"
-#include "shim/sandbox/sandbox.h"
+#include "shim/guard/sandbox.h"
 
 /* Raw system calls change signals unseen, so the kernel is asked again after this many runs. */
 enum { RUNS_PER_LOOK = 256 };
@@ -28,8 +26,7 @@ static PER_THREAD volatile struct {
     uintptr_t outermost_run; /* on the stack; a jump out of a hook leaves it until one as shallow */
     bool trap_is_set;
     bool mask_is_known;
-    bool blocks_faults; /* it has been seen to, so a jump or a handler's return may bring that back
-                         */
+    bool blocks_faults; /* it has been seen to, so a jump or a return may bring that back */
     uint32_t runs_to_look;
     uint32_t trap_loans;
 } thread;

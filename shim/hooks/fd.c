@@ -2,9 +2,8 @@
 #include <fcntl.h>
 #include <stdio.h>
 
-#include "shim/guard/apart.h"
-#include "shim/hooks/real.h"
-#include "shim/hooks/stream.h"
+#include "shim/guard/guard.h"
+#include "shim/hooks/hooks.h"
 #include "shim/read_path.h"
 #include "shim/stats.h"
 

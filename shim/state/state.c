@@ -1,22 +1,23 @@
-#include "shim/state/state.h"
+/*
+ * Maps the shared state, which is the file that FOREREAD_STATE names or else anonymous memory that
+ * children inherit. It also works out the mode that is in force, which a command or a trial may
+ * change at any time.
+ */
 
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "common/settings/complaint.h"
-#include "common/settings/settings.h"
-#include "common/state/file.h"
-#include "common/state/trial.h"
+#include "common/settings.h"
+#include "common/state_file.h"
+#include "common/state_layout.h"
 #include "include/os.h"
-#include "shim/guard/apart.h"
-#include "shim/guard/fault.h"
-#include "shim/guard/mapping.h"
-#include "shim/guard/own_fd.h"
+#include "shim/guard/guard.h"
 #include "shim/os/clock.h"
-#include "shim/state/slot.h"
+#include "shim/state/state.h"
 
 static struct state_core *core;
 static struct warm_state *warm;
+static struct traffic (*traffic)[STATE_DEVICES];
 static void *relay;
 static enum mode configured_mode = MODE_OFF;
 static _Atomic uint32_t mode_in_force = MODE_OFF;
@@ -30,6 +31,7 @@ static const char *attach_anonymous(const struct settings *settings)
         return "there is no memory for the shared state";
     core = &state->core;
     warm = &state->warm;
+    traffic = &state->traffic;
     /* For `foreread doctor`, which cannot trust the host's environment to have lasted. */
     core->header.signature = state_signature;
     state_record_settings(&core->header.anonymous_settings, settings);
@@ -72,6 +74,7 @@ static const char *attach_file(const struct settings *settings)
     OS_CALL(madvise, state, sizeof *state, MADV_RANDOM);
     core = &state->core;
     warm = &state->annex.warm;
+    traffic = &state->traffic;
     relay = state->relay;
     state_slot_begin(state, settings);
     return NULL;
@@ -136,6 +139,11 @@ enum mode state_mode(void)
 struct device (*state_devices(void))[STATE_DEVICES]
 {
     return &core->devices;
+}
+
+struct traffic (*state_traffic(void))[STATE_DEVICES]
+{
+    return traffic;
 }
 
 _Atomic uint64_t *state_rate_clock(void)

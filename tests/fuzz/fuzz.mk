@@ -6,8 +6,8 @@ FUZZ_CFLAGS ?= -O2 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=
     -fno-sanitize-coverage=trace-cmp
 
 FUZZ_NAMES := $(basename $(notdir $(wildcard tests/fuzz/*_fuzz.c)))
-FUZZED_SOURCES := $(filter-out policy/bounds.c,$(POLICY_SOURCES)) $(wildcard common/settings/*.c) shim/os/kernel.c \
-    shim/sandbox/filter.c $(addprefix tests/sim/,failed_check.c fake_platform.c tree_host.c)
+FUZZED_SOURCES := $(filter-out policy/bounds.c,$(POLICY_SOURCES)) common/settings.c shim/os/kernel.c \
+    shim/guard/filter.c $(addprefix tests/sim/,failed_check.c fake_platform.c tree_host.c)
 FUZZ_CAPACITIES ?= tiny real
 FUZZERS := $(foreach size,$(FUZZ_CAPACITIES),$(addprefix $(BUILD)/fuzzing/$(size)/,$(FUZZ_NAMES)))
 

@@ -14,6 +14,7 @@ enum { MOST_COPIES_PER_READ = 2 * 192, BLOCK_BYTES = 8192, SEGMENT_BLOCKS = 1310
 enum { MOST_READS = 1000 };
 
 static struct device devices[STATE_DEVICES];
+static struct traffic traffic[STATE_DEVICES];
 static _Atomic uint64_t rate_clock;
 static struct fake_platform fake;
 static struct reader reader;
@@ -26,16 +27,19 @@ static const struct settings settings = {
 static const struct engine engine = {.settings = &settings,
                                      .platform = &fake.platform,
                                      .devices = &devices,
+                                     .traffic = &traffic,
                                      .rate_clock = &rate_clock};
 
-static void read_block(uint32_t block, const struct order *order)
+static void read_block(uint32_t block, const struct fuzz_order *order)
 {
     static uint8_t pages[3 * BLOCK_BYTES];
     build_heap_header(pages);
     const struct bytes data = {pages, (size_t)(order->large % 16 == 1 ? 3 : 1) * BLOCK_BYTES};
     const bool waited = order->large % 8 != 2;
     const struct read_event read = {
-        .file = {.fd = DATA_FD, .part = block / SEGMENT_BLOCKS},
+        .file = {.fd = DATA_FD,
+                 .part = block / SEGMENT_BLOCKS,
+                 .id = DATA_FD + block / SEGMENT_BLOCKS % 2},
         .offset = (uint64_t)(block % SEGMENT_BLOCKS) * BLOCK_BYTES,
         .length = data.length,
         .data = data,
@@ -49,7 +53,7 @@ static void read_block(uint32_t block, const struct order *order)
     struct outcome outcome;
     reads++;
     fake.copies = 0;
-    engine_read(&engine, &reader, &read, false, &outcome);
+    show_read(&engine, &reader, &read, false, &outcome);
     if (fake.memory_is_open || fake.copies > MOST_COPIES_PER_READ)
         abort();
     for (uint32_t i = 0; i < outcome.hint_count; i++)
@@ -57,7 +61,7 @@ static void read_block(uint32_t block, const struct order *order)
             abort();
 }
 
-static void lay_out(const struct order *order)
+static void lay_out(const struct fuzz_order *order)
 {
     list = (struct built_list){order->small % BUILT_KINDS, 0, blocks};
     list.count = 1 + (order->medium >> order->kind / 32) %
@@ -69,14 +73,14 @@ static void lay_out(const struct order *order)
 }
 
 /* Most of what matters lies near the start of one of a few parts of the image. */
-static uint64_t place_of(const struct order *order)
+static uint64_t place_of(const struct fuzz_order *order)
 {
     static const uint32_t parts[] = {AT_DESCRIPTOR, AT_ITERATOR, AT_STATE,        AT_PAGES,
                                      AT_CHUNKS,     AT_ENTRIES,  AT_STATE + 24576};
     return parts[order->small % 7] + (order->small < 128 ? order->medium % 512 : order->medium);
 }
 
-static void obey(const struct order *order)
+static void obey(const struct fuzz_order *order)
 {
     switch (order->kind % 8) {
     case 0:
@@ -112,6 +116,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     fake_platform_free(&fake);
     memset(&fake, 0, sizeof fake);
     memset(devices, 0, sizeof devices);
+    memset(traffic, 0, sizeof traffic);
     fake.platform = fake_platform_functions;
     fake.split = true;
     fake.program = "postgres";
@@ -122,7 +127,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     memcpy(fake.image, data, least(size, IMAGE_BYTES));
     for (uint32_t i = 0; i < FAKE_STACK_WORDS / 8; i++)
         fake.stack[FAKE_STACK_WORDS - 1 - i] = FAKE_IMAGE + 4 * (uint64_t)i;
-    for (struct order order; reads < MOST_READS && next_order(&data, &size, &order);)
+    for (struct fuzz_order order; reads < MOST_READS && next_order(&data, &size, &order);)
         obey(&order);
     return 0;
 }

@@ -8,14 +8,14 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-struct order {
+struct fuzz_order {
     uint8_t kind;
     uint8_t small;
     uint16_t medium;
     uint32_t large;
 };
 
-static inline bool next_order(const uint8_t **data, size_t *size, struct order *order)
+static inline bool next_order(const uint8_t **data, size_t *size, struct fuzz_order *order)
 {
     if (*size < sizeof *order)
         return false;

@@ -8,6 +8,7 @@
 enum { MOST_IOS = 160, MOST_COPIES_PER_WAIT = 8, MOST_WAITS = 400 };
 
 static struct device devices[STATE_DEVICES];
+static struct traffic traffic[STATE_DEVICES];
 static _Atomic uint64_t rate_clock;
 static struct fake_platform fake;
 static struct reader reader;
@@ -17,18 +18,24 @@ static uint32_t count, next_block, waits;
 static const struct image image = {fake.image, FAKE_IMAGE};
 static const struct settings settings = {
     .postgres = POSTGRES_ON, .limits = {DEFAULT_DEPTH, DEFAULT_WINDOW, DEFAULT_OVERREAD, 0}};
-static const struct engine engine = {&settings, &fake.platform, &devices, &rate_clock, {0}, NULL};
+static const struct engine engine = {.settings = &settings,
+                                     .platform = &fake.platform,
+                                     .devices = &devices,
+                                     .traffic = &traffic,
+                                     .rate_clock = &rate_clock};
 
-static void end_wait(const struct order *order)
+static void end_wait(const struct fuzz_order *order)
 {
     struct delegated_reads reads;
     waits++;
     fake.copies = 0;
-    engine_find_delegated(&engine, &reader, FAKE_IMAGE + AT_BACKEND, now_ns += MILLISECOND, &reads);
+    show_worker_wait(&engine, &reader, FAKE_IMAGE + AT_BACKEND, now_ns += MILLISECOND, &reads);
     if (fake.memory_is_open || fake.copies > MOST_COPIES_PER_WAIT)
         abort();
     for (uint32_t i = 0; i < reads.count; i++) {
-        const struct read_event read = {.file = {.fd = DATA_FD, .part = reads.each[i].part},
+        const struct read_event read = {.file = {.fd = DATA_FD,
+                                                 .part = reads.each[i].part,
+                                                 .id = DATA_FD + reads.each[i].part % 2},
                                         .offset = reads.each[i].offset,
                                         .length = reads.each[i].length,
                                         .stack = FAKE_STACK,
@@ -42,11 +49,11 @@ static void end_wait(const struct order *order)
             abort();
         /* The shim passes over a read whose file it cannot find. */
         if (order->large % 16 != 5)
-            engine_read(&engine, &reader, &read, order->large % 16 == 6, &outcome);
+            show_read(&engine, &reader, &read, order->large % 16 == 6, &outcome);
     }
 }
 
-static void move_on(const struct order *order)
+static void move_on(const struct fuzz_order *order)
 {
     const uint32_t taken = (uint32_t)least(order->small % 8, count);
     memmove(ios, ios + taken, (count -= taken) * sizeof *ios);
@@ -59,7 +66,7 @@ static void move_on(const struct order *order)
     build_queue(image, ios, count);
 }
 
-static void obey(const struct order *order)
+static void obey(const struct fuzz_order *order)
 {
     const uint64_t at = AT_BACKEND + order->medium % (1024 + 20 * BUILT_HANDLE_BYTES);
     switch (order->kind % 8) {
@@ -87,13 +94,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     fake_platform_free(&fake);
     memset(&fake, 0, sizeof fake);
     memset(devices, 0, sizeof devices);
+    memset(traffic, 0, sizeof traffic);
     fake.platform = fake_platform_functions;
     fake.split = true;
     fake.program = "postgres";
     reader = (struct reader){.id = 1};
     now_ns = SECOND;
     count = next_block = waits = 0;
-    for (struct order order; waits < MOST_WAITS && next_order(&data, &size, &order);)
+    for (struct fuzz_order order; waits < MOST_WAITS && next_order(&data, &size, &order);)
         obey(&order);
     return 0;
 }

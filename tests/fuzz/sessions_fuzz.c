@@ -33,6 +33,7 @@ static struct index {
 } indexes[INDEXES];
 
 static struct device devices[STATE_DEVICES];
+static struct traffic traffic[STATE_DEVICES];
 static _Atomic uint64_t rate_clock;
 static struct fake_platform fake;
 static struct settings settings;
@@ -44,6 +45,7 @@ static jmp_buf cut;
 static const struct engine engine = {.settings = &settings,
                                      .platform = &fake.platform,
                                      .devices = &devices,
+                                     .traffic = &traffic,
                                      .rate_clock = &rate_clock};
 
 static bool find_part_or_cut(const struct platform *self, int32_t fd, uint32_t part, uint64_t at_ns,
@@ -61,9 +63,10 @@ static enum file_copy copy_nothing_yet(const struct platform *self, int32_t fd, 
     return FILE_COPY_NOT_YET;
 }
 
-static void make_read(struct read_event read, const struct order *order)
+static void make_read(struct read_event read, const struct fuzz_order *order)
 {
-    read.file.series = read.file.id = (uint64_t)read.file.fd;
+    read.file.series = (uint64_t)read.file.fd;
+    read.file.id = read.file.series + (read.file.fd == DATA_FD ? read.file.part % 2 : 0);
     read.may_search = true;
     read.cold = !(order->kind & CACHED) || order->medium % 4;
     read.waited = !(order->kind & CACHED);
@@ -74,22 +77,22 @@ static void make_read(struct read_event read, const struct order *order)
     read.stack = FAKE_STACK + (uint64_t)(order->small >> 6) * 16;
     struct outcome outcome;
     if (setjmp(cut) != 0) {
-        engine_abandon(&reader);
+        engine_handle(&engine, &reader, &(struct event){.kind = EVENT_ABANDON}, &outcome);
         return;
     }
-    engine_read(&engine, &reader, &read, observing, &outcome);
+    show_read(&engine, &reader, &read, observing, &outcome);
     if (fake.memory_is_open || outcome.hint_count > (observing ? 0 : MAX_HINTS_PER_READ))
         abort();
 }
 
 /* Most orders are for one of two, or no long story would be told of any. */
-static struct index *index_of(const struct order *order)
+static struct index *index_of(const struct fuzz_order *order)
 {
     return &indexes[order->medium >> 13 ? order->small % 8 == 0 : order->small % INDEXES];
 }
 
 /* The table is in the index's order, nearly so, or shuffled. */
-static uint32_t block_for(const struct order *order, uint32_t leaf, uint32_t item)
+static uint32_t block_for(const struct fuzz_order *order, uint32_t leaf, uint32_t item)
 {
     const uint32_t row = leaf * 64 + item;
     const uint32_t blocks[] = {row / 2, row * 3, row * 2654435761U >> 14, row * 2654435761U >> 20};
@@ -102,7 +105,7 @@ static uint32_t block_of_leaf(const struct index *index, uint32_t number)
     return (index - indexes) % 2 ? number * 37 % 1021 : number;
 }
 
-static void fill_leaf(struct index *index, const struct order *order)
+static void fill_leaf(struct index *index, const struct fuzz_order *order)
 {
     const uint32_t items = 1 + order->large % (BTREE_MAX_ITEMS + 4);
     const uint32_t postings = 1 + (order->large >> 12 & 1) * (order->large >> 13 & 15);
@@ -120,7 +123,7 @@ static void fill_leaf(struct index *index, const struct order *order)
     }
 }
 
-static void read_next_leaf(const struct order *order)
+static void read_next_leaf(const struct fuzz_order *order)
 {
     struct index *index = index_of(order);
     index->number = 1 + (index->number + (order->kind & BACKWARD ? 254 : 0)) % 256;
@@ -137,7 +140,8 @@ static void read_next_leaf(const struct order *order)
 }
 
 /* `list` has the blocks in the order of reading. */
-static void read_blocks(const struct built_list *list, uint32_t count, const struct order *order)
+static void read_blocks(const struct built_list *list, uint32_t count,
+                        const struct fuzz_order *order)
 {
     static const int32_t fds[TABLES] = {DATA_FD, OTHER_FD, FAKE_FDS};
     static uint8_t pages[3 * PG_PAGE_BYTES];
@@ -159,7 +163,7 @@ static void read_blocks(const struct built_list *list, uint32_t count, const str
     fake.stack[FAKE_STACK_WORDS / 2] = 0;
 }
 
-static void read_in_index_order(const struct order *order, uint32_t first, uint32_t count)
+static void read_in_index_order(const struct fuzz_order *order, uint32_t first, uint32_t count)
 {
     static uint32_t blocks[BTREE_MAX_ROWS];
     const struct btree_leaf *leaf = &index_of(order)->leaf;
@@ -185,7 +189,7 @@ static int ascending(const void *a, const void *b)
            (*(const uint32_t *)a < *(const uint32_t *)b);
 }
 
-static void read_in_block_order(const struct order *order)
+static void read_in_block_order(const struct fuzz_order *order)
 {
     struct index *index = index_of(order);
     const uint32_t gathered = (uint32_t)least(index->gathered_count, GATHERED_ROWS);
@@ -203,7 +207,7 @@ static void read_in_block_order(const struct order *order)
 }
 
 /* An index-only scan, and between its leaves some lookups in any table that meet its rows. */
-static void read_leaves_among_lookups(const struct order *order, uint32_t rounds)
+static void read_leaves_among_lookups(const struct fuzz_order *order, uint32_t rounds)
 {
     const struct index *index = index_of(order);
     unsigned seed = order->large;
@@ -214,12 +218,12 @@ static void read_leaves_among_lookups(const struct order *order, uint32_t rounds
             const uint32_t row = index->gathered_count - 1 - (uint32_t)rand_r(&seed) % 128;
             read_blocks(
                 &(struct built_list){BUILT_BITMAP, 1, &index->gathered[row % GATHERED_ROWS]}, 1,
-                &(struct order){.small = (uint8_t)(rand_r(&seed) % TABLES * INDEXES)});
+                &(struct fuzz_order){.small = (uint8_t)(rand_r(&seed) % TABLES * INDEXES)});
         }
     }
 }
 
-static void change_surroundings(const struct order *order)
+static void change_surroundings(const struct fuzz_order *order)
 {
     observing = order->small % 8 == 0;
     settings.postgres = order->small % 8 == 1 ? POSTGRES_PAGES : POSTGRES_ON;
@@ -232,7 +236,7 @@ static void change_surroundings(const struct order *order)
     index_of(order)->number += order->kind & SKIPPING ? order->medium : 0;
 }
 
-static void obey(const struct order *order)
+static void obey(const struct fuzz_order *order)
 {
     const uint32_t leaves = 1U << order->medium % 5;
     switch (order->kind % 8) {
@@ -266,6 +270,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     fake_platform_free(&fake);
     memset(&fake, 0, sizeof fake);
     memset(devices, 0, sizeof devices);
+    memset(traffic, 0, sizeof traffic);
     memset(indexes, 0, sizeof indexes);
     fake.platform = fake_platform_functions;
     fake.platform.find_part = find_part_or_cut;
@@ -278,7 +283,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     now_ns = SECOND;
     reads = calls_to_cut = 0;
     observing = false;
-    for (struct order order; reads < MOST_READS && next_order(&data, &size, &order);)
+    for (struct fuzz_order order; reads < MOST_READS && next_order(&data, &size, &order);)
         obey(&order);
     return 0;
 }

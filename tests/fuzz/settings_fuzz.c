@@ -2,9 +2,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/settings/settings.h"
+#include "common/settings.h"
 #include "include/checked.h"
-#include "shim/sandbox/filter.h"
+#include "shim/guard/filter.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -32,7 +32,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     settings_admit_path(&settings, "/var/lib/postgresql/15/main/base/1/1259");
     settings_unknown_name(text);
 
-    /* Random instructions soon jump out of the program, so the first may stand for many branches.
+    /*
+     * Random instructions soon jump out of the program, so the first may stand for many branches.
      */
     const struct sock_fprog program = {(uint16_t)(length / sizeof(struct sock_filter)),
                                        (struct sock_filter *)text};

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 
 #include "include/arithmetic.h"
-#include "policy/predict/postgres/format/btree_page.h"
-#include "policy/predict/sqlite/page.h"
+#include "policy/sources/postgres/btree.h"
+#include "policy/sources/sqlite.h"
 #include "tests/fuzz/order.h"
 #include "tests/sim/tree_host.h"
 
@@ -28,7 +28,8 @@ static void decode_raw_page(const uint8_t *data, size_t size)
     if (!page)
         abort();
     memcpy(page, data, least(size, bytes));
-    /* Every other input is an interior page whose cells overlap, so that it may claim any number.
+    /*
+     * Every other input is an interior page whose cells overlap, so that it may claim any number.
      */
     for (uint32_t at = 12; size % 2 && at < bytes; at += 2)
         memcpy(page + at, (const uint8_t[]){(uint8_t)((bytes - 8) >> 8), (uint8_t)(bytes - 8)}, 2);
@@ -49,7 +50,7 @@ static uint32_t leaf_of(uint64_t of_key)
     return (uint32_t)(of_key / KEYS_PER_LEAF % tree_host_width(&host, 0));
 }
 
-static void scan(const struct order *order)
+static void scan(const struct fuzz_order *order)
 {
     const bool backward = order->large & 1, descends = order->large & 2, rows = order->large & 4;
     for (uint32_t turn = 0; turn <= order->small && host.reads < MOST_READS; turn++) {
@@ -64,7 +65,7 @@ static void scan(const struct order *order)
     }
 }
 
-static void wound(const struct order *order)
+static void wound(const struct fuzz_order *order)
 {
     /* Headers, the special area and the first items matter most. */
     const uint32_t places[] = {order->medium % 64U, 8188 - order->medium % 64U,
@@ -85,7 +86,7 @@ static void wound(const struct order *order)
                        values[order->kind / 64]};
 }
 
-static void obey(const struct order *order)
+static void obey(const struct fuzz_order *order)
 {
     static const uint32_t parts[] = {AT_DESCRIPTOR, AT_ITERATOR, AT_STATE, AT_PAGES};
     const struct image image = {host.fake.image, FAKE_IMAGE};
@@ -123,7 +124,7 @@ static void obey(const struct order *order)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    struct order order;
+    struct fuzz_order order;
     decode_raw_page(data, size);
     if (!next_order(&data, &size, &order))
         return 0;

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "policy/predict/postgres/format/btree_page.h"
+#include "policy/sources/postgres/btree.h"
 
 int main(void)
 {

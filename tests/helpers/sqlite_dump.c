@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "policy/predict/sqlite/page.h"
+#include "policy/sources/sqlite.h"
 
 int main(int count, char **arguments)
 {

@@ -14,10 +14,9 @@
 #include <utils/wait_event.h>
 #endif
 
-#include "policy/predict/postgres/backend/io_layout.h"
-#include "policy/predict/postgres/backend/scan_layout.h"
-#include "policy/predict/postgres/format/btree_page.h"
-#include "shim/postgres/io_workers.h"
+#include "policy/sources/postgres/backend_layout.h"
+#include "policy/sources/postgres/btree.h"
+#include "shim/postgres.h"
 
 #define HOLDS(condition) _Static_assert(condition, #condition)
 #define SAME(ours, theirs) HOLDS((size_t)(ours) == (size_t)(theirs))

@@ -17,7 +17,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#include "shim/scout/confinement.h"
+#include "shim/scout/child.h"
 #include "tests/rogue/rogue.h"
 
 enum { PAGE = 4096, SEGMENT_BYTES = 64 * PAGE, HUGE_PAGE_BYTES = 2 << 20, FILLING = 'f' };

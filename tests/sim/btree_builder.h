@@ -1,7 +1,7 @@
 /* Writes B-tree leaves as PostgreSQL does, for the decoder's unit tests and fuzzer. */
 #pragma once
 
-#include "policy/predict/postgres/format/btree_page.h"
+#include "policy/sources/postgres/btree.h"
 
 enum {
     BUILT_LOWER = 12,

@@ -1,7 +1,7 @@
 /* In a test program, a failed check of the policy's ends the run. */
 #include <stdlib.h>
 
-#include "include/check.h"
+#include "include/checked.h"
 
 void check_failed(void)
 {

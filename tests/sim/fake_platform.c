@@ -25,11 +25,11 @@ static bool find_part(const struct platform *self, int32_t fd, uint32_t part, ui
     (void)now_ns;
     const struct fake_platform *fake = (const struct fake_platform *)self;
     const bool in_series = fake->split && fd < INDEX_FD;
-    *found =
-        (struct open_file){in_series ? DATA_FD + (int32_t)(part % 2) : fd, fake_device_of(fake, fd),
-                           fd == INDEX_FD ? fake->index_bytes
-                           : in_series    ? 1024 * MIB
-                                          : 2048 * MIB};
+    const int32_t part_fd = in_series ? DATA_FD + (int32_t)(part % 2) : fd;
+    *found = (struct open_file){part_fd, (uint64_t)part_fd, fake_device_of(fake, fd),
+                                fd == INDEX_FD ? fake->index_bytes
+                                : in_series    ? 1024 * MIB
+                                               : 2048 * MIB};
     return part == 0 || (part == 1 && in_series && !fake->second_part_closed);
 }
 
@@ -115,9 +115,14 @@ static bool readahead_size(const struct platform *self, uint64_t device, uint64_
     return device % 2;
 }
 
+static void release_state(const struct platform *self)
+{
+    fake_platform_free((struct fake_platform *)self);
+}
+
 const struct platform fake_platform_functions = {
-    state,       find_part, runs_program, open_memory, copy_memory,   close_memory,
-    refuse_copy, has_file,  free_memory,  find_absent, readahead_size};
+    state,        release_state, find_part, runs_program, open_memory, copy_memory,
+    close_memory, refuse_copy,   has_file,  free_memory,  find_absent, readahead_size};
 
 void fake_platform_free(struct fake_platform *fake)
 {
@@ -125,4 +130,21 @@ void fake_platform_free(struct fake_platform *fake)
         free(fake->states[area]);
         fake->states[area] = NULL;
     }
+}
+
+void show_read(const struct engine *engine, struct reader *reader, const struct read_event *read,
+               bool observing, struct outcome *outcome)
+{
+    engine_handle(engine, reader,
+                  &(struct event){EVENT_READ, read->now_ns, observing, .read = read}, outcome);
+}
+
+void show_worker_wait(const struct engine *engine, struct reader *reader, uint64_t queue,
+                      uint64_t now_ns, struct delegated_reads *reads)
+{
+    struct outcome outcome;
+    engine_handle(engine, reader,
+                  &(struct event){EVENT_WORKER_WAIT, now_ns,
+                                  .worker_wait = {queue, true, &(bool){false}, reads}},
+                  &outcome);
 }

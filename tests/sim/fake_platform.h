@@ -1,7 +1,7 @@
 /* The policy's surroundings in a test: memory from the heap, and a few files with fixed fds. */
 #pragma once
 
-#include "include/platform.h"
+#include "policy/engine.h"
 #include "tests/sim/backend_builder.h"
 
 /* The host's memory is one page of stack, and an image. */
@@ -9,7 +9,7 @@
 #define FAKE_IMAGE UINT64_C(0x560000000000)
 enum { FAKE_STACK_WORDS = 512 };
 
-/* The data is one file of 2 GiB or, if `split`, two parts of a series. */
+/* A file's id is its fd. The data is one file of 2 GiB or, if `split`, two parts of a series. */
 enum { DATA_FD = 3, SECOND_PART_FD, INDEX_FD, OTHER_FD, FAKE_FDS };
 
 struct fake_platform {
@@ -38,3 +38,9 @@ extern const struct platform fake_platform_functions;
 
 uint64_t fake_device_of(const struct fake_platform *fake, int32_t fd);
 void fake_platform_free(struct fake_platform *fake);
+
+/* These hand the engine the two commonest events. */
+void show_read(const struct engine *engine, struct reader *reader, const struct read_event *read,
+               bool observing, struct outcome *outcome);
+void show_worker_wait(const struct engine *engine, struct reader *reader, uint64_t queue,
+                      uint64_t now_ns, struct delegated_reads *reads);

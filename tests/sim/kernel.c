@@ -11,9 +11,9 @@
 #include <sys/statfs.h>
 #include <sys/uio.h>
 
-#include "common/state/file.h"
+#include "common/state_file.h"
 #include "include/os.h"
-#include "shim/backend/uring.h"
+#include "shim/backend/backend.h"
 #include "shim/os/clock.h"
 
 /* As measured on a small virtual machine. */

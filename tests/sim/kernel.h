@@ -1,7 +1,7 @@
 /* The kernel that the shim meets in a simulation. It stands in for shim/os/. */
 #pragma once
 
-#include "common/state/layout.h"
+#include "common/state_layout.h"
 #include "tests/sim/fake_platform.h"
 #include "tests/sim/page_cache.h"
 #include "tests/sim/simulation.h"

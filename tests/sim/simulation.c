@@ -8,9 +8,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "common/settings/settings.h"
+#include "common/settings.h"
 #include "policy/engine.h"
 #include "shim/lifecycle.h"
+#include "shim/process.h"
 #include "shim/read_path.h"
 #include "tests/sim/kernel.h"
 
@@ -84,16 +85,16 @@ static uint64_t length_of(struct access access)
     return access.length ? access.length : SIM_BLOCK;
 }
 
-typeof(engine_read) __real_engine_read, __wrap_engine_read;
+typeof(engine_handle) __real_engine_handle, __wrap_engine_handle;
 
-void __wrap_engine_read(const struct engine *engine, struct reader *reader,
-                        const struct read_event *read, bool observing, struct outcome *outcome)
+void __wrap_engine_handle(const struct engine *engine, struct reader *reader,
+                          const struct event *event, struct outcome *outcome)
 {
-    if (kernel) {
+    if (kernel && event->kind == EVENT_READ) {
         kernel->result.engine_reads++;
-        kernel->current->now_ns += read->waited ? ENGINE_MISS_NS : ENGINE_HIT_NS;
+        kernel->current->now_ns += event->read->waited ? ENGINE_MISS_NS : ENGINE_HIT_NS;
     }
-    __real_engine_read(engine, reader, read, observing, outcome);
+    __real_engine_handle(engine, reader, event, outcome);
 }
 
 static void copy_variables(struct host *host, bool into_place)
@@ -220,7 +221,7 @@ static void end_read(struct host *host)
             kernel->result.largest_crowd =
                 most(kernel->result.largest_crowd, kernel->state->core.devices[i].scans_before);
     }
-    host->process.now_ns += kernel->scenario->work_ns;
+    host->process.now_ns += kernel->scenario->work_ns + host->process.access.pause_seconds * SECOND;
     host->done++;
 }
 
@@ -296,11 +297,15 @@ static struct host *next_to_move(struct host *hosts, size_t count)
     return next;
 }
 
-static void read_state_file(const struct state_core *core, struct result *result)
+static void read_state_file(const struct state *state, struct result *result)
 {
+    const struct state_core *core = &state->core;
     const struct state_header *header = &core->header;
     REQUIRE(header->internal_faults == 0);
     memcpy(result->devices, core->devices, sizeof result->devices);
+    for (size_t i = 0; i < COUNT_OF(result->requested_bytes); i++)
+        FOR_EACH (window, state->traffic[i].sides)
+            result->requested_bytes[i] += window->submitted_bytes;
     memcpy(result->counts, header->totals, COUNTER_KINDS * sizeof(uint64_t));
     memcpy(result->waits_by_reason, header->waits_by_reason, sizeof result->waits_by_reason);
     result->counts[COUNT_WATCH_NS] = header->watch_ns;
@@ -349,7 +354,7 @@ struct result simulate(const struct scenario *scenario)
         lifecycle_finish();
     }
     if (kernel->state)
-        read_state_file(&kernel->state->core, &result);
+        read_state_file(kernel->state, &result);
     kernel_stop();
     free(hosts);
     return result;

@@ -5,8 +5,8 @@
 
 #include "include/device.h"
 #include "include/mechanism.h"
+#include "include/outcome.h"
 #include "include/settings.h"
-#include "include/tally.h"
 #include "tests/sim/backend_builder.h"
 #include "tests/sim/disk.h"
 
@@ -25,6 +25,7 @@ struct access {
     bool of_table;                 /* the page has a table's header */
     const struct built_list *list; /* that the host has in its memory, if any */
     uint32_t current;              /* its place in that */
+    uint32_t pause_seconds;        /* after it */
     uint32_t plan_depth;           /* in frames of the stack */
 };
 
@@ -88,8 +89,9 @@ struct result {
     uint64_t waits_by_reason[REASON_KINDS];
     uint64_t copies; /* of pages of the host's memory */
     uint64_t largest_crowd;
-    struct device devices[2]; /* what was learnt of each disk */
-    enum pattern pattern;     /* that foretold the most bytes */
+    struct device devices[2];    /* what was learnt of each disk */
+    uint64_t requested_bytes[2]; /* through the window of each */
+    enum pattern pattern;        /* that foretold the most bytes */
 };
 
 struct result simulate(const struct scenario *scenario);

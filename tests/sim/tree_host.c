@@ -54,7 +54,7 @@ static uint32_t children_of(const struct tree_host *host, uint32_t level, uint32
 
 static uint32_t block_of_row(uint64_t key)
 {
-    return (uint32_t)(hash_bytes(BYTES_OF(key)) % TREE_FILE_PAGES);
+    return (uint32_t)(hash_of(BYTES_OF(key)) % TREE_FILE_PAGES);
 }
 
 static void build_postgres_page(const struct tree_host *host, uint32_t level, uint32_t number,
@@ -139,8 +139,6 @@ static enum file_copy copy_from_file(const struct platform *self, int32_t fd, ui
 {
     const size_t bytes = to.length;
     struct tree_host *host = (struct tree_host *)self;
-    if (bytes == 1 && host->observing)
-        return host->refuses_copies ? FILE_COPY_REFUSED : FILE_COPY_DONE;
     if (fd != host->fd || fd != INDEX_FD || host->observing || bytes != page_bytes_of(host) ||
         offset % bytes != 0)
         abort();
@@ -217,17 +215,18 @@ static void read_page(struct tree_host *host, int32_t fd, uint32_t page, const u
         .fetched_bytes = foretold ? 0 : data.length,
     };
     const struct engine engine = {
-        &settings, &host->fake.platform, &host->devices, &host->rate_clock, {0}, NULL};
+        &settings, &host->fake.platform, &host->devices, &host->traffic, &host->rate_clock, {0},
+        NULL};
     const uint32_t file_copies = host->file_copies;
     struct outcome outcome;
     host->fake.copies = 0;
-    engine_read(&engine, &host->reader, &read, host->observing, &outcome);
+    show_read(&engine, &host->reader, &read, host->observing, &outcome);
     if (host->fake.memory_is_open || host->fake.copies > MOST_MEMORY_COPIES ||
         host->file_copies - file_copies > MOST_FILE_COPIES)
         abort();
     host->unforetold_reads += !foretold;
     host->waited_ns += duration_ns;
-    host->savable_ns += outcome.tally.counts[COUNT_SAVABLE_NS];
+    host->reads_put_down_to_mode += outcome.tally.reason == REASON_MODE;
     take_hints(host, &outcome);
 }
 

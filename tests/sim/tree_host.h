@@ -6,7 +6,8 @@
 
 enum { TREE_FILE_PAGES = 1 << 17, MOST_WOUNDS = 16, KEYS_PER_LEAF = 8 };
 
-/* Four bytes that are overwritten in every page of a level whose number is a multiple of `every`.
+/*
+ * Four bytes that are overwritten in every page of a level whose number is a multiple of `every`.
  */
 struct wound {
     uint32_t level;
@@ -48,10 +49,11 @@ struct tree_host {
     int32_t fd; /* being read */
     uint64_t now_ns;
     uint64_t waited_ns;
-    uint64_t savable_ns;
+    uint32_t reads_put_down_to_mode;
     uint64_t arrivals_ns[2][TREE_FILE_PAGES]; /* of the table's pages and the tree's */
     struct reader reader;
     struct device devices[STATE_DEVICES];
+    struct traffic traffic[STATE_DEVICES];
     _Atomic uint64_t rate_clock;
 };
 
@@ -65,7 +67,8 @@ uint32_t tree_host_page(uint32_t level, uint32_t number);
 void tree_host_read(struct tree_host *host, uint32_t page);
 void tree_host_read_row(struct tree_host *host, uint64_t key);
 
-/* Reads a leaf, and before it those pages above it that are not above `earlier`, if there is one.
+/*
+ * Reads a leaf, and before it those pages above it that are not above `earlier`, if there is one.
  */
 void tree_host_descend(struct tree_host *host, uint32_t leaf, const uint32_t *earlier);
 

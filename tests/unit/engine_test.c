@@ -1,4 +1,5 @@
-/* What the engine must keep straight between files, devices, readers and predictors. */
+/* What the engine must keep straight between files, devices, readers and sources. */
+#include "tests/sim/fake_platform.h"
 #include "tests/sim/index.h"
 
 static struct script in_other_file(struct script script)
@@ -65,12 +66,12 @@ static void a_heap_is_priced_on_its_own_device(void **state __attribute__((unuse
         assert_in_range(run.time_percent, 0, i ? 6 : 4);
         assert_in_range(run.shim.mean_request_ns, 0, 2 * cloud_disk.latency_ns);
         assert_in_range(run.shim.devices[0].latency_ns, 3 * MILLISECOND, 3100 * MICROSECOND);
-        assert_true(run.shim.devices[0].bytes_delivered > 4500 * SIM_BLOCK);
-        assert_int_equal(run.shim.devices[1].bytes_delivered, 0);
+        assert_true(run.shim.requested_bytes[0] > 4500 * SIM_BLOCK);
+        assert_in_range(run.shim.requested_bytes[1], 1, 20 * SIM_BLOCK); /* the next leaves */
     }
 }
 
-/* Two predictors see these reads. */
+/* Two sources see these reads. */
 static void a_read_is_one_sample_of_the_latency(void **state __attribute__((unused)))
 {
     build_index(2, 300, 1);
@@ -79,12 +80,99 @@ static void a_read_is_one_sample_of_the_latency(void **state __attribute__((unus
     assert_int_equal(run.devices[0].samples_taken, 1 + 40);
 }
 
+struct session {
+    struct settings settings;
+    struct fake_platform fake;
+    struct device devices[STATE_DEVICES];
+    struct traffic traffic[STATE_DEVICES];
+    _Atomic uint64_t rate_clock;
+    struct reader reader;
+    uint64_t now_ns, statement, seed;
+    uint32_t host_depth;
+    int64_t saved_ns;
+};
+
+static void begin_session(struct session *session)
+{
+    session->settings.limits = (struct limits){DEFAULT_DEPTH, DEFAULT_WINDOW, DEFAULT_OVERREAD, 0};
+    session->fake.platform = fake_platform_functions;
+    session->reader.id = session->seed = 1;
+}
+
+/* Runs a statement whose reads miss unless hinted, at random if `stride` is 0. Returns its hints.
+ */
+static uint64_t run_statement(struct session *session, uint32_t reads, uint32_t stride)
+{
+    const struct engine engine = {.settings = &session->settings,
+                                  .platform = &session->fake.platform,
+                                  .devices = &session->devices,
+                                  .traffic = &session->traffic,
+                                  .rate_clock = &session->rate_clock};
+    uint64_t hints = 0;
+    session->statement++;
+    for (uint64_t i = 0; i < reads; i++) {
+        const uint64_t block = stride ? i * stride : between(&session->seed, 0, 200000);
+        const bool hit = engine_has_requested(&engine, DATA_FD, block * SIM_BLOCK);
+        const uint64_t duration_ns = hit ? MICROSECOND : MILLISECOND;
+        const struct read_event read = {.file = {.fd = DATA_FD, .id = DATA_FD, .bytes = 2048 * MIB},
+                                        .offset = block * SIM_BLOCK,
+                                        .length = SIM_BLOCK,
+                                        .fetched_bytes = hit ? 0 : SIM_BLOCK,
+                                        .host_depth = session->host_depth,
+                                        .statement = session->statement,
+                                        .now_ns = session->now_ns += duration_ns,
+                                        .duration_ns = duration_ns,
+                                        .waited = !hit,
+                                        .cold = true};
+        struct outcome outcome;
+        show_read(&engine, &session->reader, &read, false, &outcome);
+        hints += outcome.hint_count;
+        session->saved_ns += (int64_t)outcome.tally.counts[COUNT_SAVED_NS];
+    }
+    return hints;
+}
+
+static uint64_t bytes_for_sources(const struct fake_platform *fake)
+{
+    uint64_t bytes = 0;
+    for (uint32_t area = 0; area < PLATFORM_AREAS; area++)
+        bytes += area != QUEUE_AREA && fake->states[area] ? fake->state_bytes[area] : 0;
+    return bytes;
+}
+
+static void small_transactions_give_memory_back_until_a_scan_comes(void **state
+                                                                   __attribute__((unused)))
+{
+    static struct session session;
+    begin_session(&session);
+    run_statement(&session, 3, 0);
+    assert_true(bytes_for_sources(&session.fake) > 0);
+    for (uint32_t i = 0; i < 200; i++)
+        run_statement(&session, 3, 0);
+    assert_int_equal(bytes_for_sources(&session.fake), 0);
+    assert_true(run_statement(&session, 24, 50) > 0);
+    fake_platform_free(&session.fake);
+}
+
+static void a_host_with_reads_under_way_is_spared_only_its_share(void **state
+                                                                 __attribute__((unused)))
+{
+    enum { READS = 200, DEPTH = 16 };
+    static struct session session = {.host_depth = DEPTH};
+    begin_session(&session);
+    run_statement(&session, READS, 50);
+    assert_in_range(session.saved_ns, READS * MILLISECOND / DEPTH / 4, READS * MILLISECOND / DEPTH);
+    fake_platform_free(&session.fake);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(one_reader_on_two_devices_is_no_crowd),
         cmocka_unit_test(workers_on_one_scan_are_no_crowd),
         cmocka_unit_test(separate_scans_are_a_crowd),
+        cmocka_unit_test(a_host_with_reads_under_way_is_spared_only_its_share),
+        cmocka_unit_test(small_transactions_give_memory_back_until_a_scan_comes),
         cmocka_unit_test(blocks_of_an_unopened_part_are_not_booked),
         cmocka_unit_test(a_heap_is_priced_on_its_own_device),
         cmocka_unit_test(a_read_is_one_sample_of_the_latency),

@@ -1,4 +1,4 @@
-/* The predictors that go by B-tree leaves, on a made-up index over a heap in random order. */
+/* The sources that go by B-tree leaves, on a made-up index over a heap in random order. */
 #include "tests/sim/index.h"
 
 #define assert_run(script, most_time_percent, most_bytes_percent)      \

@@ -1,4 +1,4 @@
-/* The predictor that follows the backend's own lists, on made-up memory. */
+/* The source that follows the backend's own lists, on made-up memory. */
 #include "tests/sim/backend.h"
 
 static struct comparison run_backend(const struct disk *disk, struct script script)
@@ -99,7 +99,8 @@ static void lookups_on_a_fast_disk_are_seldom_searched(void **state __attribute_
     assert_in_range(run_backend(&fast_disk, scans(BUILT_BTREE, 250, 1, 1)).shim.copies, 1, 150);
 }
 
-/* A lookup has a list too, and once longer ones have been found, so is that. It foretells nothing.
+/*
+ * A lookup has a list too, and once longer ones have been found, so is that. It foretells nothing.
  */
 static void lookups_among_short_scans_are_misses(void **state __attribute__((unused)))
 {

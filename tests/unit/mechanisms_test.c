@@ -1,4 +1,4 @@
-/* For each mechanism of the governor, a run that meets its bar with it and misses it without. */
+/* For each mechanism of the queue, a run that meets its bar with it and misses it without. */
 #include "tests/sim/backend.h"
 #include "tests/sim/index.h"
 
@@ -183,7 +183,8 @@ static struct scenario warming(struct scenario scenario, const struct disk *disk
     return scenario;
 }
 
-/* The time of a reader elsewhere on the disk, over its time beside the same readers with no shim.
+/*
+ * The time of a reader elsewhere on the disk, over its time beside the same readers with no shim.
  */
 static uint64_t time_beside_warming(struct scenario scenario, struct script own, uint32_t others,
                                     uint32_t blocks)
@@ -232,7 +233,7 @@ static const struct pin {
     PIN(LATENCY_CORRECTION, queue_after_a_wrong_latency, 200),
     PIN(LIMITS_LAPSE, time_after_a_faster_link, 20),
     PIN(BACKOFF, time_of_a_crowd, 108),
-    PIN(COMPANY, queue_among_backends, 130),
+    PIN(SHARED_WINDOW, queue_among_backends, 130),
     PIN(AWAIT_READAHEAD, time_where_the_kernel_keeps_up, 105),
     PIN(TOLERANCE, time_over_the_oracle_on_an_uneven_disk, 120),
     PIN(TRIM, queue_on_a_narrow_link, 400),
@@ -242,8 +243,8 @@ static const struct pin {
     PIN(CAUTION, bytes_of_short_runs, 130),
     PIN(PRECEDENT, time_of_short_scans, 10),
     PIN(REPLAN, time_of_evenly_spaced_scans, 5),
-    PIN(WARM_PACE, time_of_lookups_beside_warming, 240),
-    PIN(WARM_DEMAND, bytes_where_a_quarter_fits, 105),
+    PIN(WARM_REST, time_of_lookups_beside_warming, 240),
+    PIN(WARM_RIVALS, bytes_where_a_quarter_fits, 105),
     PIN(WARM_LOSSES, bytes_where_all_is_evicted, 150),
 };
 

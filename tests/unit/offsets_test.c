@@ -1,4 +1,4 @@
-/* The predictors that go by offsets. The cloud disk serves 32 at once, so 3% is the limit. */
+/* The sources that go by offsets. The cloud disk serves 32 at once, so 3% is the limit. */
 #include "tests/sim/patterns.h"
 
 static void assert_fetched_exactly(struct script script, uint64_t most_bytes_percent)

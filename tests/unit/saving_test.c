@@ -30,7 +30,8 @@ static void assert_near(uint64_t estimate_ns, uint64_t plain_ns, uint64_t hinted
                     most(saved_ns / 4, plain_ns / 20));
 }
 
-static void what_is_promised_and_reported_is_what_is_saved(void **state __attribute__((unused)))
+static void the_gain_is_reported_and_never_more_than_was_promised(void **state
+                                                                  __attribute__((unused)))
 {
     struct disk disk = cloud_disk;
     disk.readahead_bytes = USUAL_READAHEAD_BYTES;
@@ -38,12 +39,10 @@ static void what_is_promised_and_reported_is_what_is_saved(void **state __attrib
         const struct result on = compare_on(&disk, pattern(i)).shim;
         const struct result observed =
             compare_with((struct scenario){.disk = &disk, .observing = true}, pattern(i)).shim;
-        assert_near(observed.counts[COUNT_SAVABLE_NS], observed.ns, on.ns);
         assert_near(on.counts[COUNT_SAVED_NS], observed.ns, on.ns);
-        assert_int_equal(observed.counts[COUNT_SAVED_NS] | on.counts[COUNT_EXTRA_BYTES], 0);
-        const uint64_t wasted = on.hinted_bytes - on.counts[COUNT_USED_BYTES];
-        assert_in_range(distance(observed.counts[COUNT_EXTRA_BYTES], wasted), 0,
-                        most(wasted / 4, observed.device_bytes / 20 + MIB));
+        assert_in_range(observed.counts[COUNT_SAVABLE_NS], excess(observed.ns, on.ns),
+                        observed.counts[COUNT_WAIT_NS]);
+        assert_int_equal(observed.counts[COUNT_SAVED_NS] | on.counts[COUNT_SAVABLE_NS], 0);
     }
 }
 
@@ -101,38 +100,35 @@ static void watching_is_a_loss_where_nothing_is_gained(void **state __attribute_
     assert_true((int64_t)(run.counts[COUNT_SAVED_NS] + run.counts[COUNT_WATCH_NS]) <= 0);
 }
 
-static void a_full_device_is_promised_little(void **state __attribute__((unused)))
+static void reads_in_no_order_are_promised_next_to_nothing(void **state __attribute__((unused)))
 {
-    struct scenario scenario = {.disk = &capped_disk, .observing = true};
-    const struct result crowd = compare_crowd(scenario, 8, 20, 100).shim;
-    assert_in_range(crowd.counts[COUNT_SAVABLE_NS], 0, crowd.wait_ns / 20);
-
-    struct disk narrow = {MILLISECOND / 2, 8, 60000000, .readahead_bytes = 512 * KIB};
-    scenario.disk = &narrow;
-    const struct result alone = compare_with(scenario, every(1, 5000, 0)).shim;
-    const uint64_t gain_ns = excess(alone.ns, compare_on(&narrow, every(1, 5000, 0)).shim.ns);
-    assert_in_range(alone.counts[COUNT_SAVABLE_NS], 0, gain_ns * 5 / 4 + alone.ns / 20);
+    const struct scenario scenario = {.disk = &cloud_disk, .observing = true};
+    const struct result run = compare_with(scenario, scattered(2000, 1)).shim;
+    assert_in_range(run.counts[COUNT_SAVABLE_NS], 0, run.wait_ns / 20);
 }
 
-static void a_low_rate_lowers_the_promise(void **state __attribute__((unused)))
+/* On a full device, one reader's hints only make the others wait. */
+static void a_crowd_on_a_full_device_is_not_flattered(void **state __attribute__((unused)))
 {
-    struct scenario scenario = {.disk = &cloud_disk, .limits.rate = 4 * MIB};
-    const uint64_t hinted_ns = compare_with(scenario, every(20, 2000, 0)).shim.ns;
-    scenario.observing = true;
-    const struct result observed = compare_with(scenario, every(20, 2000, 0)).shim;
-    assert_in_range(observed.counts[COUNT_SAVABLE_NS], 1, (observed.ns - hinted_ns) * 5 / 4);
+    for (uint32_t readers = 4; readers <= 16; readers *= 2) {
+        const struct comparison run =
+            compare_crowd((struct scenario){.disk = &capped_disk}, readers, 20, 100);
+        const int64_t gain_percent = 100 - (int64_t)run.time_percent;
+        assert_true((int64_t)run.shim.counts[COUNT_SAVED_NS] <=
+                    (int64_t)(readers * run.shim.ns) * (gain_percent > 0 ? gain_percent : 0) / 100);
+    }
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(what_is_promised_and_reported_is_what_is_saved),
+        cmocka_unit_test(the_gain_is_reported_and_never_more_than_was_promised),
         cmocka_unit_test(no_disk_is_flattered),
         cmocka_unit_test(a_latency_that_is_believed_too_long_adds_nothing),
         cmocka_unit_test(steps_aside_do_not_end_the_kernels_readahead),
         cmocka_unit_test(watching_is_a_loss_where_nothing_is_gained),
-        cmocka_unit_test(a_full_device_is_promised_little),
-        cmocka_unit_test(a_low_rate_lowers_the_promise),
+        cmocka_unit_test(reads_in_no_order_are_promised_next_to_nothing),
+        cmocka_unit_test(a_crowd_on_a_full_device_is_not_flattered),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,4 +1,5 @@
-/* When scouts are sent, how their finds are paced, and what they may cost. The scout is imagined.
+/*
+ * When scouts are sent, how their finds are paced, and what they may cost. The scout is imagined.
  */
 #include "policy/engine.h"
 #include "shim/budget.h"
@@ -12,15 +13,18 @@ static struct world {
     struct settings settings;
     struct fake_platform fake;
     struct device devices[STATE_DEVICES];
-    _Atomic uint64_t rate_clock;
+    struct traffic traffic[STATE_DEVICES];
+    _Atomic uint64_t rate_clock, debt_ends_ns;
+    struct awaited_request awaited;
     struct engine engine;
     struct scouting scouting;
     struct reader reader;
     struct disk_queue queue;
     uint64_t now_ns, statement, arrival_ns[BLOCKS];
     bool observing;
-    uint32_t sight; /* how many of the next rows a scout finds */
-    bool misled;    /* so that it finds blocks that are never read */
+    uint32_t sight;           /* how many of the next rows a scout finds */
+    uint32_t rows_past_limit; /* that a scout finds, and the statement never comes to */
+    bool misled;              /* so that it finds blocks that are never read */
     uint64_t scouts, hints, largest_orders, most_in_flight, saved_ns;
 } world;
 
@@ -28,12 +32,14 @@ static void begin(const struct disk *disk)
 {
     fake_platform_free(&world.fake);
     memset(&world, 0, sizeof world);
+    budget_forked();
     world.settings =
         (struct settings){.scout = true, .limits = {DEFAULT_DEPTH, DEFAULT_WINDOW, 1, 0}};
     world.fake.platform = fake_platform_functions;
     world.engine = (struct engine){.settings = &world.settings,
                                    .platform = &world.fake.platform,
                                    .devices = &world.devices,
+                                   .traffic = &world.traffic,
                                    .rate_clock = &world.rate_clock};
     world.reader = (struct reader){.id = 1, .scouting = &world.scouting};
     world.queue.disk = disk;
@@ -50,46 +56,53 @@ static uint64_t block_of(uint64_t row)
     return block;
 }
 
-static const struct file table = {.fd = DATA_FD, .id = 1, .bytes = (uint64_t)BLOCKS * SIM_BLOCK};
+static const struct file table = {
+    .fd = DATA_FD, .id = DATA_FD, .bytes = (uint64_t)BLOCKS * SIM_BLOCK};
 
-static void give_hints(void)
+static uint64_t in_flight(void)
+{
+    const struct window *window = &world.traffic[0].sides[LIMIT_REQUESTS];
+    return (window->submitted_bytes - window->arrived_bytes) / SIM_BLOCK;
+}
+
+static void tell_engine(struct event event)
 {
     struct outcome outcome;
     do {
-        engine_hint_find(&world.engine, &world.reader, world.now_ns, &outcome);
-        if (outcome.hint_count > 0)
-            world.arrival_ns[outcome.hints[0].offset / SIM_BLOCK] =
+        event.now_ns = world.now_ns;
+        event.scout_is_out = true;
+        engine_handle(&world.engine, &world.reader, &event, &outcome);
+        for (uint32_t i = 0; i < outcome.hint_count; i++)
+            world.arrival_ns[outcome.hints[i].offset / SIM_BLOCK] =
                 disk_request(&world.queue, SIM_BLOCK, world.now_ns);
         world.hints += outcome.hint_count;
+        event.kind = EVENT_SCOUT_POLL;
     } while (outcome.hint_count > 0);
-    world.most_in_flight =
-        most(world.most_in_flight, world.scouting.hinted - world.scouting.arrived);
+    world.awaited = outcome.awaited;
+    world.most_in_flight = most(world.most_in_flight, in_flight());
 }
 
-static void hint_all_finds(void)
-{
-    give_hints();
-    for (const struct scouted_block *awaited;
-         (awaited = scouting_awaited(&world.scouting, &world.settings.limits)); give_hints()) {
-        const uint64_t arrival_ns = world.arrival_ns[awaited->hint.offset / SIM_BLOCK];
-        const bool waited = arrival_ns > world.now_ns;
-        world.now_ns = most(world.now_ns, arrival_ns);
-        scouting_note_arrival(&world.scouting, world.now_ns, waited);
-    }
-}
-
-static void send_scout(uint64_t row, uint64_t end, uint32_t allowed)
+static void send_scout(uint64_t row, uint64_t end, const struct scout_orders *orders)
 {
     uint32_t found = 0;
-    for (; row < end && found < least(allowed, world.sight); row++) {
-        const uint64_t block = block_of(world.misled ? BLOCKS / 2 + world.hints + found : row);
+    const uint64_t first_wrong_row = BLOCKS / 2 + world.hints;
+    for (; row < end && found < least(orders->finds, world.sight); row++) {
+        const uint64_t block = block_of(world.misled ? first_wrong_row + found : row);
         if (!world.arrival_ns[block])
-            scouting_add_find(&world.scouting, &table, block * SIM_BLOCK, found++ == 0);
+            tell_engine((struct event){EVENT_FIND,
+                                       .find = {{DATA_FD, 0, block * SIM_BLOCK}, found++ == 0}});
     }
     world.scouts++;
-    world.largest_orders = most(world.largest_orders, allowed);
-    hint_all_finds();
-    scouting_note_end(&world.scouting, SCOUT_NS, found == allowed);
+    world.largest_orders = most(world.largest_orders, orders->finds);
+    while (world.awaited.due_ns) {
+        const uint64_t wait_ns =
+            excess(world.arrival_ns[world.awaited.offset / SIM_BLOCK], world.now_ns);
+        world.now_ns += wait_ns;
+        tell_engine((struct event){EVENT_ARRIVAL, .arrival_wait_ns = wait_ns});
+    }
+    tell_engine((struct event){EVENT_SCOUT_END, .scout_end = {SCOUT_NS, found == orders->finds}});
+    budget_spend_on_scout(&world.debt_ends_ns, SCOUT_NS + found * orders->find_price_ns,
+                          world.now_ns);
 }
 
 static void run_statement(uint64_t first, uint64_t rows)
@@ -110,10 +123,17 @@ static void run_statement(uint64_t first, uint64_t rows)
         read.duration_ns = excess(*arrival_ns, world.now_ns) + MICROSECOND;
         read.now_ns = world.now_ns += read.duration_ns;
         struct outcome outcome;
-        engine_read(&world.engine, &world.reader, &read, world.observing, &outcome);
+        show_read(&world.engine, &world.reader, &read, world.observing, &outcome);
         world.saved_ns += outcome.tally.counts[COUNT_SAVED_NS];
-        if (outcome.orders.finds > 0)
-            send_scout(row + 1, first + rows, outcome.orders.finds);
+        const int64_t saved_ns = (int64_t)outcome.tally.counts[COUNT_SAVED_NS];
+        if (outcome.scouted)
+            budget_credit_scout(&world.debt_ends_ns,
+                                (saved_ns > 0 ? (uint64_t)saved_ns : 0) +
+                                    outcome.orders.find_price_ns,
+                                world.now_ns);
+        if (outcome.orders.finds > 0 &&
+            budget_allows_scout(&world.debt_ends_ns, &outcome.orders, world.now_ns))
+            send_scout(row + 1, first + rows + world.rows_past_limit, &outcome.orders);
     }
 }
 
@@ -188,28 +208,29 @@ static void finds_that_are_never_used_stop_at_64(void **state __attribute__((unu
     assert_int_equal(world.saved_ns, 0);
 }
 
-/* As if a statement wanted one at every wait, and each brought nothing. Returns their cost. */
-static uint64_t spend_on_scouts(uint64_t from_ns, uint64_t to_ns)
+/* Each statement is in a new session, and a LIMIT ends it soon after its scout has gone. */
+static void run_short_joins(uint32_t count)
 {
-    uint64_t spent_ns = 0;
-    for (uint64_t now_ns = from_ns; now_ns < to_ns; now_ns += MILLISECOND) {
-        budget_earn_time(now_ns);
-        if (budget_allows_scout()) {
-            budget_spend_on_scout(SCOUT_NS);
-            spent_ns += SCOUT_NS;
-        }
+    world.rows_past_limit = 100;
+    for (uint64_t i = 0; i < count; i++) {
+        budget_forked();
+        run_statement(20 * ROWS + 128 * (world.statement % 1024), 14);
     }
-    return spent_ns;
+    world.rows_past_limit = 0;
 }
 
-static void the_budget_holds_them_under_a_hundredth(void **state __attribute__((unused)))
+static void scouts_whose_finds_go_unused_take_under_a_hundredth(void **state
+                                                                __attribute__((unused)))
 {
-    budget_inherit_debt(SECOND + 128 * (25 * MILLISECOND), SECOND);
-    assert_false(budget_allows_scout());
-    assert_in_range(spend_on_scouts(0, 60 * SECOND), 1, 60 * SECOND / 200);
-    budget_credit_saving(SECOND);
-    assert_in_range(spend_on_scouts(60 * SECOND, 61 * SECOND), 100 * MILLISECOND,
-                    130 * MILLISECOND);
+    static const struct disk volume = {MILLISECOND, 64, 500000000, 12000, 0, 0};
+    begin(&volume);
+    run_short_joins(1000);
+    assert_in_range(world.scouts * SCOUT_NS, 1, (world.now_ns - SECOND) / 100);
+
+    /* A statement that goes on still gets its scouts, although the short ones have left a debt. */
+    const uint64_t hints = world.hints;
+    run_statement(0, ROWS);
+    assert_in_range(world.hints - hints, ROWS * 98 / 100, ROWS);
 }
 
 int main(void)
@@ -220,7 +241,7 @@ int main(void)
         cmocka_unit_test(the_limits_on_depth_window_and_rate_hold),
         cmocka_unit_test(scouts_that_find_nothing_grow_rare),
         cmocka_unit_test(finds_that_are_never_used_stop_at_64),
-        cmocka_unit_test(the_budget_holds_them_under_a_hundredth),
+        cmocka_unit_test(scouts_whose_finds_go_unused_take_under_a_hundredth),
     };
     const int failures = cmocka_run_group_tests(tests, NULL, NULL);
     fake_platform_free(&world.fake);

@@ -63,7 +63,7 @@ struct distances {
     uint64_t bytes_percent; /* of the most that any of the others reads */
 };
 
-/* Where gaps are random no predictor can know them, so the limit is the reader of the range. */
+/* Where gaps are random no source can know them, so the limit is the reader of the range. */
 static struct distances run_one(enum shape shape, uint64_t number)
 {
     uint64_t seed = number * SHAPES + shape;

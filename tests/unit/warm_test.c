@@ -1,5 +1,5 @@
 /* Reads in no order, on a simulated disk: when the rest of their file is fetched, and when not. */
-#include "tests/sim/patterns.h"
+#include "tests/sim/backend.h"
 
 enum { FILE_BLOCKS = 16384, REGION_BLOCKS = 4096 };
 
@@ -115,23 +115,94 @@ static void a_scan_is_no_evidence(void **state __attribute__((unused)))
     assert_int_equal(bytes, compare_with(scenario, every(12, 1300, 0)).shim.device_bytes);
 }
 
-static void observing_fetches_nothing_and_estimates_the_gain(void **state __attribute__((unused)))
+static void observing_fetches_nothing_and_bounds_the_gain(void **state __attribute__((unused)))
 {
     struct scenario scenario = with_room(&cloud_disk);
     const uint64_t warmed_ns = compare_with(scenario, lookups(10000, 0, FILE_BLOCKS, 1)).shim.ns;
     scenario.observing = true;
     const struct result run = compare_with(scenario, lookups(10000, 0, FILE_BLOCKS, 1)).shim;
     assert_int_equal(run.hints, 0);
-    assert_in_range(scale(run.counts[COUNT_SAVABLE_NS], 100, run.ns - warmed_ns), 85, 115);
+    assert_in_range(scale(run.counts[COUNT_SAVABLE_NS], 100, run.ns - warmed_ns), 100, 115);
 }
 
-static void a_small_file_is_not_imagined_to_be_fetched_again(void **state __attribute__((unused)))
+enum { MOST_SCANS = 900, ROWS = 40 };
+
+/*
+ * As a nested loop does: each scan takes 40 rows from all over the table, and its list names them.
+ */
+static struct comparison run_short_scans(struct scenario scenario, uint32_t sessions,
+                                         uint32_t scans)
 {
+    static uint32_t blocks[MOST_SCANS][ROWS];
+    static struct built_list lists[MOST_SCANS];
+    struct script scripts[4] = {0};
+    uint64_t seed = 1;
+    for (uint32_t scan = 0; scan < scans; scan++) {
+        FOR_EACH (block, blocks[scan])
+            *block = between(&seed, 0, (uint32_t)(scenario.file_bytes / SIM_BLOCK) - 1);
+        lists[scan] = (struct built_list){BUILT_BTREE, ROWS, blocks[scan]};
+        add_listed_scan(&scripts[scan % sessions], &lists[scan], ROWS, 0);
+    }
+    scenario.program = "postgres";
+    scenario.scripts = scripts;
+    scenario.readers = sessions;
+    struct comparison run = {.shim = simulate(&scenario)};
+    scenario.limits.overread = 1;
+    const struct result unwarmed = simulate(&scenario);
+    FOR_EACH (script, scripts)
+        script_free(script);
+    run.time_percent = scale(run.shim.ns, 100, unwarmed.ns);
+    run.bytes_percent = scale(run.shim.device_bytes, 100, unwarmed.device_bytes);
+    return run;
+}
+
+/* The percentages are of the same run with every block hinted, and none warmed. */
+static void hinted_reads_add_to_the_demand_too(void **state __attribute__((unused)))
+{
+    for (uint32_t sessions = 1; sessions <= 4; sessions *= 2) {
+        const struct comparison run = run_short_scans(with_room(&capped_disk), sessions, 400);
+        assert_in_range(run.time_percent, 0, sessions == 1 ? 40 : 60);
+        assert_in_range(run.shim.device_bytes, 0, (uint64_t)FILE_BLOCKS * SIM_BLOCK);
+    }
+}
+
+/* It loses most on a disk with a slow link, if it ends just after warming has begun. */
+static void hinted_work_that_ends_early_still_gains(void **state __attribute__((unused)))
+{
+    static const struct disk volume = {MILLISECOND, 64, 500000000, 12000, 0, 0};
+    const struct disk *const disks[] = {&volume, &capped_disk, &cloud_disk, &array_disk};
+    FOR_EACH (disk, disks)
+        for (uint32_t scans = 10; scans < 400; scans += scans / 3) {
+            const struct comparison run = run_short_scans(with_room(*disk), 1, scans);
+            const uint64_t unhinted_ns = (uint64_t)scans * ROWS * (*disk)->latency_ns;
+            assert_in_range(run.shim.ns, 0, percent_of(unhinted_ns, 70));
+            assert_in_range(run.time_percent, 0, *disk == &capped_disk ? 190 : 145);
+            assert_in_range(run.bytes_percent, 0, scans <= 13 ? 100 : 100 * DEFAULT_OVERREAD);
+        }
+}
+
+static void a_table_that_does_not_fit_is_only_hinted(void **state __attribute__((unused)))
+{
+    struct scenario scenario = with_room(&capped_disk);
+    scenario.free_bytes = 64 * MIB;
+    const struct comparison run = run_short_scans(scenario, 1, 400);
+    assert_in_range(run.time_percent, 99, 101);
+    assert_in_range(run.bytes_percent, 99, 101);
+}
+
+/* The same report runs each night, and the cache has long forgotten it in between. */
+static void a_file_that_was_warmed_long_ago_is_warmed_as_soon_again(void **state
+                                                                    __attribute__((unused)))
+{
+    enum { READS = 10000, NIGHTS = 3 };
     struct scenario scenario = with_room(&cloud_disk);
-    scenario.file_bytes = 2 * MIB;
-    scenario.observing = true;
-    const struct result run = compare_with(scenario, lookups(300, 0, 2 * MIB / SIM_BLOCK, 1)).shim;
-    assert_in_range(run.counts[COUNT_EXTRA_BYTES], 0, scenario.file_bytes);
+    const uint64_t first_ns =
+        compare_with(scenario, lookups(READS, 0, FILE_BLOCKS, 1)).shim.wait_ns;
+    struct script script = lookups(NIGHTS * READS, 0, FILE_BLOCKS, 1);
+    for (size_t night = 1; night < NIGHTS; night++)
+        script.accesses[night * READS - 1].pause_seconds = 24 * 3600;
+    scenario.evict_every_ns = 3600 * SECOND;
+    assert_in_range(compare_with(scenario, script).shim.wait_ns, 0, NIGHTS * first_ns * 125 / 100);
 }
 
 int main(void)
@@ -147,8 +218,11 @@ int main(void)
         cmocka_unit_test(many_short_readers_warm_a_file_once),
         cmocka_unit_test(the_rate_is_kept),
         cmocka_unit_test(a_scan_is_no_evidence),
-        cmocka_unit_test(observing_fetches_nothing_and_estimates_the_gain),
-        cmocka_unit_test(a_small_file_is_not_imagined_to_be_fetched_again),
+        cmocka_unit_test(observing_fetches_nothing_and_bounds_the_gain),
+        cmocka_unit_test(hinted_reads_add_to_the_demand_too),
+        cmocka_unit_test(hinted_work_that_ends_early_still_gains),
+        cmocka_unit_test(a_table_that_does_not_fit_is_only_hinted),
+        cmocka_unit_test(a_file_that_was_warmed_long_ago_is_warmed_as_soon_again),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -14,8 +14,9 @@
  * A scout has all the time that it needs, unless one of the two limits on its life is wanted.
  *
  *     TEST_SCOUT_LIMIT   `timer` for its own, by the real clock, or `backend` for the backend's
- *     TEST_SCOUT_FAULT   `call` to fail the Nth call that confines the Nth scout, or `bug` to fail
- * a check there
+ *     TEST_SCOUT_FAULT   `call` to fail the Nth call that confines the Nth scout,
+ *                        or `bug` to fail a check there
+ *     TEST_SCOUT_FREE    if set, scouts go however many have been in vain
  */
 #include <fcntl.h>
 #include <stdlib.h>
@@ -23,12 +24,13 @@
 #include <sys/resource.h>
 #include <time.h>
 
-#include "common/state/proc.h"
+#include "common/proc.h"
 #include "include/os.h"
-#include "shim/delegation.h"
+#include "shim/budget.h"
 #include "shim/guard/guard.h"
 #include "shim/lifecycle.h"
-#include "shim/postgres/io_workers.h"
+#include "shim/postgres.h"
+#include "shim/process.h"
 #include "shim/read_path.h"
 
 #define LATENCY_NS (3 * MILLISECOND)
@@ -44,6 +46,7 @@ typeof(read_path_end) __real_read_path_end, __wrap_read_path_end;
 typeof(lifecycle_forked) __real_lifecycle_forked, __wrap_lifecycle_forked;
 typeof(io_workers_awaited_queue) __real_io_workers_awaited_queue, __wrap_io_workers_awaited_queue;
 typeof(delegation_end_wait) __real_delegation_end_wait, __wrap_delegation_end_wait;
+typeof(budget_allows_scout) __real_budget_allows_scout, __wrap_budget_allows_scout;
 
 #define REAL_CALL(name, a, b, c, d, e) \
     __real_os_call((long)(a), (long)(b), (long)(c), (long)(d), (long)(e), 0, SYS_##name)
@@ -59,6 +62,7 @@ static char log_path[TEXT_BYTES];
 static struct {
     char limit; /* these two are first letters */
     char fault;
+    bool is_free;
     long launches;
     long calls; /* of this process, if it is a scout */
     bool is_this_process;
@@ -99,6 +103,7 @@ void __wrap_clock_start(void)
     const char *const fault = secure_getenv("TEST_SCOUT_FAULT");
     scout.limit = (char)(limit ? *limit : 0);
     scout.fault = (char)(fault ? *fault : 0);
+    scout.is_free = secure_getenv("TEST_SCOUT_FREE") != NULL;
     if (log)
         append_text(BUFFER_OF(log_path), &(size_t){0}, log);
 }
@@ -255,6 +260,12 @@ long __wrap_os_call(long a, long b, long c, long d, long e, long f, long number)
         ((struct rusage *)b)->ru_nvcsw = thread.sleeps;
     }
     return result;
+}
+
+bool __wrap_budget_allows_scout(const _Atomic uint64_t *debt_ends_ns,
+                                const struct scout_orders *orders, uint64_t now_ns)
+{
+    return __real_budget_allows_scout(debt_ends_ns, orders, now_ns) || scout.is_free;
 }
 
 uint64_t __wrap_io_workers_awaited_queue(void)

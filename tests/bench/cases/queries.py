@@ -1,7 +1,7 @@
 """PostgreSQL's scans: those that gain, and those that the shim cannot see.
 
 Each query is held to the named kind of scan, and the server has its default prefetch settings.
-docs/predictors.md says which scans gain and why.
+docs/sources.md says which scans gain and why.
 """
 
 from collections.abc import Callable, Iterator

@@ -1,8 +1,8 @@
-"""Holds what observe mode promises, and what stats reports as saved, against the clock.
+"""Holds observe mode's upper bound, and what stats reports as saved, against the clock.
 
-Neither may exceed the measured gain by more than 25% of it and 5% of the run with no shim. Where the
-run is twice as fast, what is reported must be at least half the gain. A result is the worst of the
-three, as a multiple of what is allowed.
+The measured gain may not exceed the bound, nor the report the measured gain, by more than 25% of
+that gain and 5% of the run with no shim. Where the run is twice as fast, what is reported must be at
+least half the gain. A result is the worst of the three, as a multiple of what is allowed.
 """
 
 import json
@@ -29,19 +29,17 @@ class Verdict:
     work: str
     plain_ms: float
     measured_ms: float
-    promised_ms: float
+    savable_ms: float
     reported_ms: float
 
     def excess(self, estimate_ms: float) -> float:
         return (estimate_ms - self.measured_ms) / (abs(self.measured_ms) / 4 + self.plain_ms / 20)
 
     def errors(self) -> tuple[float, float]:
-        """Of the promise and of the report."""
+        """The first is the error of the bound, and the second is that of the report."""
         twice_as_fast = self.measured_ms >= self.plain_ms / 2
         shortfall = 2 * (1 - self.reported_ms / self.measured_ms) if twice_as_fast else 0
-        # Observe mode can promise no less than nothing.
-        overpromise = self.excess(self.promised_ms) if self.promised_ms > 0 else 0
-        return overpromise, max(self.excess(self.reported_ms), shortfall)
+        return -self.excess(self.savable_ms), max(self.excess(self.reported_ms), shortfall)
 
 
 def with_figures(work: Work, disk: str, bench: Workspace, mode: str) -> Sample:

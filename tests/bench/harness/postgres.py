@@ -123,6 +123,17 @@ class Session:
         others = len(list(first.parent.glob(f"{first.name}.*")))
         return [first, *(first.with_suffix(f".{n + 1}") for n in range(others))]
 
+    def buffered_blocks(self, relation: str) -> dict[Path, list[int]]:
+        """The blocks of each of the relation's segments that are in shared buffers, in order."""
+        buffered = self.sql("SELECT relblocknumber FROM pg_buffercache WHERE relforknumber = 0 "
+                            f"AND relfilenode = pg_relation_filenode('{relation}')")
+        files = self.files(relation)
+        segments: dict[Path, list[int]] = {}
+        for block in sorted(map(int, buffered.split())):
+            segment, offset = divmod(block, SEGMENT_BLOCKS)
+            segments.setdefault(files[segment], []).append(offset)
+        return segments
+
 
 class Postgres:
     """One installation. Its servers are started through `launcher`, if there is one."""
@@ -235,17 +246,10 @@ class Postgres:
     def blocks_read(self, place: Place, query: Query, relation: str) -> dict[Path, list[int]]:
         """The blocks of each segment of a relation that a bitmap scan reads."""
         with self.session(place, settings={"shared_buffers": "1GB"}) as session:
-            buffered = ("SELECT relblocknumber FROM pg_buffercache WHERE relforknumber = 0 "
-                        f"AND relfilenode = pg_relation_filenode('{relation}')")
             session.prepare(query.having(effective_io_concurrency=64))
             session.sql(query.text)
-            session.configure(Query(buffered))
-            files = session.files(relation)
-            segments: dict[Path, list[int]] = {}
-            for block in sorted(map(int, session.sql(buffered).split())):
-                segment, offset = divmod(block, SEGMENT_BLOCKS)
-                segments.setdefault(files[segment], []).append(offset)
-            return segments
+            session.sql("RESET ALL")
+            return session.buffered_blocks(relation)
 
 
 class Twins:

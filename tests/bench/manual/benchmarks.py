@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from cases import overview, pgbench, restart, scout, verdict
+from cases import jobs, overview, pgbench, restart, scout, verdict
 from cases.case import Result
 from harness import charts, disks, records
 from manual.page import Part, Sources, paragraphs, table
@@ -134,6 +134,20 @@ def scouts(sources: Sources) -> str:
                   for result in results(sources, "scout/")))
 
 
+def whole_jobs(sources: Sources) -> str:
+    found = {result.case: result for result in results(sources, "jobs/")}
+    sides = jobs.DEFAULT, jobs.SCOUT, jobs.HINDSIGHT
+
+    def cell(result: Result | None) -> str:
+        return f"{marked(f'{result.value:.2f}', result)} ({bytes_read(result)})" if result else ""
+
+    return table(["Job", "Without, s", "MiB read", "Default: time (bytes)", "Scout on", "Hindsight"],
+                 ([job.title, f"{(plain.plain_ms or 0) / 1000:.1f}", f"{plain.value:.0f}",
+                   *(cell(found.get(f"jobs/{name}/{side}")) for side in sides)]
+                  for name, job in jobs.JOBS.items()
+                  if (plain := found.get(f"jobs/{name}/{jobs.PLAIN}"))))
+
+
 def draw_restart(sources: Sources, seconds: Sequence[restart.Second]) -> str:
     colours = {restart.PLAIN: charts.GREY, restart.SHIM: charts.ORANGE, restart.PREWARM: charts.BLUE}
     page, [row] = charts.grid(1, len(pgbench.SCRIPTS), (8.5, 3))
@@ -168,14 +182,14 @@ def warming(sources: Sources) -> str:
 def estimates(sources: Sources) -> str:
     def row(each: verdict.Verdict) -> list[str]:
         cells = [f"{ms:,.0f}" if error <= 1 else f"**{ms:,.0f}**"
-                 for ms, error in zip((each.promised_ms, each.reported_ms), each.errors())]
+                 for ms, error in zip((each.savable_ms, each.reported_ms), each.errors())]
         return [f"`{each.work}`", f"{each.plain_ms:,.0f}", f"{each.measured_ms:,.0f}", *cells]
 
     found = records.read(sources.results / "verdict.csv", verdict.Verdict)
     if not found:
         return ""
     return table([f"Work ({sources.link('verdict.csv', 'table')})", "No shim, ms",
-                  "Saved, ms: measured", "promised", "reported"], map(row, found))
+                  "Saved, ms: measured", "at most", "reported"], map(row, found))
 
 
 def trials(sources: Sources) -> str:
@@ -217,4 +231,5 @@ def losses(sources: Sources) -> str:
 PARTS: dict[str, Part] = {"machine": machine, "models": models, "headlines": headlines,
                           "programs": programs, "server": server, "deployed": deployed,
                           "warming": warming, "verdict": estimates, "losses": losses,
-                          "overview": speed_ups, "trial": trials, "scout": scouts}
+                          "overview": speed_ups, "trial": trials, "scout": scouts,
+                          "jobs": whole_jobs}

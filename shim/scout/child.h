@@ -1,0 +1,101 @@
+/*
+ * What a backend and its scout agree on: the orders that the scout is given, the one page through
+ * which it reports, and the steps by which a new clone becomes a scout.
+ */
+#pragma once
+
+#include <signal.h>
+
+#include "include/checked.h"
+#include "include/os.h"
+#include "include/outcome.h"
+#include "include/relaxed.h"
+#include "shim/guard/guard.h"
+
+/* ------------------------------------------------------------
+ * What a scout is told, and all that it can tell.
+ */
+
+struct block {
+    int32_t fd;
+    uint64_t offset;
+};
+
+/* The only memory that a scout shares with anybody. It may hold anything. */
+struct scout_report {
+    _Atomic uint32_t confined;
+    _Atomic uint32_t progress; /* blocks that it has found, or that earlier scouts had */
+    _Atomic uint32_t found;
+    struct {
+        _Atomic int32_t fd;
+        _Atomic uint32_t number;
+    } finds[MOST_FINDS];
+};
+
+enum block_status {
+    BLOCK_NEW,
+    BLOCK_HINTED,  /* for an earlier scout, and so worth waiting for */
+    BLOCK_FOREIGN, /* its file gets no hints */
+};
+
+struct scout_brief {
+    struct scout_orders orders;
+    uint64_t mapped_bytes; /* of the backend */
+    /* These two run in the scout. */
+    enum block_status (*look_up)(struct block block);
+    void (*invent)(struct block block, struct buffer contents);
+
+    /* Filled in at the launch. */
+    int32_t backend;
+    struct scout_report *report;
+};
+
+/* What a scout may allocate, and as much again for its copies of shared memory. */
+enum { SCOUT_MEMORY_BYTES = 32 << 20 };
+
+/* Or a session that wakes on the scout's processor could wait a whole time slice for it. */
+static inline void scout_give_way(void)
+{
+    OS_CALL(sched_yield);
+}
+
+/* A scout's exit status is its obstacle. */
+static inline _Noreturn void scout_exit(enum obstacle obstacle)
+{
+    OS_CALL(exit_group, obstacle);
+    __builtin_trap();
+}
+
+/*
+ * A scout runs the host's code on false data, so the kernel must keep it from doing harm, whatever
+ * that code does. It cannot write to shared memory. A seccomp filter leaves it a few calls that
+ * change nothing outside it, and turns any other into a signal. It cannot undo either.
+ */
+
+/* The last argument of a read that is to reach the kernel. It guards nothing. */
+enum { REAL_READ = 0x5C0075 };
+
+/*
+ * To be called in the new process, with all signals blocked. It returns only once it is confined.
+ */
+void confine(const struct scout_brief *brief, signal_handler *answer_call);
+
+/* ------------------------------------------------------------
+ * Each page of shared memory that a scout writes to is replaced, in the scout alone, by a copy.
+ */
+
+/* Makes a buffer writable that is about to be filled. That is quicker than letting it fault. */
+void copies_make_room(struct buffer contents);
+
+/*
+ * Answers the calls that the filter traps, so that the scout goes on as the backend will. A read
+ * that would wait is reported, and gets an empty page. Writes seem to succeed. Any call that has no
+ * answer here, such as a wait for a lock or for the client, ends the scout.
+ *
+ * Safety does not rest on any of this.
+ */
+
+void emulation_begin(const struct scout_brief *brief);
+
+/* The handler of SIGSYS. */
+void emulation_answer(int number, siginfo_t *about, void *context);
