@@ -128,10 +128,11 @@ static uint64_t follow_readahead(struct readahead_model *model, const struct rea
 }
 
 /* Asking the system costs as much as a fast read, so that waits until the model opens a window. */
-static uint64_t largest_window(const struct step *step, const struct readahead_model *model)
+static uint64_t largest_window(const struct step *step, const struct readahead_model *model,
+                               uint64_t fetched_bytes)
 {
     /* A wait is charged with the window before its own too, which a hit has started. */
-    const uint64_t seen_bytes = step->owner ? step->owner->backoff.readahead_bytes / 2 : 0;
+    const uint64_t seen_bytes = fetched_bytes / 2;
     uint64_t bytes;
     if ((model->latest.window_bytes || model->other.window_bytes) &&
         step->platform->readahead_size(step->platform, step->read->file.device, &bytes))
@@ -173,21 +174,27 @@ static uint64_t cached_share(struct stream *stream, const struct read_event *rea
     return scale(coverage->bytes, CERTAIN, excess(coverage->stretch.to, coverage->stretch.from));
 }
 
-static uint64_t unhinted_wait_ns(const struct step *step)
+/* `fetched_bytes` is the most that one read of the model's stream has been seen to fetch. */
+static uint64_t modelled_wait_ns(const struct step *step, struct readahead_model *model,
+                                 uint64_t fetched_bytes)
 {
-    struct readahead_model *model =
-        step->owner ? &step->owner->readahead : &step->thread->readahead;
     const uint64_t link = step->device.estimate.per_second[LIMIT_BYTES];
     const struct readahead_device device = {step->lone_wait_ns,
                                             link ? link : FASTEST_LINK_BYTES_PER_SECOND,
-                                            largest_window(step, model)};
+                                            largest_window(step, model, fetched_bytes)};
+    return least(follow_readahead(model, step->read, &device),
+                 STALL_LATENCIES * LONGEST_LATENCY_NS);
+}
+
+void accounts_price_read(struct step *step, struct stream *stream)
+{
     const uint64_t wait_ns =
-        least(follow_readahead(model, step->read, &device), STALL_LATENCIES * LONGEST_LATENCY_NS);
-    if (!step->owner)
-        return wait_ns;
-    const uint64_t cached = step->owner->in_file_order ? 0 : cached_share(step->owner, step->read);
-    return within_own_record(step->owner, step->read,
-                             scale(wait_ns, chance_of_missing(cached), CERTAIN));
+        modelled_wait_ns(step, &stream->readahead, stream->backoff.readahead_bytes);
+    const uint64_t cached = stream->in_file_order ? 0 : cached_share(stream, step->read);
+    step->is_priced = true;
+    step->follows_hints = stream->reached_bytes > 0 && stream->in_file_order;
+    step->unhinted_wait_ns =
+        within_own_record(stream, step->read, scale(wait_ns, chance_of_missing(cached), CERTAIN));
 }
 
 /* ---- The accounts ---- */
@@ -207,9 +214,11 @@ static void count_use(const struct step *step)
         tally->counts[COUNT_EVICTED_BYTES] += lookup->used_bytes;
     if (lookup->evicted || lookup->bypassed)
         return;
+    const uint64_t unhinted_ns = step->is_priced
+                                     ? step->unhinted_wait_ns
+                                     : modelled_wait_ns(step, &step->thread->readahead, 0);
     /* A hint for a page that was cached already has saved nothing. */
-    const uint64_t plain_ns =
-        scale(unhinted_wait_ns(step), excess(CERTAIN, read->idle_hint_share), CERTAIN);
+    const uint64_t plain_ns = scale(unhinted_ns, excess(CERTAIN, read->idle_hint_share), CERTAIN);
     /* Even a hit takes time to copy, which the wait that it was spared included. */
     const uint64_t taken_ns = read->waited ? read->duration_ns : least(read->duration_ns, plain_ns);
     tally->counts[COUNT_USED_BYTES] += lookup->used_bytes;
@@ -222,8 +231,8 @@ static void count_use(const struct step *step)
  */
 static void count_passed_over(const struct step *step)
 {
-    const uint64_t plain_ns = unhinted_wait_ns(step);
-    if (step->read->waited && step->owner->reached_bytes > 0 && step->owner->in_file_order)
+    const uint64_t plain_ns = step->unhinted_wait_ns;
+    if (step->read->waited && step->follows_hints)
         step->outcome->tally.counts[COUNT_SAVED_NS] -= own_share(
             step->thread, excess(step->read->duration_ns, plain_ns + step->lookup.delay_ns));
 }
@@ -255,7 +264,7 @@ void accounts_settle(struct step *step)
     /* Most reads of warmed pages come after their request has left the queue, and are not seen. */
     if (step->lookup.verdict != VERDICT_MISS && step->lookup.owner != OWNER_WARMING)
         count_use(step);
-    else if (step->owner)
+    else if (step->is_priced)
         count_passed_over(step);
     step->outcome->tally.counts[COUNT_SAVED_NS] -= step->lookup.delay_ns;
     if (step->read->waited)

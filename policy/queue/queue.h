@@ -165,7 +165,10 @@ struct step {
     bool explained;         /* by such a stream, on more evidence than chance gives */
     bool in_a_dense_stream; /* which passes through the file once, and can fetch its own gaps */
 
-    struct stream *owner; /* in whose sequence the read lies, unless another fetched it; or NULL */
+    /* These are set by the stream in whose sequence the read lies, unless another fetched it. */
+    bool is_priced;
+    bool follows_hints; /* that stream goes through the file in order, and has had hints */
+    uint64_t unhinted_wait_ns;
 };
 
 /* ---- device.c ---- */
@@ -374,6 +377,9 @@ bool stream_follow(struct step *step, struct stream_ref ref, const struct answer
 uint32_t trust_finds(const struct limits *limits, uint64_t requested, uint64_t used);
 
 /* ---- accounts.c ---- */
+
+/* Works out what the read would have waited with no hints. The caller holds the stream's lease. */
+void accounts_price_read(struct step *step, struct stream *stream);
 
 /* Counts what a read used and was spared. It comes after the streams have had the read. */
 void accounts_settle(struct step *step);

@@ -530,7 +530,7 @@ static void describe_read(const struct turn *turn, bool own_request)
     step->in_a_dense_stream |= (explains || own_request) && is_dense(turn);
     const bool is_passed_over = explains && step->lookup.verdict == VERDICT_MISS;
     if ((own_request || is_passed_over) && !turn->prediction->read_is_indirect)
-        step->owner = turn->stream;
+        accounts_price_read(step, turn->stream);
 }
 
 /* Starts afresh if the source has given the stream's number to another, or begun a new sequence. */
