@@ -28,7 +28,7 @@ void help_and_exit(void)
          "           --postgres asks that server for the names of the tables\n"
          "  top      show the same live, by process and file\n"
          "  on, off  switch prefetching in running processes\n"
-         "  observe  make them fetch nothing, and estimate the waiting they could save\n"
+         "  observe  make them fetch nothing, and say how much could be saved at most\n"
          "  reset    undo on, off and observe, so that FOREREAD_MODE counts again\n"
          "\n"
          "STATE is --state FILE, or --pid PID for the file of that process. Without it,\n"

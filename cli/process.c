@@ -23,10 +23,10 @@ FILE *process_open(pid_t pid, const char *name)
     return fd < 0 ? NULL : allocated(fdopen(fd, "r"));
 }
 
-static bool has_size(const struct mapping *mapping, uint64_t bytes)
+static bool has_size(const struct mapping *mapping, uint64_t least_bytes, uint64_t most_bytes)
 {
-    const uint64_t page = (uint64_t)getpagesize();
-    return mapping->end - mapping->start == (bytes + page - 1) / page * page;
+    const uint64_t bytes = mapping->end - mapping->start;
+    return least_bytes <= bytes && bytes < most_bytes + (uint64_t)getpagesize();
 }
 
 static char *skip_field(char *at)
@@ -59,11 +59,15 @@ static void take_mapping(char *line, struct process_maps *maps)
 
     const bool is_anonymous = strcmp(mapping.path, "/dev/zero") == 0;
     const size_t room = sizeof maps->anonymous_state / sizeof *maps->anonymous_state;
+    /* The library may be of another release than the command, with less scratch at the end. */
+    const size_t settled_bytes = offsetof(struct anonymous_state, traffic);
     if (library_is_named(mapping.path))
         maps->library = mapping;
-    else if (is_shared && !is_anonymous && has_size(&mapping, sizeof(struct state)))
+    else if (is_shared && !is_anonymous &&
+             has_size(&mapping, sizeof(struct state), sizeof(struct state)))
         maps->state_file = mapping;
-    else if (is_shared && is_anonymous && has_size(&mapping, sizeof(struct anonymous_state)) &&
+    else if (is_shared && is_anonymous &&
+             has_size(&mapping, settled_bytes, sizeof(struct anonymous_state)) &&
              maps->anonymous_count < room)
         maps->anonymous_state[maps->anonymous_count++] = mapping.start;
 }

@@ -11,7 +11,7 @@
 #include "include/settings.h"
 
 /* ------------------------------------------------------------
- * Values as people type them. Nothing here depends on the host's locale.
+ * Values as people type them.
  */
 
 /* A stretch of a text, which need not end in a terminator. */

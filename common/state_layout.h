@@ -148,7 +148,7 @@ struct state_header {
     struct state_signature signature;
     uint32_t allocated;              /* 1 once the file has had its full size */
     _Atomic uint32_t commanded_mode; /* 0 until `foreread on|off|observe` */
-    _Atomic uint64_t trial;          /* see trial.h; 0 if there is none */
+    _Atomic uint64_t trial;          /* a lease, as trial_lease() makes it; 0 if there is none */
     uint64_t reserved_read_mostly[4];
 
     _Atomic uint64_t rate_clock_ns;
@@ -240,7 +240,7 @@ static inline int32_t state_owner_pid(uint64_t owner)
     return (int32_t)(owner & (STATE_OWNER_ENDED - 1));
 }
 
-_Static_assert((int)COUNTER_KINDS <= STATE_COUNTERS, "no room for a counter");
+_Static_assert((int)COUNTER_KINDS < STATE_COUNTERS, "no room for a counter");
 _Static_assert((int)PATTERN_KINDS <= STATE_KINDS, "no room for a pattern");
 _Static_assert((int)REASON_KINDS <= STATE_KINDS, "no room for a reason");
 _Static_assert(sizeof(struct device) == 256, "stored format");

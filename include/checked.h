@@ -2,8 +2,8 @@
  * The library's checks of itself, and memory whose bounds are checked in the release build.
  *
  * The library runs inside somebody else's process, so a stray write of ours would damage their
- * data. Every access to an array or a buffer is therefore checked, and a failed check switches the
- * library off instead of going on. docs/safety.md has the design.
+ * data. The policy's accesses to arrays and buffers are therefore checked, and a failed check
+ * switches the library off instead of going on. docs/safety.md has the design.
  */
 #pragma once
 
@@ -11,10 +11,6 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
-
-/* ------------------------------------------------------------
- * What happens when the library finds a fault of its own. docs/safety.md has the design.
- */
 
 /* Each program has its own. The library's leaves the work in hand, and switches the library off. */
 _Noreturn void check_failed(void);

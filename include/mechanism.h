@@ -16,7 +16,7 @@ enum mechanism {
     MECHANISM_TRIM,            /* on a full device, requests shrink while that costs nothing */
     MECHANISM_PROBE,           /* a full device is tried deeper now and then */
     MECHANISM_BATCH,           /* a reader that sets the pace makes its requests in runs */
-    MECHANISM_MEMORY_CEILING,  /* evictions halve the window */
+    MECHANISM_MEMORY_CEILING,  /* evictions halve a stream's distance */
     MECHANISM_CAUTION,         /* scans that ended early raise the proof needed */
     MECHANISM_PRECEDENT,       /* a scan is trusted as far as those like it went */
     MECHANISM_REPLAN,          /* waits behind the cursor send it back to the reader */

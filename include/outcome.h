@@ -26,6 +26,7 @@ enum counter {
     COUNT_SAVABLE_NS,   /* in observe mode: the waiting that prefetching could have shortened */
     COUNT_LISTED_BYTES, /* hinted from a list in the host's memory */
     COUNT_SAVED_NS,     /* estimate: waiting that hints took away, less hinting and watching */
+    /* Stored files may hold an old count under the next number, so no new counter can have it. */
     COUNTER_KINDS
 };
 
@@ -126,7 +127,7 @@ enum obstacle {
 };
 
 /* ------------------------------------------------------------
- * What comes out of the policy.
+ * Hints, and the outcome as a whole.
  */
 
 enum { MAX_HINTS_PER_READ = CAPACITY(32, 4), MAX_HINT_BYTES = 1 << 20 };

@@ -3,10 +3,6 @@
 
 #include "include/checked.h"
 
-/* ------------------------------------------------------------
- * What goes into the policy: one read that returned data.
- */
-
 enum {
     PAGE_BYTES = 4096,
     /* Linux's default readahead. Any device takes one request of this size without harm. */

@@ -2,13 +2,12 @@
  * The engine takes each event through the queue and the sources. For a read, that is:
  *
  *     1. Measure the device by the read, and look the read up in the queue: hit, late or miss.
- *     2. Ask each source in sources/table.c which of its streams the read belongs to and what comes
- *        next. The queue fetches ahead for the stream. Once a source has claimed the read, the
- * later ones only note it.
+ *     2. Ask each source in sources/table.c which of its streams the read belongs to and what
+ *        comes next. The queue fetches ahead for the stream. Once a source has claimed the read,
+ *        the later ones only note it.
  *     3. Count what the read was spared.
  *     4. Tell the scout's source. If the statement keeps missing, order a scout.
- *     5. Add the read to its region's demand. If the region is worth it, request some of its
- * pieces.
+ *     5. Add the read to its region's demand. If the region is worth it, request some pieces.
  *
  * The engine also owns the memory of the queue and of the sources, and sees to it that only one
  * thread uses each part at a time.
@@ -230,6 +229,11 @@ static void update_dormancy(struct dormancy *dormancy, const struct step *step)
 {
     const struct read_event *read = step->read;
     const bool missed = step->lookup.verdict == VERDICT_MISS;
+    /* Where nothing is fetched, there can be no hit to show what the sources are worth. */
+    if (step->observing) {
+        *dormancy = (struct dormancy){0};
+        return;
+    }
     if (!missed && step->lookup.owner >= OWNER_FIRST_STREAM)
         dormancy->fruitless_misses =
             excess(least(dormancy->fruitless_misses, MISSES_UNTIL_DORMANT), MISSES_FOR_A_HIT);
@@ -358,19 +362,33 @@ static struct demand demand_of(const struct step *step, const struct read_event 
 }
 
 /*
- * Requests the piece of the region that is nearest to the demand's read. Returns why not, if not.
+ * A piece is not made smaller to fit, so half of one may stick out of the window. One that a reader
+ * is about to need goes before those that merely fill the window, and may exceed it by two more.
  */
+static bool admits_piece(const struct step *step, const struct device_state *device, bool is_needed)
+{
+    const struct limits *limits = step->limits;
+    const uint64_t in_flight = window_in_flight(device, LIMIT_BYTES);
+    const struct admission admission = {.side = LIMIT_BYTES,
+                                        .bytes = PIECE_BYTES / 2,
+                                        .own_requests = UINT64_MAX,
+                                        .extra_bytes = is_needed ? 2 * PIECE_BYTES : 0};
+    return window_admits(device, admission) &&
+           (in_flight == 0 || in_flight + admission.bytes <=
+                                  least(limits->window, scale(limits->depth, PIECE_BYTES, 1)));
+}
+
+/* Requests the piece of the region that is nearest to the demand's read, or returns why not. */
 static enum reason request_piece(const struct step *step, const struct device_state *device,
                                  const struct demand *demand, struct file_region *region,
-                                 enum warming_cause cause)
+                                 bool is_needed)
 {
     const struct file *of_read = &demand->read->file;
     const struct open_file file = {of_read->fd, of_read->id, of_read->device, of_read->bytes};
     const uint64_t link = device->estimate.per_second[LIMIT_BYTES];
     window_open(device, LIMIT_BYTES, link, link > 0, step->now_ns);
     struct piece piece;
-    if (!window_admits_warming(device, cause, step->limits, step->now_ns) ||
-        !warm_take_piece(demand, region, &piece))
+    if (!admits_piece(step, device, is_needed) || !warm_take_piece(demand, region, &piece))
         return REASON_CROWDED;
 
     enum submission submission = SUBMISSION_MADE;
@@ -412,9 +430,9 @@ static bool offer_to_warming(const struct step *step, const struct order *order,
     const struct warm_answer answer = warm_note_block(&demand);
     if (!answer.was_warmed && !answer.region)
         return false;
-    const enum reason reason = answer.region ? request_piece(step, order->device, &demand,
-                                                             answer.region, WARMING_FOR_BLOCK)
-                                             : REASON_NONE;
+    const enum reason reason =
+        answer.region ? request_piece(step, order->device, &demand, answer.region, true)
+                      : REASON_NONE;
     *result = reason == REASON_NONE ? SUBMISSION_NEEDLESS : SUBMISSION_DEFERRED;
     return reason == REASON_NONE || reason == REASON_CROWDED;
 }
@@ -423,10 +441,12 @@ static bool offer_to_warming(const struct step *step, const struct order *order,
 static enum reason request_pieces(const struct step *step, const struct demand *demand,
                                   struct file_region *region)
 {
-    const enum warming_cause cause = demand->missed ? WARMING_AFTER_MISS : WARMING_AFTER_HINT;
-    const enum reason reason = request_piece(step, &step->device, demand, region, cause);
+    /* Only a reader that misses feels the queue in full, and so has to heed the rest. */
+    if (demand->missed && window_rests_from_warming(&step->device, step->now_ns))
+        return REASON_CROWDED;
+    const enum reason reason = request_piece(step, &step->device, demand, region, false);
     for (uint32_t more = 1; reason == REASON_NONE && more < MOST_PIECES_PER_READ; more++)
-        if (request_piece(step, &step->device, demand, region, cause) != REASON_NONE)
+        if (request_piece(step, &step->device, demand, region, false) != REASON_NONE)
             break;
     return reason;
 }
@@ -526,8 +546,9 @@ static void request_finds(struct scouting *scouting, const struct step *step, bo
                               .pattern = PATTERN_SCOUT};
         uint64_t in_flight;
         queue_oldest_in_flight(step, &device, &in_flight);
+        const struct admission admission = {order.side, order.length, in_flight, 0, is_attended};
         const bool is_admitted =
-            in_flight < step->limits->depth && window_admits_scout(&device, in_flight, is_attended);
+            in_flight < step->limits->depth && window_admits(&device, admission);
         const enum submission submission =
             is_admitted ? queue_submit(step, &order) : SUBMISSION_DEFERRED;
         if (submission > SUBMISSION_NEEDLESS) {
@@ -556,7 +577,9 @@ static void take_scout_event(struct scouting *scouting, const struct step *step,
     if (event->kind == EVENT_ARRIVAL)
         queue_note_arrival_of_oldest(step, &device, event->arrival_wait_ns);
     step->outcome->tally.pattern = PATTERN_SCOUT;
-    request_finds(scouting, step, event->scout_is_out);
+    /* The operator may have switched to observe mode since the scout was sent. */
+    if (!step->observing)
+        request_finds(scouting, step, event->scout_is_out);
 }
 
 /* ---- Events ---- */

@@ -29,6 +29,14 @@ static void look_up(void *argument)
     look->schedule = proc_schedule_of(look->thread);
 }
 
+/* The full surcharge is due once the thread queues for a quarter as long as it runs. */
+uint32_t load_surcharge(uint64_t elapsed_ns, uint64_t ran_ns, uint64_t queued_ns)
+{
+    const uint64_t full = least(excess(elapsed_ns, ran_ns) / ran_ns, MOST_SURCHARGE);
+    const uint64_t due = least(scale(full, 4 * queued_ns, ran_ns), full);
+    return (uint32_t)least(most(due, queued_ns / ran_ns), MOST_SURCHARGE);
+}
+
 void load_refresh(uint64_t now_ns)
 {
     static PER_THREAD struct look last;
@@ -48,12 +56,9 @@ void load_refresh(uint64_t now_ns)
     const uint64_t ran_ns = most(excess(now->ran_ns, then.ran_ns), MILLISECOND);
     POKE(load.rivals, (uint32_t)least(queued_ns / ran_ns, MOST_RIVALS));
 
-    /* The full surcharge is due once the thread queues for a quarter as long as it runs. */
     const uint64_t elapsed_ns =
         distance(now_ns, look.thread == last.thread ? last.at_ns : before_ns);
-    const uint64_t full = excess(elapsed_ns, ran_ns) / ran_ns;
-    const uint64_t due = least(scale(full, 4 * queued_ns, ran_ns), full);
-    POKE(load.surcharge, (uint32_t)clamp(due, PEEK(load.rivals), MOST_SURCHARGE));
+    POKE(load.surcharge, load_surcharge(elapsed_ns, ran_ns, queued_ns));
     last = look;
 }
 
@@ -68,7 +73,8 @@ void load_refresh(uint64_t now_ns)
 #define SCOUTS_OVERDRAFT_NS ((int64_t)(20 * MILLISECOND))
 
 /*
- * Later they may each live as long as they can, and this much of their earnings is kept for that.
+ * A thread may save up this much of what its scouts have earned, to pay for later ones that live
+ * longer.
  */
 #define SCOUTS_CREDIT_NS ((int64_t)(100 * MILLISECOND))
 

@@ -2,7 +2,8 @@
  * The one budget that pays for the time that the library takes from its host.
  *
  * Watching is not free: a miss costs some microseconds, a tenth of a wait on a local SSD. So each
- * thread has an allowance. The time measured inside the library is taken from it, and it fills with
+ * thread has an allowance. The time measured inside the library, other than that of giving hints,
+ * is taken from it. It fills with
  *
  *     1/128 of the time that passes  +  the waiting that its hints were seen to save
  *
@@ -46,6 +47,9 @@ static inline uint32_t load_price(void)
 {
     return PEEK(load.surcharge) + 1;
 }
+
+/* What the surcharge becomes for a thread that has run and queued so long. It must have run. */
+uint32_t load_surcharge(uint64_t elapsed_ns, uint64_t ran_ns, uint64_t queued_ns);
 
 /* Asks the kernel again, unless some thread of the process has done so lately. */
 void load_refresh(uint64_t now_ns);

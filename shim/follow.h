@@ -22,7 +22,8 @@ void follow_forked(void);
 void follow_event(struct event event, struct outcome *outcome);
 
 /*
- * Gives the outcome's hints, and counts those for this fd in its tally. Returns the time they took.
+ * Gives the outcome's hints, and returns the time that they took. Those of this fd and of the
+ * tally's pattern are counted in the tally. Any other is counted with its own fd.
  */
 uint64_t follow_hints(struct outcome *outcome, int32_t fd);
 

@@ -1,6 +1,6 @@
 /*
  * What the library learns from the names that PostgreSQL exports for its extensions. In any other
- * program those names are missing, and each of these functions says so.
+ * program those names are missing, so no wait is taken for a worker's and no statement is known.
  */
 #pragma once
 

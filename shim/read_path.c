@@ -4,8 +4,9 @@
  *     budget -> did it wait? -> what is the fd? -> engine -> hints -> counters -> scout
  *
  * read_path_end() is where it starts. The engine is shown the reads that waited for a device, and
- * all that a thread makes while it has a live stream. Any other read is only counted. Whatever may
- * touch shared state or the host's buffer runs under the guard, so that it can be abandoned.
+ * all that a thread makes while it has a live stream. It also sees relayed reads, cached index
+ * pages, and a sample of the other cached reads. The rest are only counted. Whatever may touch
+ * shared state or the host's buffer runs under the guard, so that it can be abandoned.
  */
 
 #include <unistd.h>
@@ -350,7 +351,8 @@ static enum prospect prospect_of(const struct delegated_wait *wait)
 
 /* Returns the time that its hints took. */
 static uint64_t show_delegated(const struct delegated_wait *wait,
-                               const struct delegated_reads *reads, uint32_t place)
+                               const struct delegated_reads *reads, uint32_t place,
+                               struct outcome *outcome)
 {
     const struct delegated_read *const made = &AT(reads->each, place);
     const int fd = identity_find_named(reads->name, made->part, wait->ended_ns);
@@ -382,8 +384,7 @@ static uint64_t show_delegated(const struct delegated_wait *wait,
     wait_count_reads(1, read.length);
     follower.stream_reads = (uint32_t)excess(follower.stream_reads, 1);
     follower.hint_ns = 0;
-    struct outcome outcome;
-    follow_read(entry, &read, &outcome);
+    follow_read(entry, &read, outcome);
     if (awaited && stats_are_due(entry))
         stats_report(entry);
     return follower.hint_ns;
@@ -412,7 +413,7 @@ static void attend_to_worker(void *argument)
         return;
     load_refresh(wait->ended_ns);
     for (uint32_t place = 0; place < reads.count; place++)
-        attention->hint_ns += show_delegated(wait, &reads, place);
+        attention->hint_ns += show_delegated(wait, &reads, place, &outcome);
 }
 
 void delegation_end_wait(struct delegated_wait *wait)

@@ -37,7 +37,7 @@ struct read_call {
 };
 
 /* ------------------------------------------------------------
- * The way of every read. One that is not timed stays inline. Nothing here changes errno.
+ * The calls that the hooks make. For a read that is not timed they stay inline. None changes errno.
  */
 
 void read_path_start(void);

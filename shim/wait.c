@@ -20,6 +20,7 @@ enum {
     UNACCOUNTED_COLD_BYTES = 4 * COLD_BYTES,
     FIRST_READAHEAD_TIMES = 8, /* the most that the kernel fetches for a first read */
     INPUT_BLOCK_BYTES = 512,
+    MOST_WAITS_WITHOUT_INPUT = 32, /* in a row, that pages on their way are taken to explain */
 };
 
 struct usage {
@@ -29,6 +30,7 @@ struct usage {
 
 PER_THREAD int64_t wait_cold_bytes;
 static PER_THREAD uint64_t short_wait_ns; /* few lone reads are quicker; 0 before the first */
+static PER_THREAD uint32_t waits_without_input;
 static PER_THREAD struct usage own_usage, process_usage;
 
 /* What has been added to `*known`. If the kernel does not say, every slow read has waited. */
@@ -68,10 +70,15 @@ static void stay_cold(uint64_t input_bytes, enum accounting accounting)
     wait_cold_bytes = spare + (int64_t)least(unread + input_bytes, shim_settings.limits.window);
 }
 
+/*
+ * The input that bore a file system out may have been for something else, such as a page of the
+ * program's code. So that verdict lapses when reads go on waiting and no more input is counted.
+ */
 static bool may_hide_input(enum accounting accounting)
 {
+    const bool expects_pages = wait_is_cold() && waits_without_input < MOST_WAITS_WITHOUT_INPUT;
     return accounting >= ACCOUNTING_PARTIAL ||
-           (accounting == ACCOUNTING_BORNE_OUT && !wait_is_cold()) || !kernel_counts_input();
+           (accounting == ACCOUNTING_BORNE_OUT && !expects_pages) || !kernel_counts_input();
 }
 
 /* Where the kernel's pages are large, a read that fetched only its own must not pass for more. */
@@ -100,6 +107,7 @@ enum accounting wait_judge(struct read_event *read, enum accounting accounting, 
                                     read->duration_ns > most(SURE_WAIT_NS, short_wait_ns / 2))));
     if (input || read->unaccounted)
         stay_cold(input, accounting);
+    waits_without_input = input ? 0 : waits_without_input + read->waited;
     if (consecutive && input == pages_of(read))
         short_wait_ns = short_wait_ns ? clamp(read->duration_ns, short_wait_ns / 2,
                                               short_wait_ns + short_wait_ns / 16)
@@ -132,6 +140,8 @@ uint64_t wait_note_hints(uint64_t bytes, enum accounting accounting)
     uint64_t input = news_of(RUSAGE_THREAD, &own_usage).input_bytes;
     if (shim_settings.backend == BACKEND_IO_URING)
         input = news_of(RUSAGE_SELF, &process_usage).input_bytes;
+    if (input > 0)
+        waits_without_input = 0;
     if (input > 0 && accounting != ACCOUNTING_FALSE)
         stay_cold(input, accounting);
     else if (wait_cold_bytes > 0)

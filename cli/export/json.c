@@ -91,7 +91,7 @@ static void write_warm_file(const struct warm_view *file)
     json_number("file_bytes", file->file_bytes);
     json_number("warmed_bytes", file->warmed_bytes);
     json_number("recent_misses", file->misses);
-    json_boolean("observed", file->observed || file->reason == REASON_MODE);
+    json_boolean("observed", file->observed);
     json_string("held_back", reason_name(file->reason).key);
     json_end('}');
 }

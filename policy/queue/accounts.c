@@ -186,13 +186,13 @@ static uint64_t modelled_wait_ns(const struct step *step, struct readahead_model
                  STALL_LATENCIES * LONGEST_LATENCY_NS);
 }
 
-void accounts_price_read(struct step *step, struct stream *stream)
+void accounts_price_read(struct step *step, struct stream *stream, bool in_file_order)
 {
     const uint64_t wait_ns =
         modelled_wait_ns(step, &stream->readahead, stream->backoff.readahead_bytes);
-    const uint64_t cached = stream->in_file_order ? 0 : cached_share(stream, step->read);
+    const uint64_t cached = in_file_order ? 0 : cached_share(stream, step->read);
     step->is_priced = true;
-    step->follows_hints = stream->reached_bytes > 0 && stream->in_file_order;
+    step->follows_hints = stream->reached_bytes > 0 && in_file_order;
     step->unhinted_wait_ns =
         within_own_record(stream, step->read, scale(wait_ns, chance_of_missing(cached), CERTAIN));
 }
@@ -227,7 +227,8 @@ static void count_use(const struct step *step)
 }
 
 /*
- * Hints stop the kernel's readahead, so where they pause, a stream may wait longer than it would.
+ * Counts the loss on a stream's read that had no hint. Earlier hints have stopped the kernel's
+ * readahead, so where they pause, the stream may wait longer than it would have without any.
  */
 static void count_passed_over(const struct step *step)
 {

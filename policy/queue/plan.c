@@ -212,6 +212,8 @@ static void add_hinted_read(struct backoff *backoff, const struct step *step,
     /* Giving hints holds up every thread that queues for the processor. */
     backoff->hinted.ns += cannot_lose(plan) ? 0 : read->hint_ns * read->threads_per_processor;
     backoff->waited_ns += read->waited ? read->duration_ns : 0;
+    const bool is_doubtful = read->unaccounted && read->length < USUAL_READAHEAD_BYTES;
+    backoff->doubtful_reads = is_doubtful ? backoff->doubtful_reads + 1 : 0;
     /* A read that is plainly bad brings the verdict sooner. */
     backoff->hinted_steps +=
         bypassed || read->hint_ns > latency_ns ? 3 : read->waited || read->hint_ns > 0;
@@ -247,12 +249,16 @@ static bool has_seen_enough(const struct backoff *backoff, const struct plan *pl
            (safe || backoff->plain_wait_ns >= (may_be_a_stumble ? WATCH_READAHEAD_NS : WATCH_NS));
 }
 
-/* The first few reads may have been lucky, so a plan that cannot lose is held against a latency. */
+/*
+ * The first few reads may have been lucky, so a plan that cannot lose is held against a latency.
+ * After a check, the stream's own record is the better one.
+ */
 static uint64_t cost_without_hints(const struct backoff *backoff, const struct read_event *read,
                                    const struct plan *plan, uint64_t latency_ns)
 {
+    const bool goes_by_latency = cannot_lose(plan) && backoff->checks == 0;
     return most(backoff_plain_cost(backoff),
-                cannot_lose(plan) ? scale(latency_ns, MIB, most(read->length, PAGE_BYTES)) : 0);
+                goes_by_latency ? scale(latency_ns, MIB, most(read->length, PAGE_BYTES)) : 0);
 }
 
 /* Returns 0 until the record is long enough. Copying is left out, since hints do not change it. */
@@ -267,13 +273,38 @@ static uint64_t take_recorded_cost(struct backoff *backoff)
     return cost;
 }
 
+static enum reason rest(struct backoff *backoff, enum reason reason, uint64_t doublings)
+{
+    backoff->waits_to_rest = (uint32_t)REST_WAITS << least(doublings, MOST_REST_DOUBLINGS);
+    backoff->rest_reason = (uint8_t)reason;
+    backoff->doubtful_reads = 0;
+    return reason;
+}
+
+/*
+ * Where the kernel counts no input, a read that bypasses the cache looks like one whose page is on
+ * its way, except that it takes a whole latency. If the stream's first reads fell into a stall, we
+ * believe in too long a latency, and useless hints seem to gain. So a stream whose hinted reads all
+ * wait goes without hints for a moment, which measures the latency anew. That is ever less often.
+ */
+static bool needs_a_check(const struct backoff *backoff)
+{
+    const uint64_t doublings = least(CHECK_DOUBLINGS * (uint64_t)backoff->checks, 16);
+    return backoff->doubtful_reads >= (uint64_t)DOUBTFUL_READS_TO_CHECK << doublings;
+}
+
 enum reason backoff_rule(struct backoff *backoff, const struct read_event *read,
                          const struct plan *plan, uint64_t crowd, uint64_t latency_ns,
                          enum tactic in_force)
 {
     const bool hinting = in_force != TACTIC_NOTHING;
     if (backoff->waits_to_rest > 0)
-        return backoff->crowded_out ? REASON_CROWDED : REASON_NO_GAIN;
+        return clamp(backoff->rest_reason, REASON_NONE + 1, REASON_KINDS - 1);
+    if (needs_a_check(backoff)) {
+        backoff->checks = (uint8_t)least(backoff->checks + 1U, UINT8_MAX);
+        forget_plain(backoff);
+        return rest(backoff, REASON_UNPROVEN, 0);
+    }
     if (!has_seen_enough(backoff, plan, latency_ns, hinting))
         return backoff->plain_waits ? REASON_UNPROVEN : REASON_CACHED;
 
@@ -297,13 +328,12 @@ enum reason backoff_rule(struct backoff *backoff, const struct read_event *read,
      * The crowd wavers. A stream that is crowded out rests, or it would join again in each dip and
      * make the others wait longer.
      */
-    backoff->crowded_out = crowd > 1 && forecast <= affordable;
-    if (backoff->crowded_out || record > affordable) {
-        backoff->rests = (uint16_t)(backoff->rests + hinting);
-        backoff->waits_to_rest = (uint32_t)REST_WAITS
-                                 << (hinting ? least(backoff->rests, MOST_REST_DOUBLINGS) : 0);
-    }
+    const bool is_crowded_out = crowd > 1 && forecast <= affordable;
+    if (!is_crowded_out && record <= affordable)
+        return REASON_NO_GAIN;
     if (record > affordable)
         forget_plain(backoff);
-    return backoff->crowded_out ? REASON_CROWDED : REASON_NO_GAIN;
+    backoff->rests = (uint16_t)(backoff->rests + hinting);
+    return rest(backoff, is_crowded_out ? REASON_CROWDED : REASON_NO_GAIN,
+                hinting ? backoff->rests : 0);
 }

@@ -258,20 +258,22 @@ bool window_has_arrived(const struct device_state *device, const struct request 
 /* The longest that a request should take, with the queue in front of it. */
 uint64_t window_target_ns(const struct device_state *device, enum limit_kind side);
 
-/* These say whether a source of each kind may make one more request now. */
-bool window_admits_stream(const struct device_state *device, enum limit_kind side, uint64_t bytes,
-                          uint64_t extra_room_bytes);
-bool window_admits_scout(const struct device_state *device, uint64_t own_requests,
-                         bool is_attended);
-
-enum warming_cause {
-    WARMING_FOR_BLOCK,  /* a source has named a block in the piece */
-    WARMING_AFTER_HINT, /* a read of a hinted page has waited in the region */
-    WARMING_AFTER_MISS,
+/* What a source would like to add to one side of the window. */
+struct admission {
+    enum limit_kind side;
+    uint64_t bytes;
+    uint64_t own_requests; /* that the source has there already */
+    uint64_t extra_bytes;  /* by which it may exceed the window */
+    bool is_attended;      /* the thread does nothing but make a new request as each one arrives */
 };
 
-bool window_admits_warming(const struct device_state *device, enum warming_cause cause,
-                           const struct limits *limits, uint64_t now_ns);
+/* Whether the request may be made now. This one rule paces all sources. */
+bool window_admits(const struct device_state *device, struct admission admission);
+
+uint64_t window_in_flight(const struct device_state *device, enum limit_kind side);
+
+/* Whether warming has lately held up misses for as long as it may. */
+bool window_rests_from_warming(const struct device_state *device, uint64_t now_ns);
 
 /* ---- plan.c ---- */
 
@@ -309,8 +311,10 @@ struct backoff {
     uint32_t plain_waits;
     uint32_t hinted_steps; /* reads that waited or gave hints, since the record was judged */
     uint32_t waits_to_rest;
+    uint32_t doubtful_reads; /* hinted ones in a row that may not have gone through the cache */
     uint16_t rests;
-    uint16_t crowded_out; /* the last rest was for the sake of other streams */
+    uint8_t rest_reason;
+    uint8_t checks; /* rests that doubtful reads have led to */
 };
 
 /* The cheaper way to fetch a sequence that the limits allow. Its tactic may be TACTIC_NOTHING. */
@@ -347,7 +351,6 @@ struct stream {
     uint8_t tactic;
     uint8_t side;
     uint8_t held_by_caution;
-    uint8_t in_file_order;
     struct backlog backlog;
     struct backoff backoff;
     struct readahead_model readahead;
@@ -379,7 +382,7 @@ uint32_t trust_finds(const struct limits *limits, uint64_t requested, uint64_t u
 /* ---- accounts.c ---- */
 
 /* Works out what the read would have waited with no hints. The caller holds the stream's lease. */
-void accounts_price_read(struct step *step, struct stream *stream);
+void accounts_price_read(struct step *step, struct stream *stream, bool in_file_order);
 
 /* Counts what a read used and was spared. It comes after the streams have had the read. */
 void accounts_settle(struct step *step);

@@ -13,7 +13,8 @@
  * All streams share the window, but each may always have two requests ahead, so none is starved.
  *
  * In a tree, the sequence is known only as far as its indirect pages have been seen. Those are
- * requested one window sooner for each level that lies between them and the sequence.
+ * requested one window sooner for each level that lies between them and the sequence. They count
+ * against the window but do not wait for room in it, since the whole stream would stall on them.
  */
 #include "policy/queue/queue.h"
 #include "policy/queue/tuning.h"
@@ -47,6 +48,9 @@ struct turn {
  * count for nothing. Caution is kept with the device, so what one session has learnt serves the
  * next.
  */
+
+_Static_assert(sizeof((struct traffic){0}.cautions) >= SOURCES * sizeof(uint32_t),
+               "one for each source");
 
 static _Atomic uint32_t *caution_of(const struct turn *turn)
 {
@@ -264,7 +268,8 @@ static void request_indirect_pages(struct turn *turn, uint64_t most_ahead, uint6
 }
 
 /*
- * Waking a device costs more than a request does, so a reader with time to spare refills in runs.
+ * Whether to make no request until a quarter of the backlog has been read. Waking a device costs
+ * more than a request does, so a reader with time to spare makes several requests at once.
  */
 static bool awaits_batch(const struct turn *turn, const struct window *window, uint64_t bytes,
                          uint64_t depth)
@@ -322,10 +327,14 @@ static void fill(struct turn *turn, uint64_t trusted_bytes)
         return;
     for (const struct backlog *backlog = &stream->backlog; backlog->requests < depth;) {
         const uint64_t room = page_floor(excess(most_ahead, backlog->bytes + backlog->begun_bytes));
-        const bool admitted = backlog->requests < LEAST_REQUESTS ||
-                              (backlog->bytes + wanted <= window_bytes &&
-                               window_admits_stream(&turn->device, side, wanted, extra_room));
-        if (room < wanted || !admitted || !request_next(turn, least(largest, room)))
+        const struct admission admission = {side, wanted, backlog->requests, extra_room, false};
+        /* What has arrived no longer counts against the window, but it is distance all the same. */
+        const bool is_far_enough =
+            backlog->requests >= LEAST_REQUESTS && backlog->bytes + wanted > window_bytes;
+        const bool is_admitted =
+            window_admits(&turn->device, admission) || !mechanism_is_on(MECHANISM_SHARED_WINDOW);
+        if (room < wanted || is_far_enough || !is_admitted ||
+            !request_next(turn, least(largest, room)))
             break;
     }
     request_next_leaf(turn);
@@ -528,9 +537,11 @@ static void describe_read(const struct turn *turn, bool own_request)
     step->in_a_stream |= can_be_fetched;
     step->explained |= explains;
     step->in_a_dense_stream |= (explains || own_request) && is_dense(turn);
-    const bool is_passed_over = explains && step->lookup.verdict == VERDICT_MISS;
+    /* If several streams explain a miss, the first is the most exact. */
+    const bool is_passed_over =
+        explains && step->lookup.verdict == VERDICT_MISS && !step->is_priced;
     if ((own_request || is_passed_over) && !turn->prediction->read_is_indirect)
-        accounts_price_read(step, turn->stream);
+        accounts_price_read(step, turn->stream, turn->prediction->in_file_order);
 }
 
 /* Starts afresh if the source has given the stream's number to another, or begun a new sequence. */
@@ -574,7 +585,6 @@ bool stream_follow(struct step *step, struct stream_ref ref, const struct answer
         turn.plan = plan_choose(step, prediction, &turn.device.estimate, &stream->backoff,
                                 (enum tactic)stream->tactic);
         turn.crowd = device_crowd(&turn.device, step->now_ns);
-        stream->in_file_order = prediction->in_file_order;
     }
     if (answer->out_of_sequence) {
         stream->next_leaf_end = 0;

@@ -1,4 +1,5 @@
-/* Every number that the queue goes by, with its unit and the reason for its value. */
+/* The numbers that the parts of the queue share, each with its unit and the reason for its value.
+ */
 #pragma once
 
 #include "include/device.h"
@@ -58,7 +59,9 @@ enum {
     STEPS_TO_JUDGE = 32,     /* hinted reads that wait or give hints; by then the window is open */
     REST_WAITS = 16,         /* time enough for the kernel's readahead to reach its full size */
     MOST_REST_DOUBLINGS = 8, /* so that a stream that has changed is tried again in the end */
-    LINK_DOUBT_TIMES = 4,    /* advice must hold on a link this much slower than is hoped */
+    DOUBTFUL_READS_TO_CHECK = 8 * REST_WAITS, /* so that the check is a small part of the scan */
+    CHECK_DOUBLINGS = 3,                      /* of that number, after each check */
+    LINK_DOUBT_TIMES = 4, /* advice must hold on a link this much slower than is hoped */
 };
 
 /* The window. */

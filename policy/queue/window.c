@@ -466,9 +466,11 @@ void window_note_arrival(const struct device_state *device, const struct request
     /*
      * A page that was cached all along seems to arrive at once. That cannot mislead a lone reader,
      * who has read all earlier requests by then, but it says nothing of those of other sessions.
+     * The scout and warming name only pages that they have found to be absent.
      */
+    const bool was_absent = waited || request->owner < OWNER_FIRST_STREAM;
     const bool is_news = !window_has_arrived(device, request) &&
-                         (waited || PEEK(device->record->scans_before) <= 1 ||
+                         (was_absent || PEEK(device->record->scans_before) <= 1 ||
                           age_ns >= window_target_ns(device, side));
     POKE(device->record->last_hint_ns, now_ns);
     for (enum limit_kind each = 0; each < LIMIT_KINDS; each++) {
@@ -557,45 +559,35 @@ uint64_t window_note_miss(const struct device_state *device, const struct read_e
 
 /* ---- Admission ---- */
 
-bool window_admits_stream(const struct device_state *device, enum limit_kind side, uint64_t bytes,
-                          uint64_t extra_room_bytes)
+uint64_t window_in_flight(const struct device_state *device, enum limit_kind side)
 {
-    const struct window *window = side_of(device, side);
-    return in_flight(window) + bytes <= PEEK(window->bytes) + extra_room_bytes ||
-           !mechanism_is_on(MECHANISM_SHARED_WINDOW);
+    return in_flight(side_of(device, side));
 }
 
 /*
- * While a scout is out, its backend attends to nothing else, and makes a new request as each one
- * arrives. As many as arrive within a latency and a quarter are then enough to keep the device
- * busy. The whole window is needed only to bridge the time in which the backend does other things.
+ * The whole window is needed only to bridge the time in which a thread does other things. If it
+ * attends to each arrival, as much as arrives within a latency and a quarter keeps the device busy.
  */
-bool window_admits_scout(const struct device_state *device, uint64_t own_requests, bool is_attended)
+static uint64_t attended_bytes(const struct window *window, uint64_t latency_ns)
 {
-    const struct window *window = side_of(device, LIMIT_REQUESTS);
     const uint64_t rate = PEEK(window->bytes_per_second);
-    const uint64_t latency_ns = device->estimate.latency_ns;
-    const uint64_t bytes = rate ? scale(rate, percent_of(latency_ns, 100 + QUEUE_PERCENT), SECOND)
-                                : (uint64_t)FIRST_SCOUTED_DEPTH * SCOUTED_BLOCK_BYTES;
-    return own_requests < LEAST_REQUESTS ||
-           in_flight(window) < (is_attended ? bytes : most(bytes, PEEK(window->bytes)));
+    return rate ? scale(rate, percent_of(latency_ns, 100 + QUEUE_PERCENT), SECOND) + PAGE_BYTES
+                : (uint64_t)FIRST_SCOUTED_DEPTH * SCOUTED_BLOCK_BYTES;
 }
 
-/*
- * A piece that a reader is about to need goes before those that merely fill the window, so it may
- * exceed that a little. Only a reader that misses feels the queue in full, and has to heed the
- * rest.
- */
-bool window_admits_warming(const struct device_state *device, enum warming_cause cause,
-                           const struct limits *limits, uint64_t now_ns)
+/* Each source may have a few requests whatever the others have, so that none is starved. */
+bool window_admits(const struct device_state *device, struct admission admission)
 {
-    const struct window *window = side_of(device, LIMIT_BYTES);
+    const struct window *window = side_of(device, admission.side);
+    const uint64_t bytes = admission.is_attended
+                               ? attended_bytes(window, device->estimate.latency_ns)
+                               : PEEK(window->bytes);
+    return admission.own_requests < LEAST_REQUESTS || in_flight(window) == 0 ||
+           in_flight(window) + admission.bytes <= bytes + admission.extra_bytes;
+}
+
+bool window_rests_from_warming(const struct device_state *device, uint64_t now_ns)
+{
     const uint64_t rest_ns = excess(PEEK(device->traffic->warming_rests_until_ns), now_ns);
-    if (cause == WARMING_AFTER_MISS && rest_ns > 0 && rest_ns < LONGEST_LIFETIME_NS &&
-        mechanism_is_on(MECHANISM_WARM_REST))
-        return false;
-    const uint64_t reserve = cause == WARMING_FOR_BLOCK ? LEAST_REQUESTS * PIECE_BYTES : 0;
-    const uint64_t bytes = least(PEEK(window->bytes) + reserve,
-                                 least(limits->window, scale(limits->depth, PIECE_BYTES, 1)));
-    return in_flight(window) == 0 || in_flight(window) + PIECE_BYTES / 2 <= bytes;
+    return rest_ns > 0 && rest_ns < LONGEST_LIFETIME_NS && mechanism_is_on(MECHANISM_WARM_REST);
 }

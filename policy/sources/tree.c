@@ -265,7 +265,8 @@ void tree_walk_look_ahead(struct tree_walk *walk, const struct question *questio
 }
 
 /* ------------------------------------------------------------
- * A page's position is its number in the level, times its size or that of the kernel's pages.
+ * The walk as a sequence. A page's position is its number in the level, times its size or that of
+ * the kernel's pages.
  */
 
 /* The kernel's readahead survives gaps of about this. */

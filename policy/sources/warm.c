@@ -13,8 +13,7 @@
  *
  *     the bound   what is fetched of it stays within FOREREAD_OVERREAD times what has been read
  *     the price   its reads have waited long enough, beside the time that fetching the rest takes
- *     memory      it fits in free memory and idle cache, with all regions that are as much in
- * demand
+ *     memory      it fits in free memory and idle cache, with all regions of a like demand
  *
  * Work that ends just after warming has begun has paid for nothing. If its reads were misses, it
  * takes about a quarter longer. If they were hinted, it loses part of what the hints had gained.

@@ -24,10 +24,6 @@ uint32_t uring_advise(const struct advice *advice, uint32_t count);
 /* To be called when the shim starts, and in the child of a fork. */
 void uring_note_process(void);
 
-/* ------------------------------------------------------------
- * Ways to ask the kernel for pages. WILLNEED is the only advice that any of them gives.
- */
-
 /*
  * Passes the advice on, by fadvise where a ring is not wanted or cannot. It is no cancellation
  * point, takes no blocking lock and is safe in a signal handler. It may change errno. Returns how

@@ -68,8 +68,8 @@ static struct spare {
 static _Atomic size_t smallest_thread_stack;
 
 static PER_THREAD struct {
-    uintptr_t
-        main_top; /* 0 in other threads, whose stacks lie just below their host_stack variables */
+    /* This is 0 in other threads, whose stacks lie just below their thread-local variables. */
+    uintptr_t main_top;
     size_t main_bytes;
     uintptr_t signal_stack;
     size_t signal_stack_bytes;

@@ -17,7 +17,7 @@
 #include "shim/wait.h"
 
 /* ------------------------------------------------------------
- * The read family. Each hook times the real call, and returns its result untouched.
+ * The read family.
  */
 
 #ifndef __GLIBC__

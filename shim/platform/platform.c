@@ -124,9 +124,6 @@ static void host_close_memory(const struct platform *self, int32_t handle)
  * The part of the platform that looks at other pages of the file that the host is reading.
  */
 
-enum file_copy file_copy(const struct platform *self, int32_t fd, uint64_t offset, bool due,
-                         struct buffer to);
-
 /*
  * RWF_NOWAIT copies a page only if it is cached. But a seccomp filter may kill for preadv2, and no
  * call that would find that out is itself sure to be allowed. So under a filter a page is copied by
@@ -139,8 +136,8 @@ static bool is_refusal(int error)
     return error == ENOSYS || error == EOPNOTSUPP || error == EINVAL || error == EPERM;
 }
 
-enum file_copy file_copy(const struct platform *self, int32_t fd, uint64_t offset, bool due,
-                         struct buffer to)
+static enum file_copy file_copy(const struct platform *self, int32_t fd, uint64_t offset, bool due,
+                                struct buffer to)
 {
     (void)self;
     const enum filter_status filter = filter_status();

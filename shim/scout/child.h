@@ -24,7 +24,7 @@ struct block {
 /* The only memory that a scout shares with anybody. It may hold anything. */
 struct scout_report {
     _Atomic uint32_t confined;
-    _Atomic uint32_t progress; /* blocks that it has found, or that earlier scouts had */
+    _Atomic uint32_t progress; /* blocks that it has found, or that were requested before */
     _Atomic uint32_t found;
     struct {
         _Atomic int32_t fd;
@@ -34,7 +34,7 @@ struct scout_report {
 
 enum block_status {
     BLOCK_NEW,
-    BLOCK_HINTED,  /* for an earlier scout, and so worth waiting for */
+    BLOCK_HINTED,  /* it is in the backend's queue, and so worth waiting for */
     BLOCK_FOREIGN, /* its file gets no hints */
 };
 
@@ -87,14 +87,7 @@ void confine(const struct scout_brief *brief, signal_handler *answer_call);
 /* Makes a buffer writable that is about to be filled. That is quicker than letting it fault. */
 void copies_make_room(struct buffer contents);
 
-/*
- * Answers the calls that the filter traps, so that the scout goes on as the backend will. A read
- * that would wait is reported, and gets an empty page. Writes seem to succeed. Any call that has no
- * answer here, such as a wait for a lock or for the client, ends the scout.
- *
- * Safety does not rest on any of this.
- */
-
+/* emulation.c answers the calls that the filter traps. */
 void emulation_begin(const struct scout_brief *brief);
 
 /* The handler of SIGSYS. */

@@ -10,8 +10,8 @@
 #include "include/relaxed.h"
 
 /*
- * The shared state as a host process uses it. Only state_attach() may block. Anybody may cut a
- * state file short at any time, so it is touched only under the guard.
+ * Only state_attach() may block. Anybody may cut a state file short at any time, so it is touched
+ * only under the guard.
  */
 
 /* Maps the state: FOREREAD_STATE, or anonymous memory. On failure writes one line to stderr. */

@@ -273,6 +273,7 @@ static void start_host(struct host *host, struct host *parent, size_t number)
             process->index_bytes =
                 most(process->index_bytes, offset_of(host->script->accesses[i]) + SIM_BLOCK);
     process->split = process->index_bytes > 0 || scenario->program;
+    process->threads[0].input_bytes = scenario->stray_input_bytes;
     process->now_ns = START_NS;
     lifecycle_forked();
     process->now_ns = START_NS;

@@ -63,13 +63,14 @@ struct scenario {
     const char *program;
     enum helper helper;
     bool observing;
-    bool pooled;             /* four threads of a reader take its reads in turn, as Node's do */
-    bool unaccounted;        /* as on FUSE, the kernel counts no input */
-    bool reads_bypass_cache; /* as with its direct_io */
-    uint64_t file_bytes;     /* 0 switches warming off */
-    uint64_t free_bytes;     /* of memory, at the start */
-    uint64_t evict_every_ns; /* all of the data; 0 for never */
-    uint32_t mechanisms_off; /* a bit for each */
+    bool pooled;                /* four threads of a reader take its reads in turn, as Node's do */
+    bool unaccounted;           /* as on FUSE, the kernel counts no input */
+    bool reads_bypass_cache;    /* as with its direct_io */
+    uint64_t stray_input_bytes; /* that a reader has before its first read, as for its own code */
+    uint64_t file_bytes;        /* 0 switches warming off */
+    uint64_t free_bytes;        /* of memory, at the start */
+    uint64_t evict_every_ns;    /* all of the data; 0 for never */
+    uint32_t mechanisms_off;    /* a bit for each */
 };
 
 struct result {

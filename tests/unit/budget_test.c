@@ -1,5 +1,6 @@
 /* What watching costs, and what the operator is still told when few reads are watched. */
 #include "include/regions.h"
+#include "shim/budget.h"
 #include "shim/os/machine.h"
 #include "shim/wait.h"
 #include "tests/sim/backend.h"
@@ -227,9 +228,18 @@ static void a_large_page_of_the_kernel_does_not_pass_for_readahead(void **state)
     assert_int_equal(judged_bytes(4 * KIB, 64 * KIB), 64 * KIB);
 }
 
+static void only_queueing_for_a_processor_raises_its_price(void **state __attribute__((unused)))
+{
+    assert_int_equal(load_surcharge(10 * SECOND, 2 * MILLISECOND, 20 * MICROSECOND), 0);
+    assert_int_equal(load_surcharge(SECOND, 100 * MILLISECOND, 0), 0);
+    assert_int_equal(load_surcharge(SECOND, 100 * MILLISECOND, 25 * MILLISECOND), 9);
+    assert_int_equal(load_surcharge(SECOND, 250 * MILLISECOND, 750 * MILLISECOND), 3);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(only_queueing_for_a_processor_raises_its_price),
         cmocka_unit_test(watching_takes_a_hundredth_beyond_what_is_saved),
         cmocka_unit_test(lookups_on_a_fast_disk_lose_under_two_hundredths),
         cmocka_unit_test(a_brief_process_on_a_fast_disk_is_only_counted),

@@ -48,12 +48,25 @@ static void a_stall_that_a_crowd_sees_leaves_the_limit_alone(void **state __attr
     assert_in_range(run.ns, 0, steady_ns * 115 / 100);
 }
 
+static void a_disk_that_stays_slow_is_found_out(void **state __attribute__((unused)))
+{
+    static const struct disk slow = {LATENCY_NS, 3, 500000000, 0, 0, 0};
+    for (uint32_t readers = 1; readers <= 8; readers *= 8) {
+        struct scenario scenario = {.disk = &cloud_disk};
+        scenario.change_after_ns = compare_crowd(scenario, readers, 40, 100).shim.ns / 2;
+        scenario.later_disk = &slow;
+        const struct result run = compare_crowd(scenario, readers, 40, 100).shim;
+        assert_in_range(run.devices[0].limits[LIMIT_REQUESTS].per_second, 1000 / 2, 1250);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(stray_quick_reads_leave_the_latency_alone),
         cmocka_unit_test(many_quick_reads_lower_it),
         cmocka_unit_test(a_stall_that_a_crowd_sees_leaves_the_limit_alone),
+        cmocka_unit_test(a_disk_that_stays_slow_is_found_out),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

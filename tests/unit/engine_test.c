@@ -90,6 +90,8 @@ struct session {
     uint64_t now_ns, statement, seed;
     uint32_t host_depth;
     int64_t saved_ns;
+    bool observing;
+    enum reason last_reason;
 };
 
 static void begin_session(struct session *session)
@@ -99,8 +101,7 @@ static void begin_session(struct session *session)
     session->reader.id = session->seed = 1;
 }
 
-/* Runs a statement whose reads miss unless hinted, at random if `stride` is 0. Returns its hints.
- */
+/* Runs a statement, and returns its hints. It reads at random if `stride` is 0. */
 static uint64_t run_statement(struct session *session, uint32_t reads, uint32_t stride)
 {
     const struct engine engine = {.settings = &session->settings,
@@ -125,7 +126,8 @@ static uint64_t run_statement(struct session *session, uint32_t reads, uint32_t 
                                         .waited = !hit,
                                         .cold = true};
         struct outcome outcome;
-        show_read(&engine, &session->reader, &read, false, &outcome);
+        show_read(&engine, &session->reader, &read, session->observing, &outcome);
+        session->last_reason = outcome.tally.reason;
         hints += outcome.hint_count;
         session->saved_ns += (int64_t)outcome.tally.counts[COUNT_SAVED_NS];
     }
@@ -154,6 +156,18 @@ static void small_transactions_give_memory_back_until_a_scan_comes(void **state
     fake_platform_free(&session.fake);
 }
 
+static void observed_scans_are_recognised_however_many_there_are(void **state
+                                                                 __attribute__((unused)))
+{
+    static struct session session = {.observing = true};
+    begin_session(&session);
+    for (uint32_t i = 0; i < 20; i++) {
+        assert_int_equal(run_statement(&session, 100, 50), 0);
+        assert_int_equal(session.last_reason, REASON_MODE);
+    }
+    fake_platform_free(&session.fake);
+}
+
 static void a_host_with_reads_under_way_is_spared_only_its_share(void **state
                                                                  __attribute__((unused)))
 {
@@ -173,6 +187,7 @@ int main(void)
         cmocka_unit_test(separate_scans_are_a_crowd),
         cmocka_unit_test(a_host_with_reads_under_way_is_spared_only_its_share),
         cmocka_unit_test(small_transactions_give_memory_back_until_a_scan_comes),
+        cmocka_unit_test(observed_scans_are_recognised_however_many_there_are),
         cmocka_unit_test(blocks_of_an_unopened_part_are_not_booked),
         cmocka_unit_test(a_heap_is_priced_on_its_own_device),
         cmocka_unit_test(a_read_is_one_sample_of_the_latency),

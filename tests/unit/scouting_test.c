@@ -21,6 +21,7 @@ static struct world {
     struct reader reader;
     struct disk_queue queue;
     uint64_t now_ns, statement, arrival_ns[BLOCKS];
+    uint64_t waking_ns; /* after which the backend goes on from a wait for a request */
     bool observing;
     uint32_t sight;           /* how many of the next rows a scout finds */
     uint32_t rows_past_limit; /* that a scout finds, and the statement never comes to */
@@ -71,6 +72,7 @@ static void tell_engine(struct event event)
     do {
         event.now_ns = world.now_ns;
         event.scout_is_out = true;
+        event.observing = world.observing;
         engine_handle(&world.engine, &world.reader, &event, &outcome);
         for (uint32_t i = 0; i < outcome.hint_count; i++)
             world.arrival_ns[outcome.hints[i].offset / SIM_BLOCK] =
@@ -97,8 +99,10 @@ static void send_scout(uint64_t row, uint64_t end, const struct scout_orders *or
     while (world.awaited.due_ns) {
         const uint64_t wait_ns =
             excess(world.arrival_ns[world.awaited.offset / SIM_BLOCK], world.now_ns);
-        world.now_ns += wait_ns;
+        const uint64_t offset = world.awaited.offset;
+        world.now_ns += wait_ns + (wait_ns ? world.waking_ns : 0);
         tell_engine((struct event){EVENT_ARRIVAL, .arrival_wait_ns = wait_ns});
+        assert_true(!world.awaited.due_ns || world.awaited.offset != offset);
     }
     tell_engine((struct event){EVENT_SCOUT_END, .scout_end = {SCOUT_NS, found == orders->finds}});
     budget_spend_on_scout(&world.debt_ends_ns, SCOUT_NS + found * orders->find_price_ns,
@@ -172,6 +176,27 @@ static void the_disk_is_kept_full_with_a_short_queue(void **state __attribute__(
     }
 }
 
+/* Several requests have then arrived, and the backend must not ask about the same one again. */
+static void a_backend_that_wakes_late_in_a_crowd_moves_on(void **state __attribute__((unused)))
+{
+    begin(&cloud_disk);
+    run_statement(0, 4);
+    world.devices[0].scans_before = 2;
+    world.waking_ns = 200 * MICROSECOND;
+    run_statement(4, ROWS);
+    assert_in_range(world.hints, ROWS * 99 / 100, ROWS);
+}
+
+static void finds_that_come_after_a_switch_to_observe_are_not_fetched(void **state
+                                                                      __attribute__((unused)))
+{
+    begin(&cloud_disk);
+    run_statement(0, 4);
+    world.observing = true;
+    send_scout(4, 20, &(struct scout_orders){.finds = 16});
+    assert_int_equal(world.hints, 0);
+}
+
 static void the_limits_on_depth_window_and_rate_hold(void **state __attribute__((unused)))
 {
     begin(&cloud_disk);
@@ -238,6 +263,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_scout_needs_eight_slow_waits_in_one_statement),
         cmocka_unit_test(the_disk_is_kept_full_with_a_short_queue),
+        cmocka_unit_test(a_backend_that_wakes_late_in_a_crowd_moves_on),
+        cmocka_unit_test(finds_that_come_after_a_switch_to_observe_are_not_fetched),
         cmocka_unit_test(the_limits_on_depth_window_and_rate_hold),
         cmocka_unit_test(scouts_that_find_nothing_grow_rare),
         cmocka_unit_test(finds_that_are_never_used_stop_at_64),

@@ -160,6 +160,33 @@ static void hints_that_reads_bypass_are_few_and_unused(void **state __attribute_
     }
 }
 
+/* The reads that follow are quicker than the first ones, which must not pass for a gain. */
+static void a_stall_at_the_start_does_not_hide_that_reads_bypass_hints(void **state
+                                                                       __attribute__((unused)))
+{
+    for (uint64_t percent = 140; percent < 1000; percent += percent / 2) {
+        struct disk stalled = cloud_disk;
+        stalled.latency_ns = percent_of(cloud_disk.latency_ns, percent);
+        const struct scenario scenario = {.disk = &stalled,
+                                          .later_disk = &cloud_disk,
+                                          .change_after_ns = 4 * stalled.latency_ns,
+                                          .reads_bypass_cache = true};
+        const struct comparison run = compare_with(scenario, every(7, 8000, 0));
+        assert_in_range(run.bytes_percent, 0, 110);
+        assert_in_range(run.shim.waits_by_reason[REASON_NO_GAIN], 7500, 8000);
+    }
+}
+
+static void nor_does_input_that_was_counted_for_something_else(void **state __attribute__((unused)))
+{
+    for (uint64_t bytes = PAGE_BYTES; bytes <= USUAL_READAHEAD_BYTES; bytes *= 2) {
+        const struct scenario scenario = {
+            .disk = &cloud_disk, .reads_bypass_cache = true, .stray_input_bytes = bytes};
+        const struct result run = compare_with(scenario, every(7, 440, 0)).shim;
+        assert_in_range(run.waits_by_reason[REASON_NO_GAIN], 200, 440);
+    }
+}
+
 static void a_scan_that_a_thread_pool_reads_gains_as_much(void **state __attribute__((unused)))
 {
     const struct disk disks[] = {cloud_disk, capped_disk, array_disk};
@@ -229,6 +256,8 @@ int main(void)
         cmocka_unit_test(a_scan_that_a_thread_pool_reads_gains_as_much),
         cmocka_unit_test(a_serial_device_that_counts_no_input_is_read_through),
         cmocka_unit_test(hints_that_reads_bypass_are_few_and_unused),
+        cmocka_unit_test(a_stall_at_the_start_does_not_hide_that_reads_bypass_hints),
+        cmocka_unit_test(nor_does_input_that_was_counted_for_something_else),
         cmocka_unit_test(a_device_that_counts_no_input_is_fetched_for),
         cmocka_unit_test(small_reads_on_a_fast_disk_are_fetched_to_the_end),
         cmocka_unit_test(a_host_that_says_random_is_believed_until_a_pattern_is_proven),

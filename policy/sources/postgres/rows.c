@@ -516,7 +516,7 @@ static void listed_set_reset(struct listed_set *set)
 }
 
 /* ------------------------------------------------------------
- * Predicts PostgreSQL's heap reads from the backend's own lists, or the leaves that it has read.
+ * The source itself. It tells the reads of an index from those of a table, and hands each on.
  */
 
 struct postgres {
@@ -524,10 +524,6 @@ struct postgres {
     struct listed_set lists;
     struct kept_leaves kept;
 };
-
-/* ------------------------------------------------------------
- * Tells the reads of an index from those that may be of a heap, and hands each on.
- */
 
 enum { MOST_PAGES_PER_READ = 32 };
 
