@@ -571,8 +571,11 @@ uint64_t window_in_flight(const struct device_state *device, enum limit_kind sid
 static uint64_t attended_bytes(const struct window *window, uint64_t latency_ns)
 {
     const uint64_t rate = PEEK(window->bytes_per_second);
-    return rate ? scale(rate, percent_of(latency_ns, 100 + QUEUE_PERCENT), SECOND) + PAGE_BYTES
-                : (uint64_t)FIRST_SCOUTED_DEPTH * SCOUTED_BLOCK_BYTES;
+    const uint64_t blocks =
+        rate ? 1 + scale(rate, percent_of(latency_ns, 100 + QUEUE_PERCENT), SECOND) /
+                       SCOUTED_BLOCK_BYTES
+             : FIRST_SCOUTED_DEPTH;
+    return blocks * SCOUTED_BLOCK_BYTES;
 }
 
 /* Each source may have a few requests whatever the others have, so that none is starved. */

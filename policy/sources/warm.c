@@ -202,33 +202,55 @@ static uint64_t used_bytes(const struct file_region *region, uint64_t now_ns)
     return demanded + excess(fetched, PEEK(region->unused_bytes) + counted_twice);
 }
 
+/* Work that has gone on for long is likely to go on for as long again, so more is risked on it. */
+enum job_length { JOB_BRIEF, JOB_ORDINARY, JOB_LONG };
+
+static enum job_length job_length_of(const struct demand *demand)
+{
+    const uint64_t latencies = demand->job_ns / most(demand->device.latency_ns, LEAST_JOB_UNIT_NS);
+    return latencies < BRIEF_JOB_LATENCIES  ? JOB_BRIEF
+           : latencies < LONG_JOB_LATENCIES ? JOB_ORDINARY
+                                            : JOB_LONG;
+}
+
+/*
+ * The bytes that speak for fetching the region. A brief job whose blocks are hinted is quick as it
+ * is, so in a brief job only the reads that have waited count, and only at a miss.
+ */
+static uint64_t evidence_bytes(const struct demand *demand, const struct file_region *region)
+{
+    const uint64_t misses = PEEK(region->misses), used = used_bytes(region, demand->read->now_ns);
+    const bool is_brief = job_length_of(demand) == JOB_BRIEF;
+    if (demand->missed ? misses < LEAST_MISSES : is_brief)
+        return 0;
+    return is_brief && region_taken_bytes(region) == 0
+               ? least(used, scale(misses, page_ceiling(demand->read->length), 1))
+               : used;
+}
+
+/*
+ * The bytes that FOREREAD_OVERREAD must allow before a piece is fetched. That is the whole region,
+ * but a long job may begin with half of it, and gets the rest as it reads more.
+ */
+static uint64_t committed_bytes(const struct demand *demand, uint64_t bytes, uint64_t taken_bytes)
+{
+    const uint64_t soon_taken_bytes = taken_bytes + MOST_PIECES_PER_READ * PIECE_BYTES;
+    return job_length_of(demand) == JOB_LONG ? clamp(soon_taken_bytes, bytes / 2, bytes) : bytes;
+}
+
 static enum reason weigh_demand(const struct demand *demand, const struct file_region *region)
 {
     const struct read_event *read = demand->read;
-    const uint64_t misses = PEEK(region->misses);
     const uint64_t losses = mechanism_is_on(MECHANISM_WARM_LOSSES) ? PEEK(region->losses) : 0;
     /* The host's word that it wants nothing read ahead weighs as much as a loss. */
     const uint64_t doublings = least(LOSS_DOUBLINGS * (losses + read->said_random), 32);
-    const uint64_t bytes = bytes_to_judge(demand, region);
-    const uint64_t taken_bytes = region_taken_bytes(region);
+    const uint64_t bytes = bytes_to_judge(demand, region), taken_bytes = region_taken_bytes(region);
     if (demand->overread == 1)
         return REASON_TOO_THIN;
 
-    const uint64_t job_latencies =
-        demand->job_ns / most(demand->device.latency_ns, LEAST_JOB_UNIT_NS);
-    const bool is_brief = job_latencies < BRIEF_JOB_LATENCIES;
-    const bool has_lasted = demand->missed ? misses >= LEAST_MISSES : !is_brief;
-    /* In brief work, reads count towards the bound only as far as they have waited. */
-    const uint64_t counted_bytes = least(
-        used_bytes(region, read->now_ns),
-        is_brief && taken_bytes == 0 ? scale(misses, page_ceiling(read->length), 1) : UINT64_MAX);
-    const uint64_t soon_taken_bytes = taken_bytes + MOST_PIECES_PER_READ * PIECE_BYTES;
-    const uint64_t bytes_to_cover =
-        job_latencies >= LONG_JOB_LATENCIES ? clamp(soon_taken_bytes, bytes / 2, bytes) : bytes;
-    const bool is_within_bound = scale(counted_bytes, demand->overread, 1) >= bytes_to_cover
-                                                                                  << doublings;
+    const uint64_t allowed_bytes = scale(evidence_bytes(demand, region), demand->overread, 1);
     /* Where the kernel counts no input, reads that bypass the cache look like evicted ones. */
-    if (!has_lasted || !is_within_bound)
+    if (allowed_bytes < committed_bytes(demand, bytes, taken_bytes) << doublings)
         return !losses ? REASON_UNPROVEN : read->unaccounted ? REASON_NO_GAIN : REASON_MEMORY;
 
     const uint64_t rest_bytes = excess(bytes, taken_bytes) << doublings;
