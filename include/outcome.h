@@ -123,6 +123,7 @@ enum obstacle {
     OBSTACLE_CONFINEMENT, /* a step of it failed */
     OBSTACLE_FILTER,      /* the server's own kills for a call of the scout's */
     OBSTACLE_HUGE_PAGES,
+    OBSTACLE_OTHER_SCOUTS, /* the server has as many out as it has processors or memory for */
     OBSTACLE_KINDS
 };
 

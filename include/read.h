@@ -41,6 +41,7 @@ struct read_event {
     bool waited;              /* for the device */
     uint32_t unseen_waits;    /* earlier ones in its file, for which it stands too */
     uint64_t fetched_bytes;   /* that it asked of the device, readahead included; 0 if in doubt */
+    bool scouts_withheld;     /* from this session for now, whatever the settings say */
     bool unaccounted;         /* the kernel does not say what it asked, so that figure is a guess */
     bool said_random;         /* the host has, of this file, by POSIX_FADV_RANDOM */
     bool host_hints;          /* the host has lately given hints of its own for this file */

@@ -517,7 +517,8 @@ static void consider_scout(const struct engine *engine, struct scouting *scoutin
     }
     if (step->observing)
         return;
-    if (need == SCOUT_IS_DUE && !left_to_a_stream && engine->settings->scout)
+    if (need == SCOUT_IS_DUE && !left_to_a_stream && engine->settings->scout &&
+        !read->scouts_withheld)
         outcome->orders =
             scout_orders(scouting, trust_finds(step->limits, scouting->requested, scouting->used),
                          step->device.estimate.latency_ns);

@@ -182,6 +182,7 @@ void follow_describe(const struct fd_entry *entry, struct read_event *read)
         scale(excess(recent.hinted_bytes, recent.fetched_bytes), CERTAIN, recent.hinted_bytes);
     read->threads_per_processor = load_threads_per_processor();
     read->statement = statement_reading(PEEK(entry->name));
+    read->scouts_withheld = !state_allows_scouts();
     read->for_others = io_workers_include_us();
 }
 

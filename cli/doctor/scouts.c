@@ -7,8 +7,7 @@
 #include "cli/text.h"
 
 static const char *const remedies[OBSTACLE_KINDS] = {
-    [OBSTACLE_THREADS] =
-        "Only such backends go without. An extension or io_method made the threads.",
+    [OBSTACLE_THREADS] = "Only such backends go without. An extension made the threads.",
     [OBSTACLE_OVERCOMMIT] = "Keep that setting and unset FOREREAD_SCOUT: a copy of a backend could "
                             "take memory that another is then refused.",
     [OBSTACLE_MEMORY] = "Leave the server some 100 MB more, and let it read /proc and "
@@ -18,6 +17,7 @@ static const char *const remedies[OBSTACLE_KINDS] = {
     [OBSTACLE_CONFINEMENT] = "Allow the calls that foreread(7) lists, and mount /proc.",
     [OBSTACLE_FILTER] = "Allow the calls that foreread(7) lists, and restart the server.",
     [OBSTACLE_HUGE_PAGES] = "Use Linux 5.16 or later, or unset FOREREAD_SCOUT.",
+    [OBSTACLE_OTHER_SCOUTS] = "Sessions then take turns. More processors or memory allow more.",
 };
 
 void check_scouts(bool switched_on, uint64_t sent, enum obstacle obstacle)

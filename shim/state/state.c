@@ -20,6 +20,7 @@ static struct warm_state *warm;
 static struct traffic (*traffic)[STATE_DEVICES];
 static void *relay;
 static enum mode configured_mode = MODE_OFF;
+static bool configured_scouts;
 static _Atomic uint32_t mode_in_force = MODE_OFF;
 static _Atomic bool cut_short;
 
@@ -87,6 +88,7 @@ bool state_attach(const struct settings *settings)
         complain(settings_table[SETTING_STATE].variable, settings->state, "", cause);
     else
         mode_in_force = configured_mode = settings->mode;
+    configured_scouts = settings->scout;
     return !cause;
 }
 
@@ -134,6 +136,11 @@ void state_count_internal_fault(void)
 enum mode state_mode(void)
 {
     return (enum mode)PEEK(mode_in_force);
+}
+
+bool state_allows_scouts(void)
+{
+    return configured_scouts;
 }
 
 struct device (*state_devices(void))[STATE_DEVICES]

@@ -28,6 +28,9 @@ void state_count_internal_fault(void);
 /* As of the last refresh: a trial's, that of `foreread on|off|observe`, or else FOREREAD_MODE. */
 enum mode state_mode(void);
 
+/* Whether the operator wants this process to send scouts now, if its mode is on. */
+bool state_allows_scouts(void);
+
 struct device (*state_devices(void))[STATE_DEVICES];
 struct traffic (*state_traffic(void))[STATE_DEVICES];
 
