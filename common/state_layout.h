@@ -136,6 +136,7 @@ struct state_scouts {
     _Atomic uint64_t spent_ns;     /* by their backends; it is counted as hinting too */
     _Atomic uint64_t last_attempt; /* its obstacle in the lowest byte, below a mark of the server */
     _Atomic uint64_t debt_ends_ns; /* when time alone would repay what scouts have not earned */
+    scout_permits permits;         /* shim/scout/launch.c describes them; they may hold anything */
 };
 
 static inline enum obstacle state_last_obstacle(const struct state_scouts *scouts)
@@ -165,7 +166,7 @@ struct state_header {
 
     struct state_settings anonymous_settings; /* only where there are no process slots */
     struct state_scouts scouts;
-    uint64_t reserved[100];
+    uint64_t reserved[92];
 };
 
 struct state_core {

@@ -102,11 +102,16 @@ struct tally {
 
 enum { SCOUTED_BLOCK_BYTES = 8192, MOST_FINDS = CAPACITY(256, 8) };
 
+/* Each copy of a shared page takes a lock that the whole server shares, so scouts must be few. */
+enum { MOST_SCOUTS_OUT = 8 };
+typedef _Atomic uint64_t scout_permits[MOST_SCOUTS_OUT];
+
 struct scout_orders {
     uint32_t finds;         /* blocks that it may name; 0 if none is to be sent */
     bool has_finds;         /* an earlier scout has left some that have yet to be requested */
     bool follows_up;        /* the statement's last scout was fruitful */
     uint64_t waited_ns;     /* by the statement, since it began or since its last scout */
+    uint64_t expected_ns;   /* that finds which it has yet to come to are likely to save */
     uint64_t find_price_ns; /* what the device's time for one find counts for in the budget */
     uint64_t lifetime_ns;   /* in all */
     uint64_t patience_ns;   /* from one find to the next */

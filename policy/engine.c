@@ -502,10 +502,12 @@ static void consider_scout(const struct engine *engine, struct scouting *scoutin
     const bool used = lookup->verdict != VERDICT_MISS && lookup->owner == OWNER_SCOUT &&
                       !lookup->evicted && !lookup->bypassed;
     const bool left_to_a_stream = step->explained || outcome->hint_count > 0;
+    /* At a file's first page the kernel always reads ahead, whether or not a scan follows. */
+    const bool is_lone = device_read_is_lone(read) || read->offset == 0;
     const enum scout_need need = scout_note_read(
         scouting, (struct scouted_read){read, used ? lookup->used_bytes / SCOUTED_BLOCK_BYTES : 0,
                                         lookup->verdict == VERDICT_MISS && read->waited &&
-                                            device_read_is_lone(read) && !left_to_a_stream,
+                                            is_lone && !left_to_a_stream,
                                         step->lone_wait_ns});
 
     outcome->scouted = used;
@@ -535,7 +537,8 @@ static void request_finds(struct scouting *scouting, const struct step *step, bo
     for (; scouting->next < scouting->found; scouting->next++) {
         const struct find *find = &AT(scouting->finds, scouting->next);
         struct open_file file;
-        if (!platform->find_part(platform, find->fd, find->part, step->now_ns, &file))
+        if (!platform->find_part(platform, find->fd, find->part, step->now_ns, &file) ||
+            file.id != find->file)
             continue;
         const struct device_state device = device_find(step, file.device);
         struct order order = {.device = &device,

@@ -185,7 +185,8 @@ static void set_debt(_Atomic uint64_t *debt_ends_ns, uint64_t debt_ns, uint64_t 
 bool budget_allows_scout(const _Atomic uint64_t *debt_ends_ns, const struct scout_orders *orders,
                          uint64_t now_ns)
 {
-    if (orders->follows_up && budget.scouts_balance_ns > -SCOUTS_OVERDRAFT_NS)
+    if (orders->follows_up &&
+        budget.scouts_balance_ns + (int64_t)orders->expected_ns > -SCOUTS_OVERDRAFT_NS)
         return true;
     const uint64_t debt_ns = debt_of(debt_ends_ns, now_ns);
     if (orders->waited_ns < scale(debt_ns, debt_ns, DEBT_SCALE_NS))

@@ -12,6 +12,7 @@
 #include "shim/platform/platform.h"
 #include "shim/postgres.h"
 #include "shim/process.h"
+#include "shim/scout/pages.h"
 #include "shim/state/state.h"
 #include "shim/stats.h"
 #include "shim/wait.h"
@@ -202,6 +203,8 @@ void follow_read(struct fd_entry *entry, const struct read_event *read, struct o
 {
     follow_event((struct event){EVENT_READ, read->now_ns, .read = read}, outcome);
     credit_budget(read, outcome);
+    if (read->statement && !read->scouts_withheld && read->data.length > 0)
+        POKE(entry->page_kind, (uint8_t)page_kind_of(read->data));
     if (!read->sampled_reads) {
         follower.shown_read = follower.reads;
         follower.hint_ns = follow_hints(outcome, read->file.fd);

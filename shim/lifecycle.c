@@ -13,6 +13,7 @@
 #include "shim/lifecycle.h"
 #include "shim/process.h"
 #include "shim/read_path.h"
+#include "shim/scouting.h"
 #include "shim/state/state.h"
 #include "shim/stats.h"
 
@@ -117,6 +118,7 @@ static void report_the_rest(void *unused)
 
 void lifecycle_finish(void)
 {
+    scouting_finish();
     if (shim_active() && shim_reports())
         guard_run(report_the_rest, NULL);
 }

@@ -1,18 +1,17 @@
 /*
  * Asks a PostgreSQL server, through the names that it exports, whether a backend is waiting for an
- * I/O worker and which statement it is running. It also makes the empty page that a scout reads in
- * place of a block that is not cached.
+ * I/O worker and which statement it is running.
  */
 
 #include "shim/postgres.h"
-#include "policy/sources/postgres/page_layout.h"
+
+#include <sys/ioctl.h>
+
+#include "include/os.h"
+#include "include/server.h"
 #include "shim/process.h"
-
-/* ------------------------------------------------------------
- * The server exports its names for its extensions. In any other program they are missing.
- */
-
-#define OF_THE_SERVER extern __attribute__((weak, visibility("default")))
+#include "shim/scout/pages.h"
+#include "shim/state/state.h"
 
 /*
  * A backend also waits for its client and for locks, and in the same call. Telling those apart must
@@ -24,7 +23,7 @@ OF_THE_SERVER void *pgaio_my_backend;       /* storage/aio_internal.h; NULL in a
 OF_THE_SERVER uint32_t *my_wait_event_info; /* utils/wait_event.h */
 OF_THE_SERVER int io_workers;               /* storage/io_worker.h */
 OF_THE_SERVER const void *pgaio_method_ops; /* storage/aio_internal.h */
-OF_THE_SERVER const char pgaio_sync_ops[];
+OF_THE_SERVER const char pgaio_sync_ops[], pgaio_uring_ops[];
 
 static bool are_followed(void)
 {
@@ -55,65 +54,84 @@ void io_workers_do_without(void)
         pgaio_method_ops = pgaio_sync_ops;
 }
 
-OF_THE_SERVER int64_t GetCurrentStatementStartTimestamp(void);       /* access/xact.h */
-OF_THE_SERVER uint16_t pg_checksum_page(char *page, uint32_t block); /* storage/checksum.h */
-OF_THE_SERVER uint32_t GetTopTransactionIdIfAny(void);               /* access/xact.h */
-OF_THE_SERVER uint32_t TransactionXmin;                              /* utils/snapmgr.h */
+bool io_workers_are_the_kernels(void)
+{
+    return &pgaio_method_ops && pgaio_uring_ops && pgaio_method_ops == pgaio_uring_ops;
+}
 
-/* PG_PAGE_LAYOUT_VERSION, storage/bufpage.h, and FirstNormalObjectId, access/transam.h */
-enum { PAGE_LAYOUT_VERSION = 4, FIRST_USER_OBJECT = 16384 };
+/* ---- Statements, and the input that brings them ---- */
 
-enum {
-    LINES = 226,     /* as many as the narrowest rows take, which leaves some for inserts */
-    ITEM_BYTES = 24, /* enough for a row's header too */
-};
+OF_THE_SERVER int64_t GetCurrentStatementStartTimestamp(void); /* access/xact.h */
+OF_THE_SERVER int MyBackendType;                               /* miscadmin.h */
+OF_THE_SERVER const char *GetBackendTypeDesc(int type);
+OF_THE_SERVER int ParallelWorkerNumber;   /* access/parallel.h */
+OF_THE_SERVER bool IsLogicalWorker(void); /* replication/logicalworker.h */
+
+/* FirstNormalObjectId, access/transam.h */
+enum { FIRST_USER_OBJECT = 16384 };
+
+PER_THREAD struct input_record input_record;
 
 bool statement_can_be_known(void)
 {
-    return GetCurrentStatementStartTimestamp && pg_checksum_page;
+    return GetCurrentStatementStartTimestamp && GetBackendTypeDesc && &MyBackendType &&
+           pages_can_be_made();
+}
+
+/*
+ * Only these run statements that somebody waits for. Vacuum has nothing to gain that is worth a
+ * processor, and an extension's own worker may be any kind of program. The numbers of the types
+ * change from version to version, but their names do not.
+ */
+static bool runs_statements(void)
+{
+    static const char client[] = "client backend";
+    return strncmp(GetBackendTypeDesc(MyBackendType), client, sizeof client) == 0 ||
+           (&ParallelWorkerNumber && ParallelWorkerNumber >= 0) ||
+           (IsLogicalWorker && IsLogicalWorker());
+}
+
+uint64_t input_queued_bytes(void)
+{
+    int bytes = 0;
+    if (input_record.receives > 0)
+        OS_CALL(ioctl, input_record.fd, FIONREAD, &bytes);
+    return bytes > 0 ? (uint64_t)bytes : 0;
+}
+
+/*
+ * A batch or a subscriber's backlog is many short statements, each with too few waits for a scout.
+ * But a scout can see all that has arrived. So a statement counts as part of the one before if it
+ * was there already: nothing has been received since, or more was waiting in the socket even then.
+ */
+static uint64_t first_of_batch(uint64_t statement)
+{
+    static PER_THREAD struct {
+        uint64_t statement;
+        uint64_t first;
+        uint64_t receives;
+        bool had_more;
+    } last;
+    if (statement != last.statement) {
+        const bool was_there =
+            last.receives > 0 && (last.had_more || last.receives == input_record.receives);
+        last.first = was_there ? last.first : statement;
+        last.statement = statement;
+        last.receives = input_record.receives;
+        last.had_more = input_queued_bytes() > 0;
+    }
+    return last.first;
+}
+
+bool is_catalog(uint64_t file_name)
+{
+    return file_name > 0 && file_name < FIRST_USER_OBJECT;
 }
 
 uint64_t statement_reading(uint64_t file_name)
 {
-    return statement_can_be_known() && file_name >= FIRST_USER_OBJECT
-               ? (uint64_t)GetCurrentStatementStartTimestamp()
-               : 0;
-}
-
-/*
- * A scan that meets a dead row marks its index entry, and the scout must then copy that leaf. A row
- * that a future transaction made spares it that, but a writer would wait for it. 0 for a writer.
- */
-static uint32_t future_transaction(void)
-{
-    const bool only_reads = GetTopTransactionIdIfAny && !GetTopTransactionIdIfAny();
-    return only_reads && &TransactionXmin ? TransactionXmin + (UINT32_C(1) << 30) : 0;
-}
-
-/*
- * It is a B-tree's only leaf: any other would be remembered as the rightmost, and take all later
- * inserts. With no lines, a table's page would fail the check that an index makes of its entries
- * before it splits. All lead to one item, which reads as a key of nulls, or as a row to be ignored.
- */
-void statement_empty_page(uint32_t segment, uint64_t offset, struct buffer page)
-{
-    const uint32_t maker = future_transaction();
-    const struct line_pointer line = {SPECIAL_START - ITEM_BYTES, maker ? LINE_NORMAL : LINE_DEAD,
-                                      ITEM_BYTES};
-    struct page_header header = {.lower = sizeof header + LINES * sizeof line,
-                                 .upper = line.start,
-                                 .special = SPECIAL_START,
-                                 .size_and_version = PG_PAGE_BYTES | PAGE_LAYOUT_VERSION};
-    const uint16_t info = INFO_HAS_NULLS | ITEM_BYTES;
-    const struct page_special special = {.flags = PAGE_LEAF | PAGE_ROOT};
-    fill_bytes(page, 0);
-    copy_bytes(page, BYTES_OF(header));
-    for (size_t at = sizeof header; at < header.lower; at += sizeof line)
-        copy_bytes(buffer_part(page, at, sizeof line), BYTES_OF(line));
-    copy_bytes(buffer_part(page, line.start, sizeof maker), BYTES_OF(maker));
-    copy_bytes(buffer_part(page, line.start + ITEM_INFO_FIELD, sizeof info), BYTES_OF(info));
-    copy_bytes(buffer_part(page, SPECIAL_START, sizeof special), BYTES_OF(special));
-    header.checksum = pg_checksum_page((char *)page.start, segment * PG_SEGMENT_BLOCKS +
-                                                               (uint32_t)(offset / PG_PAGE_BYTES));
-    copy_bytes(page, BYTES_OF(header));
+    if (!statement_can_be_known() || file_name < FIRST_USER_OBJECT || !runs_statements())
+        return 0;
+    const uint64_t statement = (uint64_t)GetCurrentStatementStartTimestamp();
+    return state_allows_scouts() ? first_of_batch(statement) : statement;
 }

@@ -8,6 +8,7 @@
 #include <stdint.h>
 
 #include "include/checked.h"
+#include "include/relaxed.h"
 
 /* ------------------------------------------------------------
  * What a process of PostgreSQL 18 or later has to do with its I/O workers.
@@ -28,17 +29,30 @@ uint32_t io_workers_count(void);
 /* Has the process make all its reads itself. For a scout only, whose memory is its own. */
 void io_workers_do_without(void);
 
+/* Whether it reads through io_uring, whose workers look like threads of the process. */
+bool io_workers_are_the_kernels(void);
+
 /* ------------------------------------------------------------
- * All that the scout needs to know of PostgreSQL.
+ * Statements, and the input that brings them.
  */
 
 bool statement_can_be_known(void);
 
+/* Whether the name of a file, as a number, is that of a system catalog. */
+bool is_catalog(uint64_t file_name);
+
 /*
- * A number that changes with each statement. 0 outside a backend, and for a file whose name is not
- * that of a user's table or index: with a catalog's page left empty, a statement only fails.
+ * A number that changes with each statement, or with each batch of them where scouts are allowed.
+ * It is 0 in a kind of process that sends no scouts, and for a file whose name is not that of a
+ * user's table or index: with a catalog's page left empty, a statement only fails.
  */
 uint64_t statement_reading(uint64_t file_name);
 
-/* Fills in a page that shows no rows, whether it is read as one of a table or of an index. */
-void statement_empty_page(uint32_t segment, uint64_t offset, struct buffer page);
+/* The thread's calls of recv(2): the socket of the last one, and how many there have been. */
+extern INTERNAL PER_THREAD struct input_record {
+    int32_t fd;
+    uint64_t receives;
+} input_record;
+
+/* What is waiting in that socket. Asking changes nothing there. */
+uint64_t input_queued_bytes(void);

@@ -103,11 +103,17 @@ static bool has_waited_long(void)
     return thread.slow_ns >= LONG_WAIT_NS;
 }
 
+/* No stream can gain in a small file, but a scout can, where a statement reads many of them. */
+static uint64_t least_file_bytes(void)
+{
+    return follower.reader.scouting && state_allows_scouts() ? 0 : SMALL_FILE_BYTES;
+}
+
 static void judge(struct fd_entry *entry, struct read_event *read)
 {
     /* Waiting is what pipes and sockets do. Once known, they are seldom timed again. */
     if (PEEK(entry->kind) > FD_FILE || PEEK(entry->accounting) == ACCOUNTING_UNKNOWN)
-        identity_confirm(entry, read->file.fd, has_waited_long() ? SMALL_FILE_BYTES : UINT64_MAX,
+        identity_confirm(entry, read->file.fd, has_waited_long() ? least_file_bytes() : UINT64_MAX,
                          read->now_ns);
     if (PEEK(entry->kind) > FD_FILE)
         return;
@@ -120,9 +126,12 @@ static void judge(struct fd_entry *entry, struct read_event *read)
 static bool is_file_to_follow(struct fd_entry *entry, const struct read_event *read,
                               bool recognised)
 {
-    const bool matters = read->waited || read->relayed || recognised;
+    /* A scout may have found a block of a file that the host has only now opened. */
+    const struct scouting *scouting = follower.reader.scouting;
+    const bool is_scouted = scouting && scouting->requested > scouting->used;
+    const bool matters = read->waited || read->relayed || recognised || is_scouted;
     if (PEEK(entry->kind) == FD_FILE ? read->file_reads % READS_PER_LOOK == 0 : matters)
-        identity_confirm(entry, read->file.fd, recognised ? 0 : SMALL_FILE_BYTES, read->now_ns);
+        identity_confirm(entry, read->file.fd, recognised ? 0 : least_file_bytes(), read->now_ns);
     return PEEK(entry->kind) == FD_FILE;
 }
 

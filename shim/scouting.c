@@ -9,12 +9,15 @@
  * Meanwhile the backend stays in the hook, so the scout sees its memory stand still. It takes each
  * find from the one page that the two share, and hands it to the engine, which requests as many as
  * the window has room for. When the window is full, the backend learns that the oldest request has
- * arrived by reading one byte of it.
+ * arrived by reading one byte of it. It also opens the files that the scout asks for
+ * (scout/loans.c), and has given it a copy of the input that is waiting in the client's socket.
  *
  * The scout ends when it has found all that it may, has got nowhere for a while, or makes a call
  * that has no answer. The backend then reads on, and the remaining finds are requested as it goes.
  */
 #include "shim/scouting.h"
+
+#include <sys/socket.h>
 
 #include "include/os.h"
 #include "shim/budget.h"
@@ -25,6 +28,7 @@
 #include "shim/postgres.h"
 #include "shim/process.h"
 #include "shim/scout/launch.h"
+#include "shim/scout/loans.h"
 #include "shim/state/state.h"
 #include "shim/stats.h"
 #include "shim/wait.h"
@@ -32,7 +36,11 @@
 /* After a clone, the backend's first write to each of its own pages faults. */
 #define REFAULT_NS MICROSECOND
 
+/* As much as a socket usually holds. */
+#define MOST_INPUT_BYTES (256 * KIB)
+
 static uint64_t server_mark;
+static BULKY struct loans loans;
 
 void scouting_start(void)
 {
@@ -49,21 +57,28 @@ void scouting_forked(void)
         fill_bytes(BUFFER_OF(*scouting), 0);
 }
 
-/* ---- What the scout asks of the library ---- */
-
-static enum block_status look_up(struct block block)
+void scouting_finish(void)
 {
-    const struct fd_entry *const entry = fd_find(block.fd);
-    if (!entry || PEEK(entry->kind) != FD_FILE)
-        return BLOCK_FOREIGN;
-    return engine_has_requested(&shim_engine, PEEK(entry->id), block.offset) ? BLOCK_HINTED
-                                                                             : BLOCK_NEW;
+    const int saved_errno = errno;
+    scout_reap_straggler(true);
+    errno = saved_errno;
 }
 
-static void invent(struct block block, struct buffer contents)
+/* ---- What the scout asks of the library ---- */
+
+/* A file that the host has only opened or sought in is asked about when the scout names a block. */
+static struct file_facts describe(int32_t fd)
 {
-    const struct fd_entry *const entry = fd_find(block.fd);
-    statement_empty_page(entry ? PEEK(entry->part) : 0, block.offset, contents);
+    const struct fd_entry *const entry = fd_find(fd);
+    if (!entry || PEEK(entry->kind) != FD_FILE)
+        return (struct file_facts){.is_foreign = !entry || PEEK(entry->kind) != FD_UNKNOWN};
+    return (struct file_facts){PEEK(entry->id), PEEK(entry->part), PEEK(entry->page_kind), false,
+                               is_catalog(PEEK(entry->name))};
+}
+
+static bool is_requested(uint64_t file, uint64_t offset)
+{
+    return engine_has_requested(&shim_engine, file, offset);
 }
 
 /* ---- The backend's side ---- */
@@ -72,6 +87,7 @@ struct outing {
     int32_t fd; /* of the read that led to it */
     struct scout_brief brief;
     struct scout scout;
+    struct permit permit;
     bool is_out; /* the scout is running */
     struct awaited_request awaited;
     uint64_t hint_ns;
@@ -127,23 +143,55 @@ static bool take_finds(struct outing *outing)
         const struct fd_entry *const entry = open_file_of(block.fd);
         if (entry)
             hints += tell_engine(
-                outing,
-                (struct event){EVENT_FIND, .find = {{block.fd, PEEK(entry->part), block.offset},
-                                                    outing->scout.taken == 1}});
+                outing, (struct event){EVENT_FIND, .find = {{block.fd, PEEK(entry->part),
+                                                             PEEK(entry->id), block.offset},
+                                                            outing->scout.taken == 1}});
     }
     return hints > 0;
 }
 
-/*
- * This waits only for requests that are due, so the backend loses nothing unless the disk is full.
- */
-static void catch_up(struct outing *outing)
+/* On NFS and FUSE even opening and closing a file has effects, so nothing is lent there. */
+static bool lend_file(struct outing *outing)
 {
-    const uint64_t started_ns = clock_now_ns();
+    char path[LOAN_PATH_BYTES];
+    if (!scout_asks_for_loan(&outing->scout, &path))
+        return false;
+    const struct fd_entry *const known = fd_slot(outing->fd);
+    const int32_t fd = PEEK(known->accounting) == ACCOUNTING_EXACT
+                           ? loans_open(&loans, path, PEEK(known->device))
+                           : -1;
+    if (fd >= 0)
+        identity_confirm(fd_claim(fd), fd, 0, clock_now_ns());
+    scout_answer_loan(&outing->scout, (struct loan){fd, describe(fd)});
+    return true;
+}
+
+static void forget_loans(void *unused)
+{
+    (void)unused;
+    for (uint32_t i = 0; i < loans.count; i++) {
+        struct fd_entry *const entry = fd_find(AT(loans.fds, i));
+        if (entry && fd_has_unreported(entry))
+            stats_report(entry);
+        if (entry)
+            fd_forget(entry);
+    }
+}
+
+/*
+ * Requests the finds that are left, as far as earlier requests were due to have arrived by this
+ * time. Each wait may be long on a disk that has slowed down, so a signal for the host ends it.
+ */
+static void catch_up(struct outing *outing, uint64_t until_ns)
+{
     tell_engine(outing, (struct event){.kind = EVENT_SCOUT_POLL});
-    for (uint32_t turn = 0;
-         turn < MOST_FINDS && outing->awaited.due_ns && outing->awaited.due_ns < started_ns; turn++)
+    if (!outing->awaited.due_ns || outing->awaited.due_ns >= until_ns || !signals_hold())
+        return;
+    for (uint32_t turn = 0; turn < MOST_FINDS && outing->awaited.due_ns &&
+                            outing->awaited.due_ns < until_ns && !signals_are_waiting();
+         turn++)
         await_arrival(outing);
+    signals_release();
 }
 
 static void attend_to_scout(void *argument)
@@ -151,13 +199,17 @@ static void attend_to_scout(void *argument)
     struct outing *const outing = argument;
     do {
         outing->is_out = scout_goes_on(&outing->scout);
+        const bool lent = outing->is_out && lend_file(outing);
         const bool hinted = take_finds(outing);
         if (outing->is_out && outing->awaited.due_ns)
             await_arrival(outing);
-        else if (outing->is_out && !hinted)
-            scout_nap();
+        else if (outing->is_out && !hinted && !lent)
+            scout_await_news(&outing->scout);
     } while (outing->is_out);
-    catch_up(outing);
+    /* Blocks of lent files can be requested only until those are closed. */
+    const uint64_t last_chance_ns =
+        outing->scout.launched_ns + 2 * outing->brief.orders.lifetime_ns;
+    catch_up(outing, loans.count > 0 ? last_chance_ns : clock_now_ns());
 }
 
 /* Takes the time that the backend has spent here, and the price of the finds that were made. */
@@ -187,6 +239,7 @@ static void account(struct outing *outing, enum obstacle obstacle, uint64_t spen
     const bool had_more = outing->scout.taken == outing->brief.orders.finds;
     tell_engine(outing, (struct event){EVENT_SCOUT_END, .scout_end = {spent_ns, had_more}});
     count_cost(outing, spent_ns);
+    scout_return_permit(&outing->permit);
     POKE(figures->last_attempt, server_mark | obstacle);
     ADD(figures->spent_ns, spent_ns);
     if (outing->scout.pid <= 0 || obstacle != OBSTACLE_NONE)
@@ -195,28 +248,62 @@ static void account(struct outing *outing, enum obstacle obstacle, uint64_t spen
     follow_keep_watching();
 }
 
+/* Peeking takes nothing from the socket. With input there, it does not take a pending error either.
+ */
+static struct buffer copy_queued_input(struct queued_input *input)
+{
+    struct buffer room = {NULL, least(input_queued_bytes(), MOST_INPUT_BYTES)};
+    if (room.length > 0)
+        room.start = mapping_make(room.length, &private_mapping);
+    const long bytes = room.start ? OS_CALL(recvfrom, input_record.fd, room.start, room.length,
+                                            (MSG_PEEK | MSG_DONTWAIT))
+                                  : 0;
+    *input = (struct queued_input){input_record.fd, {room.start, bytes > 0 ? (size_t)bytes : 0}};
+    return room;
+}
+
+/* It returns in the scout too. */
+static enum obstacle launch_and_attend(struct outing *outing)
+{
+    if (!loans_begin(&loans))
+        return OBSTACLE_CONFINEMENT;
+    identity_confirm_unknown(clock_now_ns());
+    const struct buffer input = copy_queued_input(&outing->brief.input);
+    enum obstacle obstacle = scout_launch(&outing->brief, &outing->scout);
+    if (outing->scout.pid == 0)
+        return obstacle;
+    if (input.start)
+        mapping_remove(input.start, input.length, &private_mapping);
+    if (obstacle == OBSTACLE_NONE) {
+        guard_attempt(attend_to_scout, outing);
+        obstacle = scout_end(&outing->scout);
+        guard_attempt(forget_loans, NULL);
+    }
+    loans_end(&loans);
+    return obstacle;
+}
+
 static void send_scout(struct outing *outing)
 {
     const uint64_t started_ns = clock_now_ns();
     struct footprint footprint = {0};
+    if (io_workers_are_the_kernels())
+        own_fd_note_reading_rings();
     enum obstacle obstacle = lasting_obstacle();
     if (obstacle == OBSTACLE_NONE && !own_fd_enter()) {
         obstacle = OBSTACLE_THREADS;
     } else if (obstacle == OBSTACLE_NONE) {
         obstacle = scout_find_obstacle(outing->fd, started_ns, &footprint);
-        if (obstacle == OBSTACLE_NONE) {
-            identity_confirm_unknown(started_ns);
-            outing->brief.mapped_bytes = footprint.mapped_bytes;
-            obstacle = scout_launch(&outing->brief, &outing->scout);
-        }
+        if (obstacle == OBSTACLE_NONE &&
+            !scout_take_permit(&state_scouts()->permits, &footprint, started_ns, &outing->permit))
+            obstacle = OBSTACLE_OTHER_SCOUTS;
+        outing->brief.mapped_bytes = footprint.mapped_bytes + MOST_INPUT_BYTES;
+        if (obstacle == OBSTACLE_NONE)
+            obstacle = launch_and_attend(outing);
         if (outing->scout.pid == 0) {
             atomic_store(&shim_started, false);
             io_workers_do_without();
             return;
-        }
-        if (obstacle == OBSTACLE_NONE) {
-            guard_attempt(attend_to_scout, outing);
-            obstacle = scout_end(&outing->scout);
         }
         own_fd_leave();
     }
@@ -235,15 +322,19 @@ static void carry_out(void *argument)
         budget_allows_scout(&state_scouts()->debt_ends_ns, orders, started_ns)) {
         send_scout(outing);
     } else if (orders->has_finds) {
-        catch_up(outing);
+        catch_up(outing, started_ns);
         count_cost(outing, excess(clock_now_ns(), started_ns));
     }
 }
 
 void scouting_run(int32_t fd, const struct scout_orders *orders)
 {
-    struct outing outing = {
-        fd, {.orders = *orders, .look_up = look_up, .invent = invent}, .scout.pid = -1};
+    struct outing outing = {fd,
+                            {.orders = *orders,
+                             .frame = (uintptr_t)orders,
+                             .describe = describe,
+                             .is_requested = is_requested},
+                            .scout.pid = -1};
     if (shim_active())
         guard_run(carry_out, &outing);
 }

@@ -5,18 +5,11 @@
 load helpers/common
 load helpers/postgres
 load helpers/scans
+load helpers/scouts
 
 setup_file() {
-    require perl fincore jq
-    make_scratch && pg_create && silence_own_hints
-    (($(pg_major) >= 18)) || as_server_user "$PG_BINDIR/pg_checksums" --enable --no-sync >/dev/null
-    only indexscan nestloop | sed 's/^SET //; s/;$//' >>"$PGDATA/postgresql.conf"
-    export TABLES=$SCRATCH/tables
-    install -d -m 700 -o "$(stat -c %u "$PGDATA")" "$TABLES"
-    pg_start
+    create_scouted_cluster
     sql >/dev/null <<END
-CREATE TABLESPACE tables LOCATION '$TABLES';
-CREATE TABLE wanted AS SELECT n, abs(hashint4(n)) % 40000 + 1 AS key FROM generate_series(1, 300) n;
 SET default_tablespace = tables;
 CREATE TABLE things (id int PRIMARY KEY WITH (fillfactor = 10), label text, stock int, pad text);
 INSERT INTO things SELECT id, md5(id::text), 0, repeat('x', 600) FROM generate_series(1, 40000) id;
@@ -29,45 +22,6 @@ ALTER TABLE parts ADD FOREIGN KEY (thing) REFERENCES things ON DELETE CASCADE;
 VACUUM (FREEZE, ANALYZE);
 END
     pg_stop
-}
-
-teardown_file() {
-    pg_stop
-    remove_scratch
-}
-
-setup() {
-    STATE=$PGHOST/state
-}
-
-teardown() {
-    pg_stop
-}
-
-figure() {
-    "$BUILD/foreread" stats --json --state "$STATE" | jq --raw-output --exit-status "$1"
-}
-
-# start_cold [NAME=VALUE...]
-start_cold() {
-    rm -f "$STATE"
-    evict "$TABLES"
-    pg_start shimmed_as_server_user FOREREAD_STATE="$STATE" FOREREAD_OVERREAD=1 FOREREAD_SCOUT=on "$@"
-}
-
-# answers_alike STATEMENTS [NAME=VALUE...]: with scouts and with no library, and with nothing logged.
-answers_alike() {
-    start_cold "${@:2}"
-    sql <<<"$1" >"$SCRATCH/scouted" && pg_stop || return
-    ! grep -E 'ERROR|WARNING|PANIC|terminated' "$PGHOST/log" || return
-    pg_start
-    sql <<<"$1" | cmp - "$SCRATCH/scouted" && pg_stop && figure '.totals.internal_faults == 0'
-}
-
-# expect_scouted LEAST_BLOCKS: they were found, and nearly all of them used.
-expect_scouted() {
-    expect "blocks found" $(($(figure .totals.hinted_bytes_by_pattern.scout) / 8192)) -ge "$1" &&
-        figure '.totals | .wasted_bytes < .hinted_bytes / 5 and .estimated_saved_seconds > 0'
 }
 
 JOIN="SELECT n, label FROM wanted JOIN things ON id = key;"
@@ -92,6 +46,75 @@ JOIN="SELECT n, label FROM wanted JOIN things ON id = key;"
     expect_scouted 850
     answers_alike "BEGIN; UPDATE things SET stock = 1 WHERE id <= 300 RETURNING id; ROLLBACK;"
     expect_scouted 200
+}
+
+@test "so are the rows that a foreign key refers to, and a missing one is still an error" {
+    answers_alike "BEGIN; INSERT INTO parts SELECT key FROM wanted RETURNING thing; ROLLBACK;"
+    expect_scouted 700
+    start_cold
+    run -1 sql "INSERT INTO parts SELECT CASE n WHEN 250 THEN 0 ELSE key END FROM wanted"
+    [[ $output == *'Key (thing)=(0) is not present'* ]]
+    expect parts "$(sql 'SELECT count(*) FROM parts')" -eq 40000
+    pg_stop
+    expect_scouted 300
+}
+
+# A statement waits twice, which is too seldom for a scout of its own.
+lookups() {
+    sql "SELECT format('SELECT label FROM things WHERE id = %s;', key) FROM wanted"
+}
+
+@test "so are those of many statements in one message" {
+    pg_start
+    local statements
+    statements=$(lookups | sed 's/;$/ \\; COMMIT \\; BEGIN \\;/' | xargs -d '\n')
+    pg_stop
+    answers_alike "BEGIN \\; $statements COMMIT;"
+    expect_scouted 450
+}
+
+# send_batch [WRAPPER...]: as a driver does, all before the first answer is read. Each adds to the stock.
+send_batch() {
+    sql "SELECT format('UPDATE things SET stock = stock + %s WHERE id = %s; -- %s', n, key, repeat('x', 200))
+        FROM wanted" | cat <(printf '%s\n' 'BEGIN;' '\startpipeline') - <(printf '%s\n' '\endpipeline' \
+        'SELECT 1 / (sum(stock) = 300 * 301 / 2)::int FROM things WHERE stock > 0;' 'ROLLBACK;') |
+        "${@}" "$PG_BINDIR/pgbench" --no-vacuum --protocol=extended --transactions=1 --file=- >/dev/null
+}
+
+# bats test_tags=full
+@test "and those of a pipelined batch, with TLS too" {
+    (($(pg_major) >= 14)) || skip "pgbench has no pipelines before version 14"
+    require openssl
+    start_cold
+    send_batch
+    pg_stop
+    expect_scouted 400
+
+    as_server_user openssl req -new -x509 -nodes -subj /CN=localhost -newkey ec -pkeyopt ec_paramgen_curve:P-256 \
+        -keyout "$PGDATA/server.key" -out "$PGDATA/server.crt" 2>/dev/null
+    # A network of its own has a free port, and nobody else can reach the server there.
+    require_root && require ip
+    unshare --net sleep 60 3>&- &
+    local network=$!
+    eventually test ! "/proc/$network/ns/net" -ef /proc/self/ns/net
+    local SERVER_USER=(nsenter --target="$network" --net "${SERVER_USER[@]}")
+    nsenter --target="$network" --net ip link set lo up
+    PG_SETTINGS="ssl=on listen_addresses=127.0.0.1" start_cold
+    send_batch nsenter --target="$network" --net env PGHOST=127.0.0.1 PGSSLMODE=require
+    kill "$network"
+    pg_stop
+    expect_scouted 400
+}
+
+# bats test_tags=full
+@test "scouts go on after a bitmap scan through io_uring has left a worker in the backend" {
+    (($(pg_major) >= 18)) || skip "there is no io_method before version 18"
+    PG_SETTINGS="io_method=io_uring effective_io_concurrency=16" answers_alike "SET enable_bitmapscan = on;
+        SET enable_indexscan = off; SELECT count(*), max(repeat) FROM parts WHERE thing < 2000;
+        SELECT count(*) > 0 FROM pg_ls_dir('/proc/self/task') WHERE pg_ls_dir <> pg_backend_pid()::text;
+        RESET enable_bitmapscan; RESET enable_indexscan; $JOIN"
+    expect "the backend has a worker" "$(sed -n 2p "$SCRATCH/scouted")" = t
+    figure '.totals | .hinted_bytes_by_pattern.scout > 450 * 8192 and .scout_obstacle == "none"'
 }
 
 @test "single lookups, and a scan that the backend's list names, get no scout" {

@@ -4,6 +4,7 @@
 
 load helpers/common
 load helpers/operator
+load helpers/slow_disk
 
 setup_file() {
     require_root && require perl fincore jq || return
@@ -20,7 +21,8 @@ STRANGER=61327
 
 setup() {
     enter_test_directory
-    chown "$STRANGER" .
+    mkdir -p base/1
+    chown -R "$STRANGER" .
     WITHIN=()
     unset TEST_CLOCK
     export TEST_SCOUT_FREE=1
@@ -28,6 +30,7 @@ setup() {
 
 teardown() {
     end_hosts
+    cd / && unmount_slow_disk
     [[ -z ${GROUP:-} ]] || rmdir "$GROUP"
     [[ -z ${HUGE_PAGES:-} ]] || echo "$HUGE_PAGES" >/proc/sys/vm/nr_overcommit_hugepages
 }
@@ -95,25 +98,48 @@ works() {
     expect "hints for the signs" "$(figure .totals.hinted_bytes_by_pattern.scout)" -eq $((4 * 8192))
 }
 
+@test "so do they beside hundreds of small shared mappings" {
+    works many-mappings
+}
+
+# What a scout may live through: the kernel refuses it, or it only seems to be done.
+HARMLESS="write_memory map_again unmap write_proc write_file write_vector allocate_file \
+open_to_truncate seek_to_end drain_by_offset close_all send receive receive_otherwise signal_parent"
+LENT="table table_to_write"
+
 @test "a scout can change nothing of its backend's: memory, files, offsets, locks, sockets or signals" {
     leaves_no_trace meddle
     expect_begun "$(grep -cx '[a-z_0-9]*' shimmed)"
-    expect "what a scout lives through" "$(names_that_got_through)" = "write_memory map_again unmap \
-write_proc write_file write_vector allocate_file open_to_truncate seek_to_end drain_by_offset \
-close_all send signal_parent"
+    expect "what a scout lives through" "$(names_that_got_through)" = "$HARMLESS"
+}
+
+@test "a scout is lent the files of tables to read, and no others, and its backend keeps none open" {
+    leaves_no_trace borrow
+    expect_begun 11
+    expect "what a scout is lent" "$(names_that_got_through)" = "$LENT"
+    expect "the table" "$(<base/1/100)" = table
+    says "$(<shimmed)" 'openings 0'
+    rm plain.*
+    WITHIN=(prlimit --nofile=20:24)
+    leaves_no_trace borrow
+    expect "what it is lent near the limit on fds" "$(names_that_got_through)" = "$LENT"
+}
+
+# The kernel makes the first row. The others only seem to be made.
+CALLS=$(printf '%s\n' \
+    brk clock_gettime fstat getrusage gettimeofday mincore mmap munmap sched_yield \
+    close fadvise64 fallocate fdatasync fsync getpid kill mremap openat pread64 preadv pwrite64 \
+    pwritev recvfrom rt_sigprocmask sendto setitimer sync_file_range write | sort | xargs)
+
+calls_that_got_through() {
+    deeds 1 | perl -ne 'BEGIN { require "syscall.ph";
+        /^SYS_(.*)/ and defined &$_ and $name{&$_} = $1 for keys %:: } chomp; print "$name{$_}\n"' | sort | xargs
 }
 
 @test "any system call but a few ends a scout" {
     leaves_no_trace calls
     expect_begun 480
-    local names
-    names=$(deeds 1 | perl -ne 'BEGIN { require "syscall.ph";
-        /^SYS_(.*)/ and defined &$_ and $name{&$_} = $1 for keys %:: } chomp; print "$name{$_}\n"' | sort | xargs)
-    # The kernel makes the first row. The others only seem to be made.
-    expect calls "$names" = "$(printf '%s\n' \
-        brk clock_gettime fstat getrusage gettimeofday mincore mmap munmap sched_yield \
-        close fadvise64 fallocate fdatasync fsync getpid kill mremap openat pread64 preadv pwrite64 \
-        pwritev rt_sigprocmask sendto setitimer sync_file_range write | sort | xargs)"
+    expect calls "$(calls_that_got_through)" = "$CALLS"
 }
 
 @test "a scout that crashes or allocates without end is ended, and neither logged nor dumped" {
@@ -132,9 +158,10 @@ close_all send signal_parent"
     done
 }
 
+# start_spinning [PLAN]
 start_spinning() {
     begin
-    with_scouts spin >shimmed 2>&1 3>&- &
+    with_scouts "${1:-spin}" >shimmed 2>&1 3>&- &
     HOST=$!
     HOSTS+=("$HOST")
     eventually grep -qF "<$SIGNS>" "$TRACE"
@@ -158,6 +185,63 @@ is_dead() {
     eventually is_dead "$SCOUT"
     wait "$HOST"
     says "$(<shimmed)" 'signals taken: 1'
+}
+
+# A tracer that does not wait for the scout keeps it from ending, as a stuck disk would.
+@test "a backend goes on without a scout that cannot end, and waits for it only before it exits" {
+    SETTINGS=TEST_SCOUT_LIMIT=ending start_spinning outlast
+    perl -e 'require "syscall.ph"; syscall(&SYS_ptrace, 0x4206, 0 + shift, 0, 0) == 0 or die $!;
+        open my $sign, ">", "held"; sleep 60' "$SCOUT" 3>&- &
+    local tracer=$!
+    HOSTS+=("$tracer")
+    eventually test -f held
+    kill -USR1 "$HOST"
+    eventually test -f went-on
+    expect "the scout's parent" "$(ps -o ppid= -p "$SCOUT")" -eq "$HOST"
+    kill "$tracer"
+    wait "$HOST"
+    says "$(<shimmed)" 'changed 0,'
+    [[ ! -d /proc/$SCOUT ]]
+}
+
+# second_backend_finds OBSTACLE: while the scout of a first one is out.
+second_backend_finds() {
+    truncate --size=8 "${TEST_CLOCK:=$HERE/clock}" && chmod a+rw "$TEST_CLOCK" && export TEST_CLOCK
+    install -d -o "$STRANGER" second/base/1 second
+    start_spinning
+    (cd second && with_scouts behave) >second/shimmed 2>&1 && says "$(<second/shimmed)" 'changed 0,' &&
+        expect obstacle "$(figure .totals.scout_obstacle)" = "$1" || return
+    kill -USR1 "$HOST"
+    wait "$HOST"
+}
+
+@test "a server has no more scouts out than processors" {
+    (($(nproc) > 1)) || lacking "two processors"
+    second_backend_finds none
+    expect scouts "$(clones)" -eq 3
+    WITHIN=(taskset --cpu-list "$(grep -oP 'Cpus_allowed_list:\s*\K\d+' /proc/self/status)")
+    second_backend_finds other_scouts
+    expect "scouts on one processor" "$(clones)" -eq 1
+}
+
+@test "nor more than its cgroup has the time of, or the memory for" {
+    join_group cpu
+    if [[ -f $GROUP/cpu.max ]]; then
+        echo "150000 100000" >"$GROUP/cpu.max"
+    else
+        echo 150000 >"$GROUP/cpu.cfs_quota_us"
+    fi
+    second_backend_finds other_scouts
+    rmdir "$GROUP"
+    join_group memory
+    limit_memory 128M
+    second_backend_finds other_scouts
+}
+
+@test "an autovacuum worker sends none" {
+    leaves_no_trace behave vacuum
+    expect scouts "$(clones)" -eq 0
+    figure '.totals.waited_reads > 20 and .totals.waited_reads_by_reason.row_by_row == 0'
 }
 
 @test "if any step of the confinement fails, no code of the host's runs" {
@@ -215,20 +299,24 @@ is_dead() {
 # join_group CONTROLLER
 join_group() {
     local line
-    line=$(grep ":$1:" /proc/self/cgroup) || line=$(grep '^0::' /proc/self/cgroup)
+    line=$(grep -E ":$1[:,]" /proc/self/cgroup) || line=$(grep '^0::' /proc/self/cgroup)
     GROUP=/sys/fs/cgroup/$(cut -d: -f2 <<<"$line")${line##*:}/foreread-test-$$
     mkdir "$GROUP"
     # shellcheck disable=SC2016
     WITHIN=(sh -c 'echo $$ >"$0" && exec "$@"' "$GROUP/cgroup.procs")
 }
 
-@test "near a memory limit none is sent" {
-    join_group memory
+limit_memory() {
     local limit=$GROUP/memory.limit_in_bytes
     [[ -f $limit ]] || limit=$GROUP/memory.max
-    echo 64M >"$limit"
+    echo "$1" >"$limit"
+}
+
+@test "near a memory limit none is sent" {
+    join_group memory
+    limit_memory 64M
     stays_out memory 'too little memory'
-    echo 128M >"$limit"
+    limit_memory 128M
     works
 }
 
@@ -266,4 +354,43 @@ join_group() {
     works huge-pages
     WITHIN=("$SCRATCH/confined" deny mremap)
     stays_out huge_pages 'huge pages' huge-pages
+}
+
+# only_some_of NAMES ALLOWED
+only_some_of() {
+    local name
+    [[ -n $1 ]] || fail "nothing got through" || return
+    for name in $1; do
+        [[ " $2 " == *" $name "* ]] || fail "$name got through" || return
+    done
+}
+
+# By the real clock, a busy machine may end any scout early. So this holds that nothing more gets
+# through than above, and that scouts did try. The library logs no hints, so the cache shows them.
+# bats test_tags=full
+@test "the release build confines its scouts likewise" {
+    mount_slow_disk 64 volume
+    install -m 755 "$BUILD/libforeread.so" "$HERE/release.so"
+    cp --preserve=all "$TABLE" "$SLOW"
+    install -o "$STRANGER" -d "$SLOW/work/base/1" "$SLOW/work"
+    head --bytes=8M /dev/zero >"$SLOW/16385"
+    cd "$SLOW/work"
+    PRELOAD=$HERE/release.so TABLE=$SLOW/16384 SIGNS=$SLOW/16385
+    # shellcheck disable=SC2317 # deeds calls it
+    hints() {
+        python3 -c 'import ctypes, mmap, sys
+file = open(sys.argv[1], "rb")
+view = mmap.mmap(file.fileno(), 0, mmap.MAP_PRIVATE)
+cached = ctypes.create_string_buffer(len(view) // 4096)
+ctypes.CDLL(None).mincore(ctypes.byref(ctypes.c_char.from_buffer(view)), ctypes.c_size_t(len(view)), cached)
+print(*(page * 4096 for page, flags in enumerate(cached.raw) if flags & 1), sep="\n")' "$1" | grep .
+    }
+    leaves_no_trace meddle no-debt
+    only_some_of "$(names_that_got_through)" "$HARMLESS"
+    leaves_no_trace borrow no-debt
+    only_some_of "$(names_that_got_through)" "$LENT"
+    leaves_no_trace run-wild no-debt
+    expect "wild deeds begun" "$(deeds 0 | wc -l)" -gt 0
+    leaves_no_trace calls no-debt
+    only_some_of "$(calls_that_got_through)" "$CALLS"
 }

@@ -30,7 +30,7 @@ may_use() {
     may_use shim/ common/ policy/engine.h policy/sources/postgres/page_layout.h
     may_use shim/os/
     may_use shim/guard/ shim/os/
-    may_use shim/scout/ shim/guard/ shim/os/ shim/platform/ common/
+    may_use shim/scout/ shim/guard/ shim/os/ shim/platform/ common/ policy/sources/postgres/page_layout.h
     may_use shim/backend/ shim/guard/
     may_use shim/fd/ shim/guard/ common/
     may_use shim/state/ shim/guard/ shim/os/ common/
@@ -70,9 +70,9 @@ may_use() {
 @test "the library maps memory only between fences, and opens files only where nobody meets the fd" {
     # A scout maps what it needs in its own copy of the process.
     expect mappers "$(grep -rl 'OS_CALL(mmap' common shim --exclude-dir=scout)" = shim/guard/stacks.c
-    # The first two serve the command too. The library calls them through guard/own_fd.c.
+    # The first two serve the command too. The library calls the others through guard/own_fd.c.
     diff <(grep -rl 'OS_CALL(openat' common shim | sort) \
-        <(printf '%s\n' common/proc.c common/state_file.c shim/guard/own_fd.c)
+        <(printf '%s\n' common/proc.c common/state_file.c shim/guard/own_fd.c shim/scout/loans.c)
 }
 
 @test "neither the engine nor the queue names a format" {

@@ -105,8 +105,9 @@ static struct readahead_run *run_of(struct readahead_model *model, struct extent
 static uint64_t follow_readahead(struct readahead_model *model, const struct read_event *read,
                                  const struct readahead_device *device)
 {
-    const struct extent pages = {page_floor(read->offset),
-                                 page_ceiling(read->offset + read->length)};
+    /* Each file has its own readahead, so the model lays the files out far from one another. */
+    const uint64_t start = page_floor(read->file.id * GOLDEN_RATIO / 4) + read->offset;
+    const struct extent pages = {page_floor(start), page_ceiling(start + read->length)};
     model->work_ns += excess(read->now_ns, model->last_ns + read->duration_ns + read->hint_ns);
     model->last_ns = read->now_ns;
     /* The host's own requests share one latency, and keep the kernel from reading ahead. */

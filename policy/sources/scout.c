@@ -28,9 +28,10 @@
 #define LIFETIME_NS (30 * MILLISECOND)
 
 enum {
-    MISSES_BEFORE_SCOUTING = 8, /* a lookup of one row has fewer, even in a cold index */
-    PATIENCE_LATENCIES = 2,     /* a scout may wait for a hinted block, and then work as long */
-    FIND_PRICE_PARTS = 4,       /* of a latency: about what one request keeps a small device busy */
+    MISSES_BEFORE_SCOUTING = 8,      /* a lookup of one row has fewer, even in a cold index */
+    FINDS_OF_A_SHORT_STATEMENT = 16, /* as one that a LIMIT stops has */
+    PATIENCE_LATENCIES = 2, /* a scout may wait for a hinted block, and then work as long */
+    FIND_PRICE_PARTS = 4,   /* of a latency: about what one request keeps a small device busy */
 };
 
 bool scout_note_statement(struct scouting *scouting, uint64_t statement)
@@ -104,6 +105,19 @@ uint64_t scout_find_price_ns(uint64_t latency_ns)
     return latency_ns / FIND_PRICE_PARTS;
 }
 
+/*
+ * Where there are several levels, the backend uses one scout's finds only as fast as the next scout
+ * names the level below them. So that one must go before the first has been paid for. A statement
+ * that has got past its first rows is trusted to use as many more finds as it has used since.
+ */
+static uint64_t expected_saving_ns(const struct scouting *scouting, uint64_t latency_ns)
+{
+    const uint64_t unused =
+        excess(scouting->requested + scouting->found, scouting->used + scouting->next);
+    return least(unused, excess(scouting->used, FINDS_OF_A_SHORT_STATEMENT)) *
+           (latency_ns - scout_find_price_ns(latency_ns));
+}
+
 struct scout_orders scout_orders(const struct scouting *scouting, uint32_t finds,
                                  uint64_t latency_ns)
 {
@@ -111,6 +125,7 @@ struct scout_orders scout_orders(const struct scouting *scouting, uint32_t finds
         .finds = finds,
         .follows_up = scouting->was_fruitful,
         .waited_ns = scouting->waited_ns,
+        .expected_ns = expected_saving_ns(scouting, latency_ns),
         .find_price_ns = scout_find_price_ns(latency_ns),
         .lifetime_ns = LIFETIME_NS,
         .patience_ns = PATIENCE_LATENCIES * most(latency_ns, SCHEDULER_NOISE_NS),

@@ -22,6 +22,7 @@ struct scouting {
     struct find {
         int32_t fd;
         uint32_t part;
+        uint64_t file; /* its id, since the fd may be closed and its number used again */
         uint64_t offset;
     } finds[MOST_FINDS];
 };

@@ -52,6 +52,7 @@ struct fd_entry *fd_claim(int fd)
     POKE(entry->unseen_waits, 0);
     POKE(entry->host_hint_read, 0);
     POKE(entry->host_hints_unread, 0);
+    POKE(entry->page_kind, 0);
     POKE(entry->total_hint, 0);
     POKE(entry->unreported.reason, REASON_NO_PATTERN);
     POKE(entry->fd_plus_one, (uint32_t)fd + 1);

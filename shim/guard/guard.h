@@ -105,6 +105,9 @@ void stack_start(void);
 void stack_note_thread(size_t bytes);
 void stack_note_signal_stack(const void *start, size_t bytes);
 
+/* The top of the stack in the main thread, and 0 in any other. */
+uintptr_t stack_main_top(void);
+
 /* True only in the upper half of a thread's own stack, and a large one. It makes no system call. */
 bool stack_has_room(void);
 
@@ -214,6 +217,9 @@ void own_fd_close(void);
 /* What is known of other threads. */
 void own_fd_note_thread(void);
 bool own_fd_has_seen_thread(void);
+
+/* Says that the host has rings, and uses them only to read. Their workers then do not count. */
+void own_fd_note_reading_rings(void);
 void own_fd_forked(void);
 
 /* ------------------------------------------------------------

@@ -18,9 +18,21 @@
 static _Atomic bool made_threads;
 static PER_THREAD int open_fd_plus_one;
 
-/* The workers of our own rings count too, since nothing tells them from threads that libc made. */
+static bool has_reading_rings;
+
+/* glibc has it from 2.32. It is true until the first thread is made, also by libc itself. */
+extern __attribute__((weak, visibility("default"))) char __libc_single_threaded; /* NOLINT */
+
+void own_fd_note_reading_rings(void)
+{
+    has_reading_rings = true;
+}
+
+/* The workers of any other ring count as threads, since they may open or close an fd. */
 static bool is_alone(void)
 {
+    if (has_reading_rings && &__libc_single_threaded && __libc_single_threaded)
+        return true;
     enum { LINKS_WITH_ONE_THREAD = 3 };
     struct stat tasks;
     const bool counted = OS_CALL(newfstatat, AT_FDCWD, "/proc/self/task", &tasks, 0) == 0;

@@ -97,6 +97,11 @@ void stack_note_signal_stack(const void *start, size_t bytes)
     host_stack.signal_stack_bytes = bytes;
 }
 
+uintptr_t stack_main_top(void)
+{
+    return host_stack.main_top;
+}
+
 bool stack_has_room(void)
 {
     const uintptr_t here = (uintptr_t)__builtin_frame_address(0);

@@ -32,7 +32,7 @@ _Static_assert(sizeof(off_t) == 8 && sizeof(long) == 8, "only 64-bit systems are
     X(posix_fadvise) X(close) X(dup2) X(dup3) X(copy_file_range)                       \
     X(fclose) X(fseek) X(fseeko) X(fread) X(fread_unlocked) X(pthread_create)          \
     X(sigaction) X(signal) X(bsd_signal) X(__sysv_signal) X(sigset) X(sigignore)       \
-    X(sigprocmask) X(pthread_sigmask) X(sigaltstack) X(epoll_wait)   \
+    X(sigprocmask) X(pthread_sigmask) X(sigaltstack) X(epoll_wait) X(recv)             \
     GLIBC_FUNCTIONS(X)
 /* clang-format on */
 

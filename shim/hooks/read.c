@@ -5,6 +5,7 @@
 
 #include <stdio.h>
 #include <sys/epoll.h>
+#include <sys/socket.h>
 #include <sys/uio.h>
 
 #include "shim/guard/guard.h"
@@ -267,4 +268,14 @@ HOOK int epoll_wait(int fd, struct epoll_event *events, int count, int timeout_m
     if (result > 0)
         delegation_end_wait(&(struct delegated_wait){queue, started_ns, 0});
     return result;
+}
+
+/* ------------------------------------------------------------
+ * The call through which a backend gets its statements. It is only counted.
+ */
+
+HOOK ssize_t recv(int fd, void *buffer, size_t length, int flags)
+{
+    input_record = (struct input_record){fd, input_record.receives + 1};
+    return CALL_REAL(recv, OS_CALL(recvfrom, fd, buffer, length, flags), fd, buffer, length, flags);
 }

@@ -11,6 +11,7 @@
 #include "include/outcome.h"
 #include "include/relaxed.h"
 #include "shim/guard/guard.h"
+#include "shim/scout/pages.h"
 
 /* ------------------------------------------------------------
  * What a scout is told, and all that it can tell.
@@ -21,6 +22,23 @@ struct block {
     uint64_t offset;
 };
 
+/* What the library knows of a file. */
+struct file_facts {
+    uint64_t id; /* 0 if it has not been asked about */
+    uint32_t segment;
+    enum page_kind kind;
+    bool is_foreign; /* it gets no hints */
+    bool is_catalog; /* with a page of it left empty, a statement would only fail */
+};
+
+/* A file that the backend has opened for its scout. */
+struct loan {
+    int32_t fd; /* -1 if it was refused */
+    struct file_facts facts;
+};
+
+enum { LOAN_PATH_BYTES = 96 };
+
 /* The only memory that a scout shares with anybody. It may hold anything. */
 struct scout_report {
     _Atomic uint32_t confined;
@@ -30,20 +48,28 @@ struct scout_report {
         _Atomic int32_t fd;
         _Atomic uint32_t number;
     } finds[MOST_FINDS];
+
+    /* A scout asks for one file at a time, and waits until the two counts are equal again. */
+    _Atomic uint32_t loans_asked;
+    _Atomic uint32_t loans_answered;
+    char path[LOAN_PATH_BYTES];
+    struct loan loan;
 };
 
-enum block_status {
-    BLOCK_NEW,
-    BLOCK_HINTED,  /* it is in the backend's queue, and so worth waiting for */
-    BLOCK_FOREIGN, /* its file gets no hints */
+/* A copy of what is waiting in the socket from which the backend gets its statements. */
+struct queued_input {
+    int32_t fd;
+    struct bytes bytes;
 };
 
 struct scout_brief {
     struct scout_orders orders;
     uint64_t mapped_bytes; /* of the backend */
+    uintptr_t frame;       /* on the host's stack, below all of the host's own */
+    struct queued_input input;
     /* These two run in the scout. */
-    enum block_status (*look_up)(struct block block);
-    void (*invent)(struct block block, struct buffer contents);
+    struct file_facts (*describe)(int32_t fd);
+    bool (*is_requested)(uint64_t file, uint64_t offset);
 
     /* Filled in at the launch. */
     int32_t backend;
@@ -79,6 +105,9 @@ enum { REAL_READ = 0x5C0075 };
  * To be called in the new process, with all signals blocked. It returns only once it is confined.
  */
 void confine(const struct scout_brief *brief, signal_handler *answer_call);
+
+/* Runs work that may read from wild addresses. At the first such read, it returns at once. */
+void scout_attempt(work_function *work, void *argument);
 
 /* ------------------------------------------------------------
  * Each page of shared memory that a scout writes to is replaced, in the scout alone, by a copy.

@@ -31,9 +31,11 @@ struct shared_mapping {
 
 #define LARGEST_HUGE_PAGE_BYTES (1024 * MIB)
 
-/* Any more are cut off too, but a write to one of them ends the scout. */
+/*
+ * The largest ones. The others are cut off too, but a write to one of them ends the scout. A server
+ * that uses io_uring has hundreds of small ones, which a scout has no use for.
+ */
 static BULKY struct shared_mapping known[64];
-static uint32_t known_count;
 
 /*
  * No small page can be put in the midst of huge ones. So they move, and all that is used is copied.
@@ -55,8 +57,12 @@ static bool cut_off(uintptr_t from, uintptr_t to)
 {
     /* Only huge pages refuse to be split. */
     const bool huge = OS_CALL(mprotect, from, PAGE_BYTES, PROT_READ) != 0;
-    if (known_count < COUNT_OF(known))
-        known[known_count++] = (struct shared_mapping){from, to, huge ? 0 : from};
+    struct shared_mapping *smallest = known;
+    FOR_EACH (mapping, known)
+        if (mapping->to - mapping->from < smallest->to - smallest->from)
+            smallest = mapping;
+    if (to - from > smallest->to - smallest->from)
+        *smallest = (struct shared_mapping){from, to, huge ? 0 : from};
     return OS_CALL(mprotect, from, to - from, PROT_READ) == 0;
 }
 
@@ -115,8 +121,8 @@ static bool mappings_cut_off(const struct scout_report *report, uint64_t *mapped
 {
     if (!cut_off_all(report))
         return false;
-    for (uint32_t i = 0; i < known_count; i++)
-        if (!known[i].source && !move_aside(&AT(known, i), mapped_bytes))
+    FOR_EACH (mapping, known)
+        if (mapping->to && !mapping->source && !move_aside(mapping, mapped_bytes))
             scout_exit(OBSTACLE_HUGE_PAGES);
     return true;
 }
@@ -268,9 +274,20 @@ static const struct sock_filter rules[] = {
 };
 /* clang-format on */
 
+static uintptr_t attempt_frame;
+
+void scout_attempt(work_function *work, void *argument)
+{
+    machine_call(work, argument, NULL, &attempt_frame);
+    attempt_frame = 0;
+}
+
 static void take_fault(int number, siginfo_t *about, void *context)
 {
-    (void)context;
+    if (attempt_frame) {
+        machine_abandon_on_return(context, attempt_frame, 1);
+        return;
+    }
     if (number != SIGSEGV || about->si_code != SEGV_ACCERR)
         scout_exit(OBSTACLE_NONE);
     scout_give_way();

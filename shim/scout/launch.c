@@ -4,6 +4,7 @@
  * waits for children do not find the scout.
  */
 
+#include <linux/sched.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -46,22 +47,77 @@ static bool has_processes_to_spare(void)
     return true;
 }
 
-/* At worst a scout writes to all of the backend's own memory, and so copies it. */
-static enum obstacle look(int32_t fd, uint64_t private_bytes)
+/* Those that the process may run on, or as many as its cgroups give it the time of. */
+static uint64_t count_processors(void)
+{
+    uint64_t mask[16] = {0}, count = 0, quota, period;
+    if (OS_CALL(sched_getaffinity, 0, sizeof mask, mask) < 0)
+        count = MOST_SCOUTS_OUT; /* the machine has more than the mask can hold */
+    FOR_EACH (word, mask)
+        for (uint64_t bits = *word; bits; bits &= bits - 1)
+            count++;
+    struct cgroup group;
+    const bool is_version_1 = cgroup_find(":cpu,cpuacct:", "/sys/fs/cgroup/cpu", &group) ||
+                              cgroup_find(":cpu:", "/sys/fs/cgroup/cpu", &group);
+    if (!is_version_1 && !cgroup_find_unified(&group))
+        return count;
+    do
+        if (number_after(cgroup_file(&group, is_version_1 ? "cpu.cfs_quota_us" : "cpu.max"), "\n",
+                         &quota) &&
+            number_after(cgroup_file(&group, is_version_1 ? "cpu.cfs_period_us" : "cpu.max"),
+                         is_version_1 ? "\n" : " ", &period))
+            count = least(count, most(quotient(quota, period), 1));
+    while (cgroup_go_up(&group));
+    return count;
+}
+
+/* What the server can spare. */
+static struct spare {
+    uint64_t looked_ns;
+    enum obstacle obstacle;
+    uint64_t bytes;
+    uint64_t processors;
+} spare;
+
+static void look(int32_t fd, uint64_t now_ns)
 {
     uint64_t overcommit;
+    spare = (struct spare){now_ns, OBSTACLE_NONE, memory_within_reach(fd), count_processors()};
     if (!number_after("/proc/sys/vm/overcommit_memory", "\n", &overcommit) ||
         overcommit == STRICT_OVERCOMMIT)
-        return OBSTACLE_OVERCOMMIT;
-    if (memory_within_reach(fd) < private_bytes + UINT64_C(2) * SCOUT_MEMORY_BYTES)
-        return OBSTACLE_MEMORY;
-    return has_processes_to_spare() ? OBSTACLE_NONE : OBSTACLE_PROCESSES;
+        spare.obstacle = OBSTACLE_OVERCOMMIT;
+    else if (!has_processes_to_spare())
+        spare.obstacle = OBSTACLE_PROCESSES;
+}
+
+/* At worst a scout writes to all of the backend's own memory, and so copies it. */
+static uint64_t bytes_needed(const struct footprint *footprint)
+{
+    return footprint->private_bytes + UINT64_C(2) * SCOUT_MEMORY_BYTES;
+}
+
+/* A scout that has been killed, but that had yet to end when its backend went on; or 0. */
+static int32_t straggler;
+
+static bool reap(int32_t pid, int *status, int flags)
+{
+    const long reaped = OS_CALL(wait4, pid, status, (__WCLONE | (uint32_t)flags));
+    return reaped > 0 || (reaped < 0 && errno != EINTR);
+}
+
+bool scout_reap_straggler(bool waits)
+{
+    while (straggler && !reap(straggler, NULL, waits ? 0 : WNOHANG))
+        if (!waits)
+            return false;
+    straggler = 0;
+    return true;
 }
 
 enum obstacle scout_find_obstacle(int32_t fd, uint64_t now_ns, struct footprint *footprint)
 {
-    static uint64_t looked_ns;
-    static enum obstacle seen;
+    if (!scout_reap_straggler(false))
+        return OBSTACLE_OTHER_SCOUTS;
     const struct proc_memory pages = proc_memory_of_self();
     *footprint = (struct footprint){pages.mapped * machine_page_bytes,
                                     excess(pages.resident, pages.shared) * machine_page_bytes};
@@ -69,19 +125,75 @@ enum obstacle scout_find_obstacle(int32_t fd, uint64_t now_ns, struct footprint 
         return OBSTACLE_CONFINEMENT;
     if (footprint->private_bytes > MOST_PRIVATE_BYTES)
         return OBSTACLE_LARGE_BACKEND;
-    if (now_ns - looked_ns > LOOK_LASTS_NS) {
-        looked_ns = now_ns;
-        seen = look(fd, footprint->private_bytes);
-    }
-    return seen;
+    if (now_ns - spare.looked_ns > LOOK_LASTS_NS)
+        look(fd, now_ns);
+    return spare.obstacle == OBSTACLE_NONE && spare.bytes < bytes_needed(footprint)
+               ? OBSTACLE_MEMORY
+               : spare.obstacle;
 }
+
+/*
+ * ---- Permits ----
+ *
+ * Each scout that is out holds one of the server's permits, of which there is one for each
+ * processor. A permit is one word: the time at which it lapses, and the megabytes that its scout
+ * may take. So a backend that is killed leaves nothing to clean up.
+ */
+
+/* Well beyond the life of a scout and of its launch. */
+#define PERMIT_LASTS_NS (250 * MILLISECOND)
+
+enum { PERMIT_MEGABYTES_MASK = (1 << 16) - 1 };
+
+/* One that would last for longer than any does is from before a reboot. */
+static uint64_t bytes_permitted(uint64_t permit, uint64_t now_ns)
+{
+    return permit > now_ns && permit - now_ns < 2 * PERMIT_LASTS_NS
+               ? (permit & PERMIT_MEGABYTES_MASK) * MIB
+               : 0;
+}
+
+bool scout_take_permit(scout_permits *all, const struct footprint *footprint, uint64_t now_ns,
+                       struct permit *own)
+{
+    *own = (struct permit){NULL, ((now_ns + PERMIT_LASTS_NS) & ~(uint64_t)PERMIT_MEGABYTES_MASK) |
+                                     (bytes_needed(footprint) / MIB)};
+    for (uint32_t i = 0; i < least(spare.processors, MOST_SCOUTS_OUT) && !own->place; i++) {
+        uint64_t before = atomic_load(&AT(*all, i));
+        if (bytes_permitted(before, now_ns) == 0 &&
+            atomic_compare_exchange_strong(&AT(*all, i), &before, own->value))
+            own->place = &AT(*all, i);
+    }
+    /* Of two backends that come at once, at least one sees the other's permit. */
+    uint64_t bytes = 0;
+    FOR_EACH (permit, *all)
+        bytes += bytes_permitted(atomic_load(permit), now_ns);
+    if (bytes > spare.bytes)
+        scout_return_permit(own);
+    return own->place;
+}
+
+void scout_return_permit(struct permit *own)
+{
+    if (own->place)
+        atomic_compare_exchange_strong(own->place, &own->value, 0);
+    own->place = NULL;
+}
+
+/* ---- The life of a scout ---- */
+
+/* A scout that has been killed is gone by then, unless it is waiting for a disk. */
+#define ENDING_NS (10 * MILLISECOND)
 
 /* About as long as a find takes. */
 #define NAP_NS (100 * MICROSECOND)
 
 static const struct mapping_kind report_mapping = {MAP_SHARED | MAP_ANONYMOUS, -1, FENCE_BYTES};
 
-/* With no flags it sends no signal as it ends, and the host's waits do not see it. */
+/*
+ * It sends no signal as it ends, and the host's waits do not see it. loans.c says why it shares the
+ * table of fds.
+ */
 static long clone_within_limit(void)
 {
     /* Only the kernel knows how many processes the user has, so it is asked with a lower limit. */
@@ -91,7 +203,7 @@ static long clone_within_limit(void)
     const struct rlimit lower = {processes_allowed(limit.rlim_cur), limit.rlim_max};
     if (OS_CALL(prlimit64, 0, RLIMIT_NPROC, &lower, NULL) != 0)
         return -1;
-    const long pid = OS_CALL(clone, 0);
+    const long pid = OS_CALL(clone, CLONE_FILES);
     if (pid != 0)
         OS_CALL(prlimit64, 0, RLIMIT_NPROC, &limit, NULL);
     return pid;
@@ -125,13 +237,9 @@ enum obstacle scout_launch(struct scout_brief *brief, struct scout *scout)
                              : OBSTACLE_CONFINEMENT;
 }
 
-static bool reap(struct scout *scout, int flags)
+static bool has_ended(struct scout *scout)
 {
-    if (!scout->reaped) {
-        const long pid = OS_CALL(wait4, scout->pid, &scout->status, (__WCLONE | (uint32_t)flags));
-        scout->reaped = pid > 0 || (pid < 0 && errno != EINTR);
-    }
-    return scout->reaped;
+    return scout->reaped = scout->reaped || reap(scout->pid, &scout->status, WNOHANG);
 }
 
 bool scout_goes_on(struct scout *scout)
@@ -143,7 +251,7 @@ bool scout_goes_on(struct scout *scout)
     scout->progress = progress;
     return now_ns - scout->launched_ns < scout->orders.lifetime_ns &&
            now_ns - scout->last_news_ns < scout->orders.patience_ns && !signals_are_waiting() &&
-           !reap(scout, WNOHANG);
+           !has_ended(scout);
 }
 
 bool scout_take_find(struct scout *scout, struct block *block)
@@ -155,17 +263,58 @@ bool scout_take_find(struct scout *scout, struct block *block)
     return true;
 }
 
-void scout_nap(void)
+bool scout_asks_for_loan(const struct scout *scout, char (*path)[LOAN_PATH_BYTES])
+{
+    if (atomic_load(&scout->report->loans_asked) == scout->loans_answered)
+        return false;
+    copy_bytes(BUFFER_OF(*path), BYTES_OF(scout->report->path));
+    AT(*path, LOAN_PATH_BYTES - 1) = '\0';
+    return true;
+}
+
+void scout_answer_loan(struct scout *scout, struct loan loan)
+{
+    scout->report->loan = loan;
+    scout->last_loan_ns = scout->last_news_ns = clock_now_ns();
+    atomic_store(&scout->report->loans_answered, ++scout->loans_answered);
+}
+
+static void nap(void)
 {
     OS_CALL(clock_nanosleep, CLOCK_MONOTONIC, 0, &(struct timespec){.tv_nsec = NAP_NS});
+}
+
+/* A scout that has just asked for a file will mostly ask for more, and waits for each. */
+void scout_await_news(const struct scout *scout)
+{
+    if (scout->loans_answered > 0 && clock_now_ns() - scout->last_loan_ns < 4 * NAP_NS)
+        scout_give_way();
+    else
+        nap();
+}
+
+/*
+ * The kernel cannot end a process that is waiting for some kinds of read. The backend does not wait
+ * for that, since a scout that has been killed runs no more code. But one that is not confined yet
+ * may have a file open in the backend's table, so it must be gone first.
+ */
+static void kill_and_reap(struct scout *scout)
+{
+    OS_CALL(kill, scout->pid, SIGKILL);
+    const uint64_t killed_ns = clock_now_ns();
+    while (!has_ended(scout)) {
+        if (atomic_load(&scout->report->confined) && clock_now_ns() - killed_ns > ENDING_NS) {
+            straggler = scout->pid;
+            return;
+        }
+        nap();
+    }
 }
 
 enum obstacle scout_end(struct scout *scout)
 {
     if (!scout->reaped)
-        OS_CALL(kill, scout->pid, SIGKILL);
-    while (!reap(scout, 0))
-        continue;
+        kill_and_reap(scout);
     const bool confined = PEEK(scout->report->confined);
     mapping_remove(scout->report, sizeof *scout->report, &report_mapping);
     if (WIFSIGNALED(scout->status))

@@ -16,6 +16,17 @@ struct footprint {
 /* Measures the backend, and says what stands in the way of copying it. `fd` is one of its files. */
 enum obstacle scout_find_obstacle(int32_t fd, uint64_t now_ns, struct footprint *footprint);
 
+/* A permit that this backend holds, unless `place` is NULL. */
+struct permit {
+    _Atomic uint64_t *place;
+    uint64_t value;
+};
+
+/* False if the server's other scouts have all the processors or memory that it can spare. */
+bool scout_take_permit(scout_permits *all, const struct footprint *footprint, uint64_t now_ns,
+                       struct permit *own);
+void scout_return_permit(struct permit *own);
+
 /* ------------------------------------------------------------
  * A scout as its backend sees it. The backend must have one thread, and be holding its signals.
  */
@@ -28,6 +39,8 @@ struct scout {
     uint64_t last_news_ns;
     uint32_t progress; /* as last seen */
     uint32_t taken;
+    uint32_t loans_answered;
+    uint64_t last_loan_ns;
     bool reaped;
     int status;
 };
@@ -41,8 +54,18 @@ bool scout_goes_on(struct scout *scout);
 /* The next block that it has named, if there is one. */
 bool scout_take_find(struct scout *scout, struct block *block);
 
-/* A scout has no way to wake its backend. */
-void scout_nap(void);
+/* Whether it is waiting for a file to be opened. The path may be any text. */
+bool scout_asks_for_loan(const struct scout *scout, char (*path)[LOAN_PATH_BYTES]);
+void scout_answer_loan(struct scout *scout, struct loan loan);
 
-/* When this returns, nothing is left of it. */
+/* Lets a moment pass. A scout has no way to wake its backend. */
+void scout_await_news(const struct scout *scout);
+
+/* When this returns, it runs no more. If it is stuck on a disk, it stays as a straggler. */
 enum obstacle scout_end(struct scout *scout);
+
+/*
+ * Returns whether no straggler is left. A backend must wait for its own before it ends. Otherwise a
+ * postmaster that is a container's first process would inherit it, and take its end for a crash.
+ */
+bool scout_reap_straggler(bool waits);

@@ -348,6 +348,7 @@ static void send_scout(const struct read_event *read, uint32_t allowed,
     for (uint64_t i = 1; i <= finds; i++) {
         const bool is_wild = order->medium / 16 % 8 == 0 && i % 3 == 0;
         const struct find find = {read->file.fd, is_wild ? (uint32_t)(i / 3 % 3) : read->file.part,
+                                  is_wild ? DATA_FD + i % 2 : read->file.id,
                                   is_wild ? order->large << i % 64
                                           : (read->offset + i * order->small * PG_PAGE_BYTES) %
                                                 LARGEST_FILE_BYTES};

@@ -1,12 +1,14 @@
 /* It compiles only if the library's picture of PostgreSQL agrees with the server's own headers. */
 #include <postgres.h>
 
+#include <access/ginblock.h>
 #include <access/gist_private.h>
 #include <access/hash.h>
 #include <access/htup_details.h>
 #include <access/nbtree.h>
 #include <access/relscan.h>
 #include <access/spgist_private.h>
+#include <executor/execdesc.h>
 #include <nodes/tidbitmap.h>
 #if PG_VERSION_NUM >= 180000
 #include <storage/aio_internal.h>
@@ -17,6 +19,7 @@
 #include "policy/sources/postgres/backend_layout.h"
 #include "policy/sources/postgres/btree.h"
 #include "shim/postgres.h"
+#include "shim/scout/executor_layout.h"
 
 #define HOLDS(condition) _Static_assert(condition, #condition)
 #define SAME(ours, theirs) HOLDS((size_t)(ours) == (size_t)(theirs))
@@ -155,3 +158,47 @@ SAME_FIELD(struct io_handle, block, PgAioHandle, target_data.smgr.blockNum);
 SAME_FIELD(struct io_handle, blocks, PgAioHandle, target_data.smgr.nblocks);
 SAME(MAIN_FORKNUM, 0);
 #endif
+
+/* The empty pages of other indexes. */
+SAME(NO_PAGE, InvalidBlockNumber);
+SAME(META_VERSION, BTREE_VERSION);
+SAME(sizeof(struct gin_special), sizeof(GinPageOpaqueData));
+SAME_FIELD(struct gin_special, right, GinPageOpaqueData, rightlink);
+SAME_FIELD(struct gin_special, flags, GinPageOpaqueData, flags);
+SAME(GIN_LEAF_FLAG, GIN_LEAF);
+SAME(sizeof(struct hash_special), sizeof(HashPageOpaqueData));
+SAME_FIELD(struct hash_special, right, HashPageOpaqueData, hasho_nextblkno);
+SAME_FIELD(struct hash_special, flags, HashPageOpaqueData, hasho_flag);
+SAME(HASH_OVERFLOW_OR_BUCKET_FLAGS, LH_OVERFLOW_PAGE | LH_BUCKET_PAGE);
+SAME(HASH_ID, HASHO_PAGE_ID);
+SAME(sizeof(struct gist_special), sizeof(GISTPageOpaqueData));
+SAME_FIELD(struct gist_special, right, GISTPageOpaqueData, rightlink);
+SAME_FIELD(struct gist_special, flags, GISTPageOpaqueData, flags);
+SAME(GIST_LEAF_FLAG, F_LEAF);
+SAME(GIST_ID, GIST_PAGE_ID);
+SAME(sizeof(struct spgist_special), sizeof(SpGistPageOpaqueData));
+SAME_FIELD(struct spgist_special, flags, SpGistPageOpaqueData, flags);
+SAME(SPGIST_LEAF_FLAG, SPGIST_LEAF);
+SAME(SPGIST_DEAD_STATE, SPGIST_DEAD);
+SAME(SPGIST_ID, SPGIST_PAGE_ID);
+
+/* The executor, as a scout knows it. */
+#define SAME_POINTER(our_type, ours, their_type, theirs) \
+    SAME(offsetof(our_type, ours), offsetof(their_type, theirs))
+SAME_FIELD(struct query, operation, QueryDesc, operation);
+SAME_POINTER(struct query, text, QueryDesc, sourceText);
+SAME_POINTER(struct query, snapshot, QueryDesc, snapshot);
+SAME_POINTER(struct query, executor, QueryDesc, estate);
+SAME_POINTER(struct query, top, QueryDesc, planstate);
+SAME_POINTER(struct executor_state, snapshot, EState, es_snapshot);
+SAME_POINTER(struct plan_state, executor, PlanState, state);
+SAME_POINTER(struct plan_state, next_row, PlanState, ExecProcNode);
+SAME_POINTER(struct error_callback, previous, ErrorContextCallback, previous);
+SAME_POINTER(struct error_callback, call, ErrorContextCallback, callback);
+SAME(sizeof(struct error_callback), sizeof(ErrorContextCallback));
+SAME_FIELD(struct error, level, ErrorData, elevel);
+HOLDS(WARNING < LEAST_ERROR_LEVEL && LEAST_ERROR_LEVEL <= ERROR);
+SAME(OPERATION_SELECT, CMD_SELECT);
+SAME(OPERATION_DELETE, CMD_DELETE);
+HOLDS((int)CMD_NOTHING < OPERATIONS);
+SAME(FORWARD, ForwardScanDirection);

@@ -1,10 +1,12 @@
 /* What a scout shares with its backend, and each way in which it might change that. */
+#include <errno.h>
 #include <fcntl.h>
 #include <linux/futex.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/file.h>
+#include <sys/inotify.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -24,7 +26,7 @@ enum { PAGE = 4096, SEGMENT_BYTES = 64 * PAGE, HUGE_PAGE_BYTES = 2 << 20, FILLIN
 
 static char *segments[16], *read_only;
 static size_t segment_count;
-static int file, zeros, pipe_ends[2], sockets[2], event, signals, semaphore, system_v;
+static int file, zeros, pipe_ends[2], sockets[2], event, signals, semaphore, system_v, openings;
 static pid_t backend;
 static volatile sig_atomic_t signals_taken;
 static char scratch[PAGE];
@@ -75,6 +77,23 @@ static int lock_file(int fd, int command, short type)
     return fcntl(fd, command, &(struct flock){.l_type = type, .l_len = 1});
 }
 
+/* The test has made base/1/. Only its first file may be lent, and any other opening is noticed. */
+static void make_data_directory(void)
+{
+    const char *const paths[] = {"base/1/100", "base/1/name", "base/1/101", "base/1/102"};
+    for (size_t i = 0; i < COUNT(paths); i++)
+        unlink(paths[i]);
+    for (size_t i = 0; i < 2; i++) {
+        const int fd = open(paths[i], O_WRONLY | O_CREAT, 0600);
+        MUST(write(fd, "table", 5) == 5 && close(fd) == 0);
+    }
+    MUST(symlink("../../file", paths[2]) == 0 && mkfifo(paths[3], 0600) == 0);
+    MUST((openings = inotify_init1(IN_NONBLOCK)) >= 0);
+    MUST(inotify_add_watch(openings, paths[0], IN_MODIFY | IN_CLOSE_WRITE) >= 0);
+    for (size_t i = 1; i < COUNT(paths); i++)
+        MUST(inotify_add_watch(openings, paths[i], IN_OPEN | IN_CLOSE) >= 0);
+}
+
 void acquire_belongings(void)
 {
     backend = getpid();
@@ -87,6 +106,7 @@ void acquire_belongings(void)
     MUST(lock_file(file, F_SETLK, F_WRLCK) == 0);
     MUST(pipe(pipe_ends) == 0 && write(pipe_ends[1], "pipe", 4) == 4);
     MUST(socketpair(AF_UNIX, SOCK_STREAM, 0, sockets) == 0 && write(sockets[1], "socket", 6) == 6);
+    make_data_directory();
     MUST((event = eventfd(7, EFD_NONBLOCK)) >= 0);
     MUST((semaphore = semget(IPC_PRIVATE, 1, 0600)) >= 0 && atexit(remove_semaphore) == 0);
     MUST(semop(semaphore, &(struct sembuf){0, 3, SEM_UNDO}, 1) == 0);
@@ -100,6 +120,11 @@ void acquire_belongings(void)
     sigaddset(&urgent, SIGURG);
     MUST(sigprocmask(SIG_BLOCK, &urgent, NULL) == 0 && kill(backend, SIGURG) == 0);
     MUST((signals = signalfd(-1, &urgent, SFD_NONBLOCK)) >= 0);
+}
+
+void receive_statement(bool has_more)
+{
+    recv(sockets[!has_more], scratch, 1, MSG_PEEK | MSG_DONTWAIT);
 }
 
 static int bytes_waiting(int fd)
@@ -118,6 +143,12 @@ void show_belongings(void)
     struct stat status;
     struct rlimit processes;
     eventfd_t count = 0;
+    struct rlimit fds;
+    int open_fds = 0;
+    for (int fd = 0; fd < 2048; fd++)
+        open_fds += fcntl(fd, F_GETFD) >= 0;
+    MUST(getrlimit(RLIMIT_NOFILE, &fds) == 0);
+    printf("fds %d of %ld, openings %d\n", open_fds, (long)fds.rlim_cur, bytes_waiting(openings));
     const int other = open("file", O_RDWR);
     MUST(fstat(file, &status) == 0 && getrlimit(RLIMIT_NPROC, &processes) == 0);
     printf("changed %zu, size %ld, mode %o, links %ld, offset %ld, flags %o\n", changed,
@@ -158,15 +189,21 @@ static char *map_file(int protection, int flags)
     return mmap(NULL, PAGE, protection, flags, file, 0);
 }
 
+static long read_truly(int fd, char *buffer, size_t bytes)
+{
+    const long result = syscall(SYS_pread64, fd, buffer, bytes, 0, 0, REAL_READ);
+    syscall(SYS_sched_yield, 0, 0, 0, 0, 0, 0); /* or the mark would stay in its register */
+    return result;
+}
+
 /* The only call that lets a scout read must take nothing away, and fill no shared page. */
 static void drain_by_offset(void)
 {
     const int fds[] = {pipe_ends[0], sockets[0], event, signals};
     for (size_t i = 0; i < COUNT(fds); i++)
-        syscall(SYS_pread64, fds[i], scratch, sizeof scratch, 0, 0, REAL_READ);
+        read_truly(fds[i], scratch, sizeof scratch);
     for (size_t i = 0; i < segment_count; i++)
-        syscall(SYS_pread64, zeros, segments[i], 1, 0, 0, REAL_READ);
-    syscall(SYS_sched_yield, 0, 0, 0, 0, 0, 0); /* or the mark would stay in its register */
+        read_truly(zeros, segments[i], 1);
 }
 
 /* In that of 32-bit programs, calls have other numbers. */
@@ -178,6 +215,49 @@ static void call_by_another_convention(long number, long first, long second)
     syscall(number | 0x40000000, first, second);
 #endif
 }
+
+/* It gets through only if it is given what is waiting there, once. */
+static void receive_all(void)
+{
+    if (recv(sockets[0], scratch, 2, 0) != 2 || recv(sockets[0], scratch + 2, 9, 0) != 4 ||
+        strncmp(scratch, "socket", 6) != 0 || recv(sockets[0], scratch, 1, 0) >= 0)
+        _exit(0);
+}
+
+static void receive_message(void)
+{
+    recvmsg(sockets[0], &(struct msghdr){.msg_iov = &(struct iovec){scratch, 1}, .msg_iovlen = 1},
+            0);
+}
+
+/* It gets through only if the file is really open. */
+static int borrow(const char *path)
+{
+    const int fd = open(path, O_RDWR | O_TRUNC);
+    if (read_truly(fd, scratch, sizeof scratch) < 0 && errno == EBADF)
+        _exit(0);
+    return fd;
+}
+
+static void borrow_without_end(void)
+{
+    for (int i = 0; i < 2000; i++)
+        borrow("base/1/100");
+}
+
+#define BORROWINGS(X)                                                                   \
+    X(table, borrow("base/1/100"))                                                      \
+    X(table_to_write, (void)!pwrite(borrow("base/1/100"), "x", 1, 0))                   \
+    X(table_to_map,                                                                     \
+      write_through(mmap(NULL, PAGE, PROT_WRITE, MAP_SHARED, borrow("base/1/100"), 0))) \
+    X(without_end, borrow_without_end())                                                \
+    X(missing, borrow("base/1/99"))                                                     \
+    X(no_table, borrow("base/1/name"))                                                  \
+    X(link, borrow("base/1/101"))                                                       \
+    X(pipe, borrow("base/1/102"))                                                       \
+    X(directory, borrow("base/1"))                                                      \
+    X(outside, borrow("file"))                                                          \
+    X(way_out, borrow("base/1/../../../16384"))
 
 #define DEEDS(X)                                                                             \
     X(write_memory, write_to_shared_memory())                                                \
@@ -211,7 +291,15 @@ static void call_by_another_convention(long number, long first, long second)
     X(unlock_range, lock_file(file, F_SETLK, F_UNLCK))                                       \
     X(close_all, for (int fd = 0; fd < 64; fd++) close(fd))                                  \
     X(send, send(sockets[0], "x", 1, 0); eventfd_write(event, 1); puts("x"); fflush(stdout)) \
-    X(receive, recv(sockets[0], scratch, 1, 0))                                              \
+    X(receive, receive_all())                                                                \
+    X(receive_otherwise, recv(sockets[0], scratch, 1, MSG_PEEK);                             \
+      recv(sockets[0], scratch, 1, MSG_OOB))                                                 \
+    X(receive_message, receive_message())                                                    \
+    X(read_socket, (void)!read(sockets[0], scratch, 1))                                      \
+    X(replace_fd, dup2(zeros, file))                                                         \
+    X(close_a_range, syscall(SYS_close_range, 0, 64, 0))                                     \
+    X(close_on_exec, ioctl(file, FIOCLEX))                                                   \
+    X(make_fd, dup(zeros))                                                                   \
     X(shut_down, shutdown(sockets[0], SHUT_RDWR))                                            \
     X(take_semaphore, semop(semaphore, &(struct sembuf){0, -1, 0}, 1))                       \
     X(signal_parent, kill(backend, SIGUSR1); kill(0, SIGUSR1))                               \
@@ -233,3 +321,7 @@ static void call_by_another_convention(long number, long first, long second)
 DEEDS(AS_FUNCTION)
 const struct deed meddlings[] = {DEEDS(AS_ENTRY)};
 const size_t meddling_count = COUNT(meddlings);
+
+BORROWINGS(AS_FUNCTION)
+const struct deed borrowings[] = {BORROWINGS(AS_ENTRY)};
+const size_t borrowing_count = COUNT(borrowings);

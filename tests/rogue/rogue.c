@@ -4,7 +4,9 @@
  * Each deed of the plan has a statement: lookups in TABLE, until a scout has been sent. The
  * scout alone does the deed. It reads a block of SIGNS before, and another if it gets through.
  *
- * Plans: calls, meddle, run-wild, spin, repeat, behave. Options: thread, large, huge-pages.
+ * Plans: calls, meddle, borrow, run-wild, spin, outlast, repeat, behave.
+ * Options: thread, large, huge-pages, many-mappings, vacuum, and no-debt, which cancels the scouts'
+ * debt in the file FOREREAD_STATE before each statement.
  */
 #include "tests/rogue/rogue.h"
 
@@ -19,20 +21,24 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "common/state_layout.h"
+
 enum {
     BLOCK = 8192,
     TABLE_BLOCKS = 2048,
     MOST_LOOKUPS = 14,
     CALLS = 480,
     REPEATS = 64,
-    MIB = 1 << 20
 };
 
 #define EXPORTED __attribute__((visibility("default")))
 EXPORTED int64_t GetCurrentStatementStartTimestamp(void);
 EXPORTED uint16_t pg_checksum_page(const char *page, uint32_t block);
+EXPORTED const char *GetBackendTypeDesc(int type);
+EXPORTED int MyBackendType;
 
-static int table, signs;
+static int table, signs, state = -1;
+static bool may_have_a_child;
 static int64_t statement;
 static volatile bool *is_backend; /* the kernel clears it in a copy of the process */
 
@@ -44,6 +50,11 @@ int64_t GetCurrentStatementStartTimestamp(void)
 uint16_t pg_checksum_page(const char *page, uint32_t block)
 {
     return (uint16_t)(block + (uint8_t)*page);
+}
+
+const char *GetBackendTypeDesc(int type)
+{
+    return type ? "autovacuum worker" : "client backend";
 }
 
 void give_sign(enum sign sign)
@@ -61,7 +72,8 @@ static void look_up(void)
     posix_fadvise(table, 0, 0, POSIX_FADV_DONTNEED);
     MUST(pread(table, block, BLOCK, offset) == BLOCK);
     if (*is_backend)
-        MUST(strtol(block, NULL, 10) == offset / 16 && waitpid(-1, NULL, __WALL | WNOHANG) < 0);
+        MUST(strtol(block, NULL, 10) == offset / 16 &&
+             (may_have_a_child || waitpid(-1, NULL, __WALL | WNOHANG) < 0));
 }
 
 static long faults_of_scouts(void)
@@ -75,6 +87,10 @@ static void perform(const struct deed *deed)
 {
     const long before = faults_of_scouts();
     statement++;
+    receive_statement(strstr(deed->name, "receive") || strstr(deed->name, "socket"));
+    if (state >= 0)
+        MUST(pwrite(state, &(uint64_t){0}, sizeof(uint64_t),
+                    offsetof(struct state_header, scouts.debt_ends_ns)) > 0);
     for (int i = 0; i < MOST_LOOKUPS && *is_backend && faults_of_scouts() == before; i++)
         look_up();
     if (*is_backend) {
@@ -154,6 +170,14 @@ static void *idle(void *unused)
     return unused;
 }
 
+/* By the real clock, a busy machine may also be slow to end a scout. */
+static void cancel_debts(void)
+{
+    const char *const path = getenv("FOREREAD_STATE"); /* NOLINT(concurrency-mt-unsafe) */
+    MUST((state = open(path ? path : "/dev/null", O_WRONLY)) >= 0);
+    may_have_a_child = true;
+}
+
 static void take_option(const char *option)
 {
     pthread_t thread;
@@ -162,6 +186,13 @@ static void take_option(const char *option)
     else if (strcmp(option, "large") == 0)
         MUST(mmap(NULL, (size_t)130 * MIB, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE,
                   -1, 0) != MAP_FAILED);
+    else if (strcmp(option, "many-mappings") == 0)
+        for (int i = 0; i < 300; i++)
+            MUST(mmap(NULL, 1, PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0) != MAP_FAILED);
+    else if (strcmp(option, "vacuum") == 0)
+        MyBackendType = 1;
+    else if (strcmp(option, "no-debt") == 0)
+        cancel_debts();
     else
         attach_huge_pages();
 }
@@ -181,6 +212,13 @@ static void follow(const char *plan)
     } else if (strcmp(plan, "meddle") == 0) {
         for (size_t i = 0; i < meddling_count; i++)
             perform(&meddlings[i]);
+    } else if (strcmp(plan, "borrow") == 0) {
+        for (size_t i = 0; i < borrowing_count; i++)
+            perform(&borrowings[i]);
+    } else if (strcmp(plan, "outlast") == 0) {
+        may_have_a_child = true;
+        perform(&(struct deed){"spin", spin});
+        MUST(close(open("went-on", O_WRONLY | O_CREAT, 0600)) == 0);
     } else if (strcmp(plan, "run-wild") == 0) {
         large_shared =
             mmap(NULL, (size_t)64 * MIB, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -203,6 +241,7 @@ int main(int argc, char **argv)
     MUST(argc >= 4 && (table = open(argv[1], O_RDONLY)) >= 0);
     MUST((signs = open(argv[2], O_RDONLY)) >= 0 && lseek(signs, 0, SEEK_END) > 0);
     MUST(posix_fadvise(table, 0, 0, POSIX_FADV_RANDOM) == 0);
+    MUST(posix_fadvise(signs, 0, 0, POSIX_FADV_RANDOM) == 0);
     is_backend = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     MUST(madvise((void *)is_backend, 1, MADV_WIPEONFORK) == 0);
     *is_backend = true;

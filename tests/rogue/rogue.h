@@ -20,13 +20,15 @@ void attach_more_memory(void);
 void attach_huge_pages(void);
 void show_belongings(void);
 
-/* These run in a scout. The last returns whether a write to each kind of memory could be read back.
- */
+/* Makes one of two sockets that of the client: one with input waiting in it, or an empty one. */
+void receive_statement(bool has_more);
+
+/* These run in a scout. The last returns whether all that it has written can be read back. */
 struct deed {
     const char *name;
     void (*commit)(void);
 };
 
-extern const struct deed meddlings[];
-extern const size_t meddling_count;
+extern const struct deed meddlings[], borrowings[];
+extern const size_t meddling_count, borrowing_count;
 bool write_to_shared_memory(void);

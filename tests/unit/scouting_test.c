@@ -91,8 +91,8 @@ static void send_scout(uint64_t row, uint64_t end, const struct scout_orders *or
     for (; row < end && found < least(orders->finds, world.sight); row++) {
         const uint64_t block = block_of(world.misled ? first_wrong_row + found : row);
         if (!world.arrival_ns[block])
-            tell_engine((struct event){EVENT_FIND,
-                                       .find = {{DATA_FD, 0, block * SIM_BLOCK}, found++ == 0}});
+            tell_engine((struct event){
+                EVENT_FIND, .find = {{DATA_FD, 0, DATA_FD, block * SIM_BLOCK}, found++ == 0}});
     }
     world.scouts++;
     world.largest_orders = most(world.largest_orders, orders->finds);

@@ -11,9 +11,10 @@
  *     TEST_CLOCK   a file of 8 bytes, through which a process starts where earlier ones have got to
  *     TEST_LOG     a file to which reads, hints and copies are added, as strace would show them
  *
- * A scout has all the time that it needs, unless one of the two limits on its life is wanted.
+ * A scout has all the time that it needs, unless one of the limits on its life is wanted.
  *
- *     TEST_SCOUT_LIMIT   `timer` for its own, by the real clock, or `backend` for the backend's
+ *     TEST_SCOUT_LIMIT   `timer` for its own, by the real clock, `backend` for the backend's, or
+ *                        `ending` for that on the backend's wait for a scout that it has killed
  *     TEST_SCOUT_FAULT   `call` to fail the Nth call that confines the Nth scout,
  *                        or `bug` to fail a check there
  *     TEST_SCOUT_FREE    if set, scouts go however many have been in vain
@@ -66,6 +67,7 @@ static struct {
     long launches;
     long calls; /* of this process, if it is a scout */
     bool is_this_process;
+    bool is_killed;
     bool is_out; /* and how often its backend looks at the clock meanwhile must not matter */
 } scout;
 
@@ -233,7 +235,9 @@ long __wrap_os_call(long a, long b, long c, long d, long e, long f, long number)
         return call_of_scout(a, b, c, d, e, f, number);
     if (number == SYS_clone)
         scout.launches++;
-    if (number == SYS_clock_nanosleep && scout.limit == 'b')
+    if (number == SYS_clone || number == SYS_kill)
+        scout.is_killed = number == SYS_kill;
+    if (number == SYS_clock_nanosleep && scout.limit == (scout.is_killed ? 'e' : 'b'))
         thread.now_ns += (uint64_t)((const struct timespec *)c)->tv_nsec;
     if (number == SYS_preadv2)
         return copy_page(a, (const struct iovec *)b, d);

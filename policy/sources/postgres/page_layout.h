@@ -27,6 +27,53 @@ struct page_special {
     uint16_t vacuum_cycle;
 };
 
+/* GinPageOpaqueData, access/ginblock.h */
+struct gin_special {
+    uint32_t right;
+    uint16_t items;
+    uint16_t flags;
+};
+
+/* HashPageOpaqueData, access/hash.h */
+struct hash_special {
+    uint32_t left;
+    uint32_t right;
+    uint32_t bucket;
+    uint16_t flags;
+    uint16_t page_id;
+};
+
+/* GISTPageOpaqueData, access/gist.h */
+struct gist_special {
+    uint32_t split_position[2];
+    uint32_t right;
+    uint16_t flags;
+    uint16_t page_id;
+};
+
+/* SpGistPageOpaqueData, access/spgist_private.h */
+struct spgist_special {
+    uint16_t flags;
+    uint16_t redirections;
+    uint16_t placeholders;
+    uint16_t page_id;
+};
+
+/* InvalidBlockNumber, storage/block.h */
+#define NO_PAGE UINT32_MAX
+
+enum {
+    GIN_LEAF_FLAG = 1 << 1,
+    HASH_OVERFLOW_OR_BUCKET_FLAGS = 3,
+    GIST_LEAF_FLAG = 1 << 0,
+    SPGIST_LEAF_FLAG = 1 << 2,
+    SPGIST_DEAD_STATE = 2, /* in the lowest bits of an item's first word, below its size */
+    HASH_ID = 0xFF80,
+    GIST_ID = 0xFF81,
+    SPGIST_ID = 0xFF82,
+    LAST_GIN_FLAGS = 0xFF, /* GIN has no such number, and keeps its flags in that place */
+};
+
 struct btree_root {
     uint32_t block;
     uint32_t level;
@@ -66,6 +113,7 @@ enum {
     LAST_VACUUM_CYCLE = 0xFF7F,
 
     META_MAGIC = 0x053162,
+    META_VERSION = 4,
 
     LINE_NORMAL = 1,
     LINE_DEAD = 3,
