@@ -12,6 +12,7 @@ _foreread_command_start() {
         case ${COMP_WORDS[at]} in
         --) ((at < COMP_CWORD)) && echo $((at + 1)) && return ;;
         --report | --json | --help) ;;
+        --scout) [[ ${COMP_WORDS[1]} == trial ]] || { [[ ${COMP_WORDS[++at]-} == = ]] && ((at++)); } ;;
         -*) [[ ${COMP_WORDS[++at]-} == = ]] && ((at++)) ;;
         *) echo "$at" && return ;;
         esac
@@ -33,11 +34,14 @@ _foreread() {
         return
     fi
 
+    # Only the --scout of run takes a value.
+    [[ ${words[1]} == run || $prev != --scout ]] || prev=
     case $prev in
     --mode) _foreread_offer 'on observe off' ;;
     --backend) _foreread_offer 'fadvise io_uring' ;;
     --postgres) [[ ${words[1]} != run ]] || _foreread_offer 'on pages off' ;;
-    --sqlite | --warm | --scout) _foreread_offer 'on off' ;;
+    --sqlite | --warm) _foreread_offer 'on off' ;;
+    --scout) _foreread_offer 'on session off' ;;
     --state | --include | --exclude | --evict) _filedir ;;
     --pid) _pids ;;
     --depth | --window | --overread | --rate | --interval | --for) ;;
@@ -48,7 +52,7 @@ _foreread() {
                 sed -n 's/^  \(--[a-z]*\) .*/\1/p')"
             ;;
         stats) _foreread_offer '--state --pid --all --json --prometheus --postgres --help' ;;
-        trial) _foreread_offer '--evict --for --postgres --json --state --pid --help' ;;
+        trial) _foreread_offer '--evict --for --postgres --scout --json --state --pid --help' ;;
         top) _foreread_offer '--state --pid --interval --postgres --help' ;;
         on | off | observe | reset) _foreread_offer '--state --pid --help' ;;
         doctor) if [[ $cur == -* ]]; then _foreread_offer '--state --pid --postgres --for --help'; else _filedir; fi ;;

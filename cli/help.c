@@ -9,8 +9,8 @@
 void help_and_exit(void)
 {
     puts("Usage: foreread doctor [--postgres CONNINFO [--for TIME]] [STATE] [PATH]\n"
-         "       foreread trial [--json] [--evict PATH]... [--for TIME] -- COMMAND...\n"
-         "       foreread trial [--json] --for TIME [--postgres CONNINFO] [STATE]\n"
+         "       foreread trial [--scout] [--json] [--evict PATH]... [--for TIME] -- COMMAND\n"
+         "       foreread trial [--scout] [--json] --for TIME [--postgres CONNINFO] [STATE]\n"
          "       foreread run [--report] [SETTING...] -- COMMAND [ARGUMENT...]\n"
          "       foreread stats [--all|--json|--prometheus] [--postgres CONNINFO] [STATE]\n"
          "       foreread top [--interval SECONDS] [--postgres CONNINFO] [STATE]\n"
@@ -22,7 +22,8 @@ void help_and_exit(void)
          "  doctor   check a process, a program, a data path or a Debian cluster's\n"
          "           environment file; --postgres says what that server could gain\n"
          "  trial    measure with and without it: a command, which is run many times\n"
-         "           with each PATH cold, or a running server, for a TIME such as 10m\n"
+         "           with each PATH cold, or a running server, for a TIME such as 10m;\n"
+         "           --scout compares prefetching with and without scouts instead\n"
          "  run      start a command with the library preloaded; --report adds a summary\n"
          "  stats    print what it has saved, by file, and why it holds back;\n"
          "           --postgres asks that server for the names of the tables\n"

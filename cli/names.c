@@ -37,6 +37,11 @@ const char *postgres_setting_name(enum postgres_setting setting)
     return setting == POSTGRES_ON ? "on" : setting == POSTGRES_PAGES ? "pages" : "off";
 }
 
+const char *scout_setting_name(enum scout_setting setting)
+{
+    return setting == SCOUT_ON ? "on" : setting == SCOUT_SESSION ? "session" : "off";
+}
+
 const char *pattern_name(uint32_t pattern)
 {
     static const char *const names[PATTERN_KINDS] = {

@@ -146,6 +146,7 @@ static void add_process(struct snapshot *snapshot, const struct state *state, si
     view->claimed_ns = state->origins[slot].claimed_ns;
     view->claim = (uint32_t)(state->owners[slot] >> 32);
     view->mode = snapshot->commanded_mode ? snapshot->commanded_mode : stored->settings.mode;
+    view->session = (struct session_choice){stored->session_mode, stored->session_scout};
     memcpy(view->name, stored->name, sizeof view->name - 1);
     view->settings = stored->settings;
     terminate_texts(&view->settings);
@@ -167,12 +168,21 @@ static size_t count_current(const struct snapshot *snapshot)
     return snapshot->live_count ? snapshot->live_count : snapshot->process_count;
 }
 
-bool snapshot_has_scouts_on(const struct snapshot *snapshot)
+enum scout_setting snapshot_scout_setting(const struct snapshot *snapshot)
 {
-    for (size_t i = 0; i < count_current(snapshot); i++)
+    enum scout_setting widest = SCOUT_OFF;
+    for (size_t i = 0; i < count_current(snapshot) && widest != SCOUT_ON; i++)
         if (snapshot->processes[i].settings.scout)
-            return true;
-    return false;
+            widest = state_scout_setting(&snapshot->processes[i].settings);
+    return widest;
+}
+
+size_t snapshot_count_held_back(const struct snapshot *snapshot)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < snapshot->live_count; i++)
+        count += snapshot->processes[i].session.mode > MODE_ON;
+    return count;
 }
 
 static void view_configured_mode(struct snapshot *snapshot)
@@ -229,7 +239,10 @@ static struct snapshot *view_state(const struct state *state)
 
     const uint32_t mode = state->core.header.commanded_mode;
     snapshot->commanded_mode = mode <= MODE_OFF ? mode : 0;
-    snapshot->trial_mode = trial_mode(state->core.header.trial, clock_ns(CLOCK_BOOTTIME));
+    const uint64_t since_boot_ns = clock_ns(CLOCK_BOOTTIME);
+    snapshot->trial_mode = trial_mode(state->core.header.trial, since_boot_ns);
+    snapshot->trial_withholds_scouts =
+        snapshot->trial_mode && trial_mode(state->core.header.trial_without_scouts, since_boot_ns);
     view_totals(&snapshot->totals, &state->core.header);
     for (size_t i = 0; i < STATE_DEVICES; i++)
         if (state->core.devices[i].id != 0)

@@ -36,7 +36,8 @@ struct process_view {
     bool live;
     bool faulted; /* so the library is off in it */
     uint32_t claim;
-    uint32_t mode; /* in force */
+    uint32_t mode;                 /* in force, unless its session allows less */
+    struct session_choice session; /* as of its last read that the library looked at closely */
     char name[sizeof((struct state_process *)0)->name];
     struct state_settings settings;
     struct activity activity;
@@ -92,6 +93,7 @@ struct snapshot {
     const char *damage;      /* NULL if none; otherwise every figure is withheld, as 0 */
     uint32_t commanded_mode; /* 0 if none */
     uint32_t trial_mode;     /* likewise */
+    bool trial_withholds_scouts;
     struct totals totals;
     size_t device_count;
     struct device_view devices[STATE_DEVICES];
@@ -126,8 +128,11 @@ const char *snapshot_mode(const struct snapshot *snapshot);
 /* Whether a command overrides FOREREAD_MODE with another mode. */
 bool snapshot_has_conflict(const struct snapshot *snapshot);
 
-/* Whether a live process has FOREREAD_SCOUT on, or if none is live, whether any had. */
-bool snapshot_has_scouts_on(const struct snapshot *snapshot);
+/* The FOREREAD_SCOUT that allows most among the live processes, or among all if none is live. */
+enum scout_setting snapshot_scout_setting(const struct snapshot *snapshot);
+
+/* How many live processes have foreread.mode at observe or off. */
+size_t snapshot_count_held_back(const struct snapshot *snapshot);
 
 /* Sums each file over the live processes, the busiest first. The caller frees the list. */
 struct file_view *snapshot_live_files(const struct snapshot *snapshot, size_t *count);

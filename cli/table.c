@@ -53,9 +53,10 @@ void table_heading(FILE *out, const struct snapshot *snapshot, const char *path,
     const int needed = text_columns(path);
     text_write_cell(out, path, room > 0 && room < needed ? room : needed);
     fprintf(out, "\nMode      %s%s; %zu live of %" PRIu64 " process%s", snapshot_mode(snapshot),
-            snapshot->trial_mode       ? " (by a trial)"
-            : snapshot->commanded_mode ? " (by command)"
-                                       : "",
+            snapshot->trial_withholds_scouts ? " (by a trial, without scouts)"
+            : snapshot->trial_mode           ? " (by a trial)"
+            : snapshot->commanded_mode       ? " (by command)"
+                                             : "",
             snapshot->live_count, snapshot->totals.processes, text_es(snapshot->totals.processes));
     if (snapshot->totals.processes_unplaced > 0)
         fprintf(out, ", %" PRIu64 " in the totals only", snapshot->totals.processes_unplaced);
@@ -63,6 +64,13 @@ void table_heading(FILE *out, const struct snapshot *snapshot, const char *path,
     if (snapshot_has_conflict(snapshot))
         fprintf(out, "Conflict  FOREREAD_MODE=%s is overridden until you run `foreread reset`\n",
                 mode_name(snapshot->configured_mode));
+    const size_t held_back = snapshot_count_held_back(snapshot);
+    if (held_back > 0)
+        fprintf(out, "Sessions  foreread.mode is observe or off in %zu live process%s\n", held_back,
+                text_es(held_back));
+    if (snapshot_scout_setting(snapshot) == SCOUT_SESSION)
+        fputs("Sessions  scouts go only where foreread.scout is on (FOREREAD_SCOUT=session)\n",
+              out);
     if (snapshot->damage)
         fprintf(out, "Damaged   %s, so no figure is shown\n", snapshot->damage);
 }

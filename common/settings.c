@@ -1,7 +1,7 @@
 /*
  * Parses the FOREREAD_ variables as people really type them, and says in one line what is wrong
  * with a value that cannot be used. The file goes from single values, over lists of globs, to the
- * table of settings.
+ * table of settings. It ends with the two settings that are made inside PostgreSQL.
  */
 
 #include <signal.h>
@@ -334,14 +334,21 @@ static void write_without_signals(const struct line *line)
     OS_CALL(rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof mask);
 }
 
+static void word_complaint(struct line *line, const char *name, const char *value, const char *lead,
+                           const char *cause, const char *result)
+{
+    const char *const parts[] = {
+        "foreread: ", name, "=\"", value, "\": ", lead, cause, "; ", result};
+    line->length = 0;
+    for (size_t i = 0; i < sizeof parts / sizeof *parts; i++)
+        add(line, parts[i]);
+    line->text[line->length++] = '\n';
+}
+
 void complain(const char *variable, const char *value, const char *lead, const char *cause)
 {
-    const char *const parts[] = {"foreread: ", variable, "=\"", value,
-                                 "\": ",       lead,     cause, "; prefetching is off"};
-    struct line line = {.length = 0};
-    for (size_t i = 0; i < sizeof parts / sizeof *parts; i++)
-        add(&line, parts[i]);
-    line.text[line.length++] = '\n';
+    struct line line;
+    word_complaint(&line, variable, value, lead, cause, "prefetching is off");
     write_without_signals(&line);
 }
 
@@ -388,7 +395,14 @@ static bool parse_warm(struct settings *settings, struct span value)
 
 static bool parse_scout(struct settings *settings, struct span value)
 {
-    return value_to_switch(value, &settings->scout);
+    bool on;
+    if (value_is(value, "session sessions"))
+        settings->scout = SCOUT_SESSION;
+    else if (value_to_switch(value, &on))
+        settings->scout = on ? SCOUT_ON : SCOUT_OFF;
+    else
+        return false;
+    return true;
 }
 
 static bool parse_depth(struct settings *settings, struct span value)
@@ -460,9 +474,9 @@ const struct setting settings_table[SETTING_COUNT] = {
                         "on or off", "on", parse_sqlite},
     [SETTING_WARM] = {"FOREREAD_WARM", "warm", "on|off", "fetch the rest of files read at random",
                       "on or off", "on", parse_warm},
-    [SETTING_SCOUT] = {"FOREREAD_SCOUT", "scout", "on|off",
-                       "run ahead of PostgreSQL's joins in a confined copy", "on or off", "off",
-                       parse_scout},
+    [SETTING_SCOUT] = {"FOREREAD_SCOUT", "scout", "on|session|off",
+                       "run ahead of PostgreSQL's joins in a confined copy", "on, session or off",
+                       "off", parse_scout},
     [SETTING_DEPTH] = {"FOREREAD_DEPTH", "depth", "N", "most requests ahead of one stream",
                        "a whole number from 1 to 1000", "128", parse_depth},
     [SETTING_WINDOW] = {"FOREREAD_WINDOW", "window", "SIZE", "most bytes ahead of one stream",
@@ -490,7 +504,7 @@ void settings_set_defaults(struct settings *settings)
     settings->backend = BACKEND_FADVISE;
     settings->postgres = POSTGRES_ON;
     settings->sqlite = settings->warm = true;
-    settings->scout = false;
+    settings->scout = SCOUT_OFF;
     settings->limits = (struct limits){
         .depth = DEFAULT_DEPTH, .window = DEFAULT_WINDOW, .overread = DEFAULT_OVERREAD};
     settings->include[0] = settings->exclude[0] = settings->state[0] = '\0';
@@ -543,4 +557,72 @@ bool settings_admit_path(const struct settings *settings, const char *path)
 {
     return (!settings->include[0] || globs_match(settings->include, path)) &&
            !globs_match(settings->exclude, path);
+}
+
+/* ------------------------------------------------------------
+ * The settings inside PostgreSQL.
+ */
+
+/* A value is parsed at many reads, so one of this length or more is refused unread. */
+enum { SESSION_VALUE_BYTES = 64 };
+
+/* PostgreSQL also takes any beginning of one of its words that is not ambiguous. Off if it fails.
+ */
+static bool value_to_server_switch(struct span value, uint32_t *mode)
+{
+    bool on;
+    bool known = value_to_switch(value, &on);
+    if (!known) {
+        on = value_is(value, "t tr tru ye");
+        known = on || value_is(value, "f fa fal fals of");
+    }
+    *mode = on ? MODE_ON : MODE_OFF;
+    return known;
+}
+
+static bool parse_session_mode(struct session_choice *choice, struct span value)
+{
+    choice->mode = MODE_OBSERVE;
+    return value_is(value, "observe") || value_to_server_switch(value, &choice->mode);
+}
+
+static bool parse_session_scout(struct session_choice *choice, struct span value)
+{
+    return value_to_server_switch(value, &choice->scout);
+}
+
+const struct session_setting session_settings_table[SESSION_SETTING_COUNT] = {
+    {"foreread.mode", "on, observe or off", parse_session_mode},
+    {"foreread.scout", "on or off", parse_session_scout},
+};
+
+bool session_setting_apply(struct session_choice *choice, const struct session_setting *setting,
+                           const char *value)
+{
+    if (!value || !*value)
+        return true;
+    const struct span whole = {value, strnlen(value, SESSION_VALUE_BYTES)};
+    /* No word is as long as one that has been cut, so that fails to parse. */
+    const struct span word = whole.length < SESSION_VALUE_BYTES ? value_trim(whole) : whole;
+    return word.length == 0 || setting->parse(choice, word);
+}
+
+/* Out of line, to keep its buffers off the stack of a read that has nothing to report. */
+__attribute__((noinline)) void complain_in_server(const struct session_setting *setting,
+                                                  const char *value)
+{
+    /* The user must not be able to end the quotation, or to put invalid characters in the log. */
+    char shown[SESSION_VALUE_BYTES + sizeof "..."] = {0};
+    size_t at = 0;
+    for (; at < SESSION_VALUE_BYTES && value[at]; at++)
+        shown[at] = (char)((unsigned char)value[at] > '~' || value[at] == '"' ? '?' : value[at]);
+    if (value[at])
+        fill_bytes(buffer_part(BUFFER_OF(shown), at, 3), '.');
+    struct line line;
+    word_complaint(&line, setting->name, shown, "expected ", setting->accepted, "it counts as off");
+    /*
+     * The server ignores SIGPIPE and SIGXFSZ, and writes its own log with this call. The further
+     * calls of write_without_signals() might be ones that its seccomp filter kills for.
+     */
+    OS_CALL(write, STDERR_FILENO, line.text, line.length);
 }

@@ -36,7 +36,7 @@ bool value_to_count(struct span value, uint64_t least, uint64_t most, uint64_t *
 struct span globs_next(const char **list);
 
 /* ------------------------------------------------------------
- * The only thing that the library ever prints.
+ * What the library prints about a variable that it cannot use.
  */
 
 /* Writes `foreread: VARIABLE="VALUE": LEADCAUSE; prefetching is off`, and raises no signal. */
@@ -91,3 +91,24 @@ bool settings_load(struct settings *settings);
 
 /* Whether FOREREAD_INCLUDE and FOREREAD_EXCLUDE admit this path. Safe in a signal handler. */
 bool settings_admit_path(const struct settings *settings, const char *path);
+
+/* ------------------------------------------------------------
+ * The settings inside PostgreSQL. Any user of the database can give them any text.
+ */
+
+struct session_setting {
+    const char *name;
+    const char *accepted;
+    bool (*parse)(struct session_choice *choice, struct span value);
+};
+
+enum { SESSION_SETTING_COUNT = 2 };
+
+extern const struct session_setting session_settings_table[SESSION_SETTING_COUNT];
+
+/* NULL or an empty value changes nothing. A bad one counts as off, and gives false. */
+bool session_setting_apply(struct session_choice *choice, const struct session_setting *setting,
+                           const char *value);
+
+/* Writes one line about a bad value to stderr, which is the server's log. */
+void complain_in_server(const struct session_setting *setting, const char *value);

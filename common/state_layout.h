@@ -76,6 +76,10 @@ _Static_assert(sizeof(struct file_totals) == 456 << 10, "stored format");
  *
  * A lease is one word: the CLOCK_BOOTTIME at which it ends, with the mode in the lowest two bits.
  * Whoever finds it lapsed takes the mode out. A command that sets the mode makes it 0.
+ *
+ * A trial of scouts keeps the mode on. For the slices without scouts it copies each lease to a
+ * second word, and no scout goes while both words hold a lease that has not lapsed. This is no
+ * third bit of the lease, because earlier releases leave that bit of the time as it falls.
  */
 
 #define TRIAL_LEASE_NS SECOND
@@ -119,17 +123,24 @@ struct state_settings {
     struct limits limits;
     uint32_t mode;
     uint32_t backend;
-    uint32_t postgres;       /* 1 unless it is off */
-    uint32_t postgres_lists; /* 1 if it is on, and the library can follow lists */
-    uint32_t sqlite;         /* 1 if it is on, and the library knows the format */
-    uint32_t warm;           /* 1 if it is on, and the library can warm files */
-    uint32_t scout;          /* 1 if it is on */
-    uint32_t version;        /* of its library, as VERSION_NUMBER; 0 before 0.2.0 */
-    uint32_t reserved[8];
+    uint32_t postgres;         /* 1 unless it is off */
+    uint32_t postgres_lists;   /* 1 if it is on, and the library can follow lists */
+    uint32_t sqlite;           /* 1 if it is on, and the library knows the format */
+    uint32_t warm;             /* 1 if it is on, and the library can warm files */
+    uint32_t scout;            /* 1 unless it is off */
+    uint32_t version;          /* of its library, as VERSION_NUMBER; 0 before 0.2.0 */
+    uint32_t scout_by_session; /* 1 if it is `session` */
+    uint32_t scout_trials;     /* 1 if the library heeds a trial of scouts */
+    uint32_t reserved[6];
     char unknown_name[48]; /* the first FOREREAD_ variable that is no setting */
     char include[280];
     char exclude[280];
 };
+
+static inline enum scout_setting state_scout_setting(const struct state_settings *settings)
+{
+    return !settings->scout ? SCOUT_OFF : settings->scout_by_session ? SCOUT_SESSION : SCOUT_ON;
+}
 
 struct state_scouts {
     _Atomic uint64_t sent;
@@ -149,7 +160,8 @@ struct state_header {
     uint32_t allocated;              /* 1 once the file has had its full size */
     _Atomic uint32_t commanded_mode; /* 0 until `foreread on|off|observe` */
     _Atomic uint64_t trial;          /* a lease, as trial_lease() makes it; 0 if there is none */
-    uint64_t reserved_read_mostly[4];
+    _Atomic uint64_t trial_without_scouts; /* a copy of that lease, or 0 */
+    uint64_t reserved_read_mostly[3];
 
     _Atomic uint64_t rate_clock_ns;
     _Atomic uint64_t claims;          /* processes that have attached */
@@ -196,8 +208,10 @@ struct state_file {
 struct state_process {
     struct state_activity activity;
     char name[32];
-    _Atomic uint64_t faulted; /* 1 once a fault of the library's has switched it off */
-    uint64_t reserved[5];
+    _Atomic uint64_t faulted;      /* 1 once a fault of the library's has switched it off */
+    _Atomic uint32_t session_mode; /* these two are its `struct session_choice`, as last seen */
+    _Atomic uint32_t session_scout;
+    uint64_t reserved[4];
     struct state_settings settings;
     struct state_file files[STATE_FILES_PER_PROCESS];
 };

@@ -8,6 +8,17 @@
 enum mode { MODE_ON = 1, MODE_OBSERVE = 2, MODE_OFF = 3 };
 enum backend { BACKEND_FADVISE = 0, BACKEND_IO_URING = 1 };
 enum postgres_setting { POSTGRES_OFF, POSTGRES_PAGES, POSTGRES_ON };
+/* As a truth value, this says whether a scout may ever go. */
+enum scout_setting { SCOUT_OFF, SCOUT_ON, SCOUT_SESSION };
+
+/*
+ * What foreread.mode and foreread.scout say in one process of PostgreSQL. Each is 0 while it is
+ * unset, and otherwise an `enum mode`. That of the scout is MODE_ON or MODE_OFF.
+ */
+struct session_choice {
+    uint32_t mode;
+    uint32_t scout;
+};
 
 enum {
     DEFAULT_DEPTH = 128,
@@ -30,7 +41,7 @@ struct settings {
     enum postgres_setting postgres;
     bool sqlite;
     bool warm;
-    bool scout;
+    enum scout_setting scout;
     struct limits limits;
     char include[SETTING_TEXT_BYTES];
     char exclude[SETTING_TEXT_BYTES];

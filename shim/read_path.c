@@ -21,6 +21,7 @@
 #include "shim/process.h"
 #include "shim/read_path.h"
 #include "shim/scouting.h"
+#include "shim/session_settings.h"
 #include "shim/state/state.h"
 #include "shim/stats.h"
 #include "shim/wait.h"
@@ -43,6 +44,7 @@ void read_path_start(void)
     follow_start();
     budget_start();
     scouting_start();
+    session_settings_start();
 }
 
 void read_path_forked(void)
@@ -247,11 +249,19 @@ struct attention {
     struct scout_orders orders;
 };
 
+/* A signal handler or an allocator may read too, but from a pipe or from /proc, at no offset. */
+static bool is_read_of_data(const struct read_call *call)
+{
+    return call->style == READ_AT_OFFSET || PEEK(call->entry->kind) == FD_FILE;
+}
+
 static void attend(void *argument)
 {
     struct attention *const attention = argument;
     struct fd_entry *const entry = attention->call->entry;
     const bool has_state = state_refresh();
+    if (has_state && attention->watching && is_read_of_data(attention->call))
+        session_settings_refresh();
     if (!has_state)
         wait_cold_bytes = 0;
     else if (attention->watching && state_mode() == MODE_OFF)
@@ -402,7 +412,8 @@ static void attend_to_worker(void *argument)
     struct delegated_reads reads;
     struct outcome outcome;
     bool was_looked = false;
-    state_refresh();
+    if (state_refresh())
+        session_settings_refresh();
     if (state_mode() != MODE_OFF)
         follow_event(
             (struct event){EVENT_WORKER_WAIT, wait->ended_ns,

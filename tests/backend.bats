@@ -66,9 +66,10 @@ calls_of() {
     local in_pthread_create='pthread_(attr_(init|getstacksize|destroy)|once|key_create|setspecific)'
     local variables='_*environ|program_invocation_short_name|__progname|stdout|stderr|__errno_location'
     local of_postgres='pgaio_my_backend|my_wait_event_info|io_workers|GetCurrentStatementStartTimestamp'
+    local for_settings='GetConfigOption|MyProc|proc_exit_inprogress|InitializingParallelWorker'
     local in_a_scout='pgaio_(method|sync)_ops|pg_checksum_page|GetTopTransactionIdIfAny|TransactionXmin'
     local compiler='__stack_chk_\w+|__cxa_finalize|__gmon_start__|_ITM_\w+|__(de)?register_frame_info'
-    run -1 grep -vE " ($at_start|$in_pthread_create|$variables|$of_postgres|$in_a_scout|$compiler)(@.*)?\$" \
+    run -1 grep -vE " ($at_start|$in_pthread_create|$variables|$of_postgres|$for_settings|$in_a_scout|$compiler)(@.*)?\$" \
         <(nm -D --undefined-only "$RELEASE")
 }
 

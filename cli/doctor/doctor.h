@@ -49,7 +49,7 @@ void check_waits(const struct snapshot *snapshot, enum mode mode);
 void check_unseen_waits(const struct process_view *process);
 
 /* scouts.c */
-void check_scouts(bool switched_on, uint64_t sent, enum obstacle obstacle);
+void check_scouts(enum scout_setting setting, uint64_t sent, enum obstacle obstacle);
 void suggest_scouts(const struct snapshot *snapshot);
 
 /* program.c */

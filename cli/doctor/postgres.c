@@ -112,7 +112,7 @@ void check_postgres(const struct patient *patient)
         found_advice(
             "Restart it with FOREREAD_POSTGRES=on.",
             "PostgreSQL's lists of rows are not followed (postgres=%s), so a scan of a hot "
-            "index gains nothing",
+            "index gains nothing. Nor are foreread.mode and foreread.scout read",
             postgres_setting_name(patient->settings.postgres));
     else if (filtered && !can_open_own_memory(patient->pid))
         found_problem("Start it without setuid bits or file capabilities, and with /proc mounted.",

@@ -120,7 +120,7 @@ static void check_with_anonymous_state(struct patient *patient, const struct pro
     if (read_anonymous_header(patient->pid, maps, &header)) {
         check_version(&maps->library, header.anonymous_settings.version);
         check_internal_faults(header.internal_faults);
-        check_scouts(header.anonymous_settings.scout, header.scouts.sent,
+        check_scouts(state_scout_setting(&header.anonymous_settings), header.scouts.sent,
                      state_last_obstacle(&header.scouts));
         terminate_texts(&header.anonymous_settings);
         check_recorded_settings(patient, &header.anonymous_settings, environment);

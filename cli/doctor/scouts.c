@@ -20,25 +20,38 @@ static const char *const remedies[OBSTACLE_KINDS] = {
     [OBSTACLE_OTHER_SCOUTS] = "Sessions then take turns. More processors or memory allow more.",
 };
 
-void check_scouts(bool switched_on, uint64_t sent, enum obstacle obstacle)
+void check_scouts(enum scout_setting setting, uint64_t sent, enum obstacle obstacle)
 {
-    if (obstacle != OBSTACLE_NONE && switched_on)
+    if (obstacle != OBSTACLE_NONE && setting != SCOUT_OFF)
         found_advice(remedies[obstacle], "the last scout that was due stayed out: %s",
                      obstacle_name(obstacle).meaning);
     if (sent > 0)
         found_ok("%" PRIu64 " scouts have run", sent);
-    else if (switched_on && obstacle == OBSTACLE_NONE)
-        found_ok("no statement has needed a scout yet");
+    else if (setting != SCOUT_OFF && obstacle == OBSTACLE_NONE)
+        found_ok("no statement has needed a scout yet, in a session where foreread.scout is %s",
+                 setting == SCOUT_SESSION ? "on" : "on or unset");
 }
+
+#define NEXT_LINE "\n            "
+#define ALLOW_AND_MEASURE                                                  \
+    "For each role that runs such statements: " ALLOW_SCOUTS_SQL NEXT_LINE \
+    "Then measure its new sessions with `foreread trial --scout --for 10m`."
 
 /* Waits on a fast disk do not get that reason. */
 void suggest_scouts(const struct snapshot *snapshot)
 {
+    static const char *const next_steps[] = {
+        [SCOUT_OFF] =
+            "Read \"The scout\" in docs/postgres.md, and restart the server with" NEXT_LINE
+            "FOREREAD_SCOUT=session (FOREREAD_SCOUT=on is for all sessions)." NEXT_LINE
+                ALLOW_AND_MEASURE,
+        [SCOUT_SESSION] = ALLOW_AND_MEASURE,
+    };
     const uint64_t waits = snapshot->totals.counts[COUNT_WAITS];
     const uint64_t of_their_kind = snapshot->totals.waits_by_reason[REASON_ROW_BY_ROW];
-    if (of_their_kind > waits / 2 && !snapshot_has_scouts_on(snapshot))
-        found_advice("Read \"The scout\" in docs/postgres.md, and restart the server with "
-                     "FOREREAD_SCOUT=on.",
+    const enum scout_setting setting = snapshot_scout_setting(snapshot);
+    if (of_their_kind > waits / 2 && setting != SCOUT_ON)
+        found_advice(next_steps[setting],
                      "%" PRIu64 "%% of the waits were in statements that look up row after row, "
                      "as joins and cascades do",
                      scale(of_their_kind, 100, waits));

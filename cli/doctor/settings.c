@@ -78,7 +78,7 @@ void check_recorded_settings(struct patient *patient, const struct state_setting
                                                   : POSTGRES_OFF;
     settings->sqlite = recorded->sqlite;
     settings->warm = recorded->warm;
-    settings->scout = recorded->scout;
+    settings->scout = state_scout_setting(recorded);
     settings->limits = recorded->limits;
     take_globs(settings, SETTING_INCLUDE, recorded->include, environment);
     take_globs(settings, SETTING_EXCLUDE, recorded->exclude, environment);
@@ -139,7 +139,11 @@ void show_settings(const struct patient *patient)
     if (!settings->warm)
         found_ok("settings: warm=off");
     if (settings->scout)
-        found_ok("settings: scout=on");
+        found_ok("settings: scout=%s", scout_setting_name(settings->scout));
+    if (settings->scout == SCOUT_SESSION && settings->postgres != POSTGRES_ON)
+        found_problem("Set FOREREAD_POSTGRES=on, or FOREREAD_SCOUT to on or off.",
+                      "no scout can go: foreread.scout is not read with FOREREAD_POSTGRES=%s",
+                      postgres_setting_name(settings->postgres));
     if (settings->include[0])
         found_ok("settings: include=%s", settings->include);
     if (settings->exclude[0])

@@ -38,6 +38,11 @@ static void check_mode(const struct snapshot *snapshot, enum mode wanted)
             mode_name(wanted));
     else if (wanted != MODE_ON)
         found_ok("the mode is %s, so nothing is prefetched", mode_name(wanted));
+    const size_t held_back = snapshot_count_held_back(snapshot);
+    if (held_back > 0)
+        found_ok(
+            "foreread.mode is observe or off in %zu live process%s, so nothing is prefetched there",
+            held_back, text_es(held_back));
 }
 
 void check_internal_faults(uint64_t faults)
@@ -83,7 +88,7 @@ void check_state_file(int fd, const char *path, const struct patient *patient)
                  snapshot->live_count, text_es(snapshot->live_count),
                  brief_count(counts[COUNT_READS]).text, brief_count(counts[COUNT_HINTS]).text);
     check_internal_faults(snapshot->totals.internal_faults);
-    check_scouts(snapshot_has_scouts_on(snapshot), snapshot->totals.scouts,
+    check_scouts(snapshot_scout_setting(snapshot), snapshot->totals.scouts,
                  snapshot->totals.scout_obstacle);
     if (snapshot->totals.fallback_hints > 0)
         found_note("Unset FOREREAD_BACKEND, or see docs/safety.md for when a ring is not used.",

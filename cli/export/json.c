@@ -102,12 +102,29 @@ static void write_settings(const struct state_settings *settings)
     json_string("mode", mode_name(settings->mode));
     json_string("backend", backend_name(settings->backend));
     json_boolean("postgres", settings->postgres);
+    json_string("scout", scout_setting_name(state_scout_setting(settings)));
     json_number("depth", settings->limits.depth);
     json_number("window", settings->limits.window);
     json_number("overread", settings->limits.overread);
     number_or_null("rate", settings->limits.rate, false);
     json_string("include", settings->include);
     json_string("exclude", settings->exclude);
+    json_end('}');
+}
+
+static void write_choice(const char *key, uint32_t mode)
+{
+    if (mode)
+        json_string(key, mode_name(mode));
+    else
+        json_null(key);
+}
+
+static void write_session(struct session_choice session)
+{
+    json_begin("session", '{');
+    write_choice("mode", session.mode);
+    write_choice("scout", session.scout);
     json_end('}');
 }
 
@@ -129,6 +146,7 @@ static void write_process(const struct process_view *process)
     json_boolean("live", process->live);
     json_string("version", version_name(process->settings.version).text);
     write_settings(&process->settings);
+    write_session(process->session);
     write_activity(&process->activity);
     json_begin("files", '[');
     for (size_t i = 0; i < process->file_count; i++) {

@@ -1,4 +1,7 @@
-/* A trial of a command: it is run again and again, with and without the library. */
+/*
+ * A trial of a command: it is run again and again, with and without the library. In a trial of
+ * scouts all runs have the library, and FOREREAD_SCOUT tells the arms apart.
+ */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -22,6 +25,7 @@ enum { PAIRS_TO_SETTLE = 5, MOST_PAIRS_OF_RUNS = 30 };
 struct trial {
     const struct trial_request *request;
     struct trial_result *result;
+    enum scout_setting scouts; /* of the arm that has them, in a trial of scouts */
     bool coldness_unchecked;
     bool left_processes;
     struct series series;
@@ -39,19 +43,40 @@ static void announce(const struct trial_request *request)
                   request->evicted_paths[i]);
 }
 
+/* What one arm has and the other lacks. */
+static const char *tried(const struct trial *trial)
+{
+    return trial->request->of_scouts ? "scouts" : "the library";
+}
+
+/* With --scout the user has asked for scouts, unless FOREREAD_SCOUT says otherwise. */
+static enum scout_setting choose_scouts(void)
+{
+    const struct setting *const setting = &settings_table[SETTING_SCOUT];
+    const char *const value = getenv(setting->variable);
+    struct settings settings = {.scout = SCOUT_ON};
+    if (!settings_apply(&settings, setting, value) || settings.scout == SCOUT_OFF)
+        fail("FOREREAD_SCOUT=\"%s\" does not allow scouts; unset it, or give on or session", value);
+    return settings.scout;
+}
+
 static struct timed_run run_cold(struct trial *trial, enum arm arm)
 {
     const struct trial_request *request = trial->request;
     for (size_t i = 0; i < request->evicted_count; i++)
         trial->coldness_unchecked |= !evict_path(request->evicted_paths[i]);
+    if (request->of_scouts)
+        setenv(settings_table[SETTING_SCOUT].variable,
+               scout_setting_name(arm == ARM_WITH ? trial->scouts : SCOUT_OFF), 1);
+    const bool with_library = arm == ARM_WITH || request->of_scouts;
     const struct timed_run run =
-        trial_interruption ? (struct timed_run){0} : timed_run(request->command, arm == ARM_WITH);
+        trial_interruption ? (struct timed_run){0} : timed_run(request->command, with_library);
     trial->left_processes |= run.left_processes;
     if (run.wait_status == 0 || trial_interruption)
         return run;
     const bool exited = WIFEXITED(run.wait_status);
-    fail("%s failed %s the library, with %s %d%s%s", request->command[0],
-         arm == ARM_WITH ? "with" : "without", exited ? "exit status" : "signal",
+    fail("%s failed %s %s, with %s %d%s%s", request->command[0],
+         arm == ARM_WITH ? "with" : "without", tried(trial), exited ? "exit status" : "signal",
          exited ? WEXITSTATUS(run.wait_status) : WTERMSIG(run.wait_status),
          run.complaint[0] ? ": " : "", run.complaint);
 }
@@ -75,6 +100,22 @@ static void check_commanded_mode(const char *value)
     close(fd);
 }
 
+/* If the rehearsal sent no scout, both arms would be alike. */
+static void check_scouts_ran(const struct trial *trial, const struct snapshot *seen)
+{
+    if (seen->totals.scouts > 0 || trial_interruption)
+        return;
+    if (seen->totals.scout_obstacle != OBSTACLE_NONE)
+        fail("no scout ran in a first run: %s", obstacle_name(seen->totals.scout_obstacle).meaning);
+    if (seen->process_count > 0 && seen->processes[0].mode != MODE_ON)
+        fail("no scout ran in a first run: FOREREAD_MODE is %s",
+             mode_name(seen->processes[0].mode));
+    fail("no scout ran in a first run. The command must itself start PostgreSQL, and look up row "
+         "after row in data that is not cached%s. For a server that is running, use: foreread "
+         "trial --scout --for 10m",
+         trial->scouts == SCOUT_SESSION ? ", with foreread.scout on" : "");
+}
+
 /* It is not timed. It brings the program into the cache, and shows what the library sees of it. */
 static void rehearse(struct trial *trial)
 {
@@ -93,6 +134,8 @@ static void rehearse(struct trial *trial)
     if (seen->totals.processes == 0 && !trial_interruption)
         fail("no process used the library; see: foreread doctor %s%s%s", trial->request->command[0],
              run.complaint[0] ? ". It said: " : "", run.complaint);
+    if (trial->request->of_scouts)
+        check_scouts_ran(trial, seen);
     if (seen->process_count > 0 && seen->processes[0].mode != MODE_ON)
         result_note(trial->result, "FOREREAD_MODE is %s, so nothing was prefetched.",
                     mode_name(seen->processes[0].mode));
@@ -139,8 +182,9 @@ static void check_runs(const struct trial *trial)
         result_note(result, "Its output changes from run to run, so only its exit status was "
                             "compared.");
     else if (!printed_alike(trial, ARM_WITH))
-        fail("the runs did not end alike: the output was always the same without the library, and "
-             "differed with it. Unless it prints its own time or environment, please report this");
+        fail("the runs did not end alike: the output was always the same without %s, and "
+             "differed with %s. Unless it prints its own time or environment, please report this",
+             tried(trial), trial->request->of_scouts ? "them" : "it");
     if (result->arms[ARM_WITHOUT].device_bytes == 0)
         result_note(result,
                     "It read nothing from a device, so there was nothing to gain. %s If a server "
@@ -157,6 +201,8 @@ void trial_of_command(const struct trial_request *request, struct trial_result *
     struct trial trial = {.request = request, .result = result};
     result->measure = MEASURE_COMMAND;
     environment_warn_of_unknown_names();
+    if (request->of_scouts)
+        trial.scouts = choose_scouts();
     library_preload();
     check_commanded_mode(getenv(settings_table[SETTING_STATE].variable));
     announce(request);

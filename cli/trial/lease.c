@@ -16,17 +16,20 @@ enum { RENEWALS_PER_LEASE = 8 };
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct state_header *header;
 static uint64_t held; /* 0 if none is */
+static struct lease_terms terms;
 
-/* A `mode` of 0 keeps the present one. A lease that only lapsed, as in a stall, is taken again. */
-static void renew(uint32_t mode)
+/* NULL keeps the present terms. A lease that only lapsed, as in a stall, is taken again. */
+static void renew(const struct lease_terms *new_terms)
 {
     pthread_mutex_lock(&lock);
-    const uint64_t next =
-        trial_lease(mode ? mode : held & TRIAL_MODE_MASK, clock_ns(CLOCK_BOOTTIME));
+    terms = new_terms ? *new_terms : terms;
+    const uint64_t next = trial_lease(terms.mode, clock_ns(CLOCK_BOOTTIME));
     uint64_t lapsed = trial_without_mode(held);
     const bool renewed = held && (atomic_compare_exchange_strong(&header->trial, &held, next) ||
                                   atomic_compare_exchange_strong(&header->trial, &lapsed, next));
     held = renewed ? next : 0;
+    if (renewed)
+        header->trial_without_scouts = terms.without_scouts ? next : 0;
     pthread_mutex_unlock(&lock);
 }
 
@@ -37,7 +40,7 @@ static void pause_for_renewal(void)
 
 static void *keep_renewing(void *unused)
 {
-    for (; lease_is_held(); renew(0))
+    for (; lease_is_held(); renew(NULL))
         pause_for_renewal();
     return unused;
 }
@@ -62,14 +65,15 @@ static uint64_t claim(enum mode mode)
     fail("another trial is running on this state file");
 }
 
-void lease_take(int state_fd, enum mode mode)
+void lease_take(int state_fd, struct lease_terms first)
 {
     /* Mapped, because only a compare-and-swap is sure not to undo somebody's `foreread off`. */
     signal(SIGBUS, end_at_lost_file);
     header = mmap(NULL, sizeof *header, PROT_READ | PROT_WRITE, MAP_SHARED, state_fd, 0);
     if (header == MAP_FAILED)
         fail("the state file cannot be mapped: %m");
-    held = claim(mode);
+    held = claim(first.mode);
+    renew(&first);
     atexit(lease_give_up);
 
     /* Signals are for the main thread, whose sleep they end. */
@@ -84,9 +88,9 @@ void lease_take(int state_fd, enum mode mode)
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
-void lease_set_mode(enum mode mode)
+void lease_set_terms(struct lease_terms next)
 {
-    renew(mode);
+    renew(&next);
 }
 
 bool lease_is_held(void)
@@ -100,8 +104,11 @@ bool lease_is_held(void)
 void lease_give_up(void)
 {
     pthread_mutex_lock(&lock);
-    if (held)
+    if (held) {
+        uint64_t copy = held;
+        atomic_compare_exchange_strong(&header->trial_without_scouts, &copy, 0);
         atomic_compare_exchange_strong(&header->trial, &held, 0);
+    }
     held = 0;
     pthread_mutex_unlock(&lock);
 }

@@ -7,10 +7,16 @@
 
 #include "include/settings.h"
 
-/* Fails if another trial is running on that state file. */
-void lease_take(int state_fd, enum mode mode);
+/* What a lease asks of the processes that use the state file. */
+struct lease_terms {
+    enum mode mode;
+    bool without_scouts;
+};
 
-void lease_set_mode(enum mode mode);
+/* Fails if another trial is running on that state file. */
+void lease_take(int state_fd, struct lease_terms first);
+
+void lease_set_terms(struct lease_terms next);
 
 /* False once a command such as `foreread off` has ended it. */
 bool lease_is_held(void);

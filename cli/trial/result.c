@@ -16,6 +16,12 @@ static const char *const verdict_keys[] = {"unclear", "faster", "slower"};
 static const char *const arm_keys[ARMS] = {"without", "with"};
 static bool progress_is_shown;
 
+/* What one arm has and the other lacks. */
+static const char *tried(const struct trial_result *result)
+{
+    return result->of_scouts ? "scouts" : "foreread";
+}
+
 void result_note(struct trial_result *result, const char *format, ...)
 {
     va_list arguments;
@@ -38,7 +44,8 @@ static bool scouts_are_asked_for_here(void)
 void result_note_scouts(struct trial_result *result, const struct snapshot *snapshot, uint64_t sent)
 {
     const enum obstacle obstacle = snapshot->totals.scout_obstacle;
-    if (!snapshot_has_scouts_on(snapshot)) {
+    const enum scout_setting setting = snapshot_scout_setting(snapshot);
+    if (setting == SCOUT_OFF) {
         if (scouts_are_asked_for_here())
             result_note(result, "No scout ran: FOREREAD_SCOUT is on only for this command, and "
                                 "counts only where the server is started.");
@@ -48,7 +55,13 @@ void result_note_scouts(struct trial_result *result, const struct snapshot *snap
                     "out: %s. `foreread doctor --pid` says what to do.",
                     sent, obstacle_name(obstacle).meaning);
     } else if (sent == 0) {
-        result_note(result, "Scouts are switched on, but none ran, so the verdict is not on them.");
+        result_note(result,
+                    "Scouts are switched on, but none ran, so the verdict is not on them.%s",
+                    setting == SCOUT_SESSION ? " They go only in sessions that have asked for "
+                                               "them, as the new ones do after: " ALLOW_SCOUTS_SQL
+                                             : "");
+    } else if (result->of_scouts && result->measure != MEASURE_COMMAND) {
+        result_note(result, "Scouts that ran: %" PRIu64 ".", sent);
     }
 }
 
@@ -130,7 +143,7 @@ static void print_arms(const struct trial_result *result)
     puts("  DEVICE READ");
     for (enum arm arm = 0; arm < ARMS; arm++) {
         const struct arm_totals *totals = &result->arms[arm];
-        printf("%-7s foreread %6zu %8s", arm_keys[arm], result->pairs,
+        printf("%-7s %-8s %6zu %8s", arm_keys[arm], tried(result), result->pairs,
                brief_seconds(totals->seconds / each).text);
         if (!of_command)
             printf(" %7s %7s %7s", if_known(brief_count, totals->reads).text,
@@ -150,8 +163,8 @@ static void print_verdict(const struct trial_result *result)
         puts("No clear difference: there was too little to compare.");
         return;
     }
-    printf("%s: with foreread %s took %s times as long (95%% interval %s to %s)",
-           openings[verdict_of(comparison, 1)], subjects[result->measure],
+    printf("%s: with %s %s took %s times as long (95%% interval %s to %s)",
+           openings[verdict_of(comparison, 1)], tried(result), subjects[result->measure],
            brief_ratio(comparison->ratio).text, brief_ratio(comparison->low).text,
            brief_ratio(comparison->high).text);
     const double each = result->measure == MEASURE_COMMAND ? (double)result->pairs : 1;
@@ -217,6 +230,7 @@ void result_print_json(const struct trial_result *result)
     text_use_utf8();
     json_begin(NULL, '{');
     write_comparison(&result->comparison, verdict_of(&result->comparison, 1));
+    json_string("tried", tried(result));
     json_string("measured", measures[result->measure]);
     json_number("pairs", result->pairs);
     for (enum arm arm = 0; arm < ARMS; arm++) {

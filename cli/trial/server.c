@@ -1,9 +1,11 @@
-/* A trial of a running server: prefetching is switched on and off, in slices of time. */
+/* A trial of a running server: prefetching, or only its scouts, goes on and off in slices of time.
+ */
 #include <math.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "cli/clock.h"
+#include "cli/names.h"
 #include "cli/text.h"
 #include "cli/trial/lease.h"
 #include "cli/trial/queries.h"
@@ -42,6 +44,13 @@ static void sleep_through_slice(struct trial *trial)
         usleep((useconds_t)fmin(left * 1e6, NAP_MICROSECONDS));
 }
 
+static struct lease_terms terms_of(const struct trial_result *result, enum arm arm)
+{
+    if (arm == ARM_WITH)
+        return (struct lease_terms){MODE_ON, false};
+    return (struct lease_terms){result->of_scouts ? MODE_ON : MODE_OFF, result->of_scouts};
+}
+
 static void run_pair(struct trial *trial, struct trial_result *result)
 {
     struct arm_totals arms[ARMS];
@@ -49,7 +58,7 @@ static void run_pair(struct trial *trial, struct trial_result *result)
         queries_begin_pair(trial->queries);
     enum arm arm = draw_first_arm();
     for (int turn = 0; turn < ARMS; turn++, arm = !arm) {
-        lease_set_mode(arm == ARM_WITH ? MODE_ON : MODE_OFF);
+        lease_set_terms(terms_of(result, arm));
         sleep_through_slice(trial);
         if (!may_go_on())
             return;
@@ -101,10 +110,36 @@ static void check_same_server(struct connection *connection, int state_fd, const
     answer_free(&backends);
 }
 
-static void note_scouts(int state_fd, uint64_t scouts_before, struct trial_result *result)
+/* A trial can only hold scouts back. Where none may go anyway, both arms would be alike. */
+static void check_scouts_allowed(int state_fd)
+{
+    struct snapshot *snapshot = snapshot_take_or_fail(state_fd);
+    if (snapshot_scout_setting(snapshot) == SCOUT_OFF)
+        fail("the server does not allow scouts, since FOREREAD_SCOUT was off when it started. "
+             "Restart it with FOREREAD_SCOUT=session, and run: " ALLOW_SCOUTS_SQL);
+    for (size_t i = 0; i < snapshot->live_count; i++) {
+        const struct state_settings *settings = &snapshot->processes[i].settings;
+        if (settings->scout && !settings->scout_trials)
+            fail("process %d has loaded an older library, whose scouts a trial cannot switch. "
+                 "Restart the server",
+                 snapshot->processes[i].pid);
+        if (settings->scout_by_session && !settings->postgres_lists)
+            fail("the server does not allow scouts: with FOREREAD_SCOUT=session they need "
+                 "foreread.scout, which is read only with FOREREAD_POSTGRES=on");
+    }
+    free(snapshot);
+}
+
+static void note_settings(int state_fd, uint64_t scouts_before, struct trial_result *result)
 {
     struct snapshot *snapshot = snapshot_take_or_fail(state_fd);
     result_note_scouts(result, snapshot, excess(snapshot->totals.scouts, scouts_before));
+    const size_t held_back = snapshot_count_held_back(snapshot);
+    if (held_back > 0)
+        result_note(result,
+                    "foreread.mode is observe or off in %zu live process%s, and a trial does not "
+                    "override that.",
+                    held_back, text_es(held_back));
     free(snapshot);
 }
 
@@ -136,12 +171,15 @@ void trial_of_server(struct trial_request *request, struct trial_result *result)
     trial.latest = reading_take(trial.state_fd);
     if (trial.latest->process_count == 0)
         fail("no running process uses the state file %s", request->source.path);
+    if (request->of_scouts)
+        check_scouts_allowed(trial.state_fd);
     const uint64_t scouts_before = trial.latest->totals.scouts;
     result->measure = MEASURE_READS;
-    lease_take(trial.state_fd, MODE_OFF);
-    warn_user("for %s, prefetching goes on and off in slices of %s, for all who use %s.",
-              brief_seconds(request->seconds).text, brief_seconds(trial.slice_seconds).text,
-              request->source.path);
+    lease_take(trial.state_fd, terms_of(result, ARM_WITHOUT));
+    warn_user("for %s, %s on and off in slices of %s, for all who use %s.",
+              brief_seconds(request->seconds).text,
+              request->of_scouts ? "prefetching is on, and scouts go" : "prefetching goes",
+              brief_seconds(trial.slice_seconds).text, request->source.path);
     warn_user("However the trial ends, the present mode comes back. Ctrl-C ends it sooner.");
     if (trial.queries && queries.source.absence)
         warn_user("There will be no figures by query: %s.", queries.source.absence);
@@ -159,7 +197,7 @@ void trial_of_server(struct trial_request *request, struct trial_result *result)
     if (trial.queries)
         queries_conclude(&queries, result);
     connection_close(&connection);
-    note_scouts(trial.state_fd, scouts_before, result);
+    note_settings(trial.state_fd, scouts_before, result);
     note_limits(request, result);
     free(trial.latest);
 }

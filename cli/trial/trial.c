@@ -9,8 +9,9 @@
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "cli/text.h"
+#include "common/settings.h"
 
-enum { OPTION_EVICT = OPTION_OWN, OPTION_FOR, OPTION_POSTGRES, OPTION_JSON };
+enum { OPTION_EVICT = OPTION_OWN, OPTION_FOR, OPTION_POSTGRES, OPTION_SCOUT, OPTION_JSON };
 enum { USUAL_SECONDS = 600 };
 
 volatile sig_atomic_t trial_interruption;
@@ -26,6 +27,10 @@ enum arm draw_first_arm(void)
 static void check_kind(const struct trial_request *request)
 {
     const bool names_server = request->conninfo || request->source.path || request->source.pid;
+    /* The flag of `foreread run` takes a value, which here would be taken for the command. */
+    if (request->of_scouts && request->command && strcmp(request->command[-1], "--scout") == 0 &&
+        value_is((struct span){request->command[0], strlen(request->command[0])}, "on session off"))
+        fail_usage("the --scout of trial takes no value");
     if (request->command && names_server)
         fail_usage("a trial is of a command or of a running server: --postgres, --state and --pid "
                    "go with no command");
@@ -44,6 +49,7 @@ static bool parse_options(int argc, char **argv, struct trial_request *request)
                                             {"evict", required_argument, NULL, OPTION_EVICT},
                                             {"for", required_argument, NULL, OPTION_FOR},
                                             {"postgres", required_argument, NULL, OPTION_POSTGRES},
+                                            {"scout", no_argument, NULL, OPTION_SCOUT},
                                             {"json", no_argument, NULL, OPTION_JSON},
                                             {0}};
     bool json = false;
@@ -57,6 +63,8 @@ static bool parse_options(int argc, char **argv, struct trial_request *request)
             request->seconds = options_seconds();
         else if (option == OPTION_POSTGRES)
             request->conninfo = options_conninfo();
+        else if (option == OPTION_SCOUT)
+            request->of_scouts = true;
         else if (option == OPTION_JSON)
             json = true;
         else
@@ -94,7 +102,8 @@ int trial_command(int argc, char **argv)
 {
     struct trial_request request = {0};
     const bool json = parse_options(argc, argv, &request);
-    struct trial_result result = {.comparison = compare_arms(NULL, 0, 0)};
+    struct trial_result result = {.of_scouts = request.of_scouts,
+                                  .comparison = compare_arms(NULL, 0, 0)};
     catch_interruptions();
     if (request.command)
         trial_of_command(&request, &result);

@@ -11,6 +11,7 @@
 
 struct trial_request {
     double seconds;
+    bool of_scouts; /* both arms prefetch, and only one has scouts */
     char **command; /* NULL for a running server */
     char **evicted_paths;
     size_t evicted_count;
@@ -39,6 +40,7 @@ enum measure { MEASURE_COMMAND, MEASURE_QUERIES, MEASURE_READS };
 enum { QUERIES_SHOWN_EACH_WAY = 5 };
 
 struct trial_result {
+    bool of_scouts;
     enum measure measure;
     size_t pairs;
     struct comparison comparison;

@@ -181,7 +181,9 @@ void state_record_settings(struct state_settings *record, const struct settings 
     record->postgres_lists = settings->postgres == POSTGRES_ON;
     record->sqlite = settings->sqlite;
     record->warm = settings->warm;
-    record->scout = settings->scout;
+    record->scout = settings->scout != SCOUT_OFF;
+    record->scout_by_session = settings->scout == SCOUT_SESSION;
+    record->scout_trials = 1;
     record->version = VERSION_NUMBER;
     record_text(BUFFER_OF(record->include), ITEMS(settings->include, 0, strlen(settings->include)));
     record_text(BUFFER_OF(record->exclude), ITEMS(settings->exclude, 0, strlen(settings->exclude)));
@@ -327,6 +329,15 @@ void state_slot_note_fault(void)
     struct state_process *process = own_process();
     if (process)
         POKE(process->faulted, 1);
+}
+
+void state_slot_note_session(struct session_choice choice)
+{
+    struct state_process *process = own_process();
+    if (!process)
+        return;
+    POKE(process->session_mode, choice.mode);
+    POKE(process->session_scout, choice.scout);
 }
 
 static void describe_file(struct state_file *record, const struct state_file_ref *file)

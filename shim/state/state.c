@@ -1,7 +1,7 @@
 /*
  * Maps the shared state, which is the file that FOREREAD_STATE names or else anonymous memory that
- * children inherit. It also works out the mode that is in force, which a command or a trial may
- * change at any time.
+ * children inherit. It also works out the mode that is in force and whether scouts may go. A
+ * command, a trial or a setting inside PostgreSQL may change those at any time.
  */
 
 #include <sys/mman.h>
@@ -20,8 +20,10 @@ static struct warm_state *warm;
 static struct traffic (*traffic)[STATE_DEVICES];
 static void *relay;
 static enum mode configured_mode = MODE_OFF;
-static bool configured_scouts;
+static enum scout_setting configured_scouts;
 static _Atomic uint32_t mode_in_force = MODE_OFF;
+static _Atomic bool trial_withholds_scouts;
+static _Atomic uint32_t session_mode, session_scout; /* as in `struct session_choice` */
 static _Atomic bool cut_short;
 
 static const char *attach_anonymous(const struct settings *settings)
@@ -103,6 +105,12 @@ static uint32_t mode_by_trial(void)
     return mode;
 }
 
+static bool slice_is_without_scouts(void)
+{
+    const uint64_t lease = PEEK(core->header.trial_without_scouts);
+    return lease && trial_mode(lease, clock_since_boot_ns());
+}
+
 bool state_refresh(void)
 {
     if (!relay)
@@ -118,7 +126,19 @@ bool state_refresh(void)
         commanded >= MODE_ON && commanded <= MODE_OFF ? commanded : configured_mode;
     if (PEEK(mode_in_force) != mode)
         POKE(mode_in_force, mode);
+    const bool withholds = tried && slice_is_without_scouts();
+    if (PEEK(trial_withholds_scouts) != withholds)
+        POKE(trial_withholds_scouts, withholds);
     return true;
+}
+
+void state_follow_session(struct session_choice choice)
+{
+    if (PEEK(session_mode) == choice.mode && PEEK(session_scout) == choice.scout)
+        return;
+    POKE(session_mode, choice.mode);
+    POKE(session_scout, choice.scout);
+    state_slot_note_session(choice);
 }
 
 void state_note_cut_short(void)
@@ -135,12 +155,16 @@ void state_count_internal_fault(void)
 
 enum mode state_mode(void)
 {
-    return (enum mode)PEEK(mode_in_force);
+    _Static_assert(MODE_ON < MODE_OBSERVE && MODE_OBSERVE < MODE_OFF, "the higher allows less");
+    return (enum mode)most(PEEK(mode_in_force), PEEK(session_mode));
 }
 
 bool state_allows_scouts(void)
 {
-    return configured_scouts;
+    if (configured_scouts == SCOUT_OFF || PEEK(trial_withholds_scouts))
+        return false;
+    const uint32_t chosen = PEEK(session_scout);
+    return chosen ? chosen == MODE_ON : configured_scouts == SCOUT_ON;
 }
 
 struct device (*state_devices(void))[STATE_DEVICES]

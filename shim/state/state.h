@@ -25,7 +25,13 @@ void state_note_cut_short(void);
 
 void state_count_internal_fault(void);
 
-/* As of the last refresh: a trial's, that of `foreread on|off|observe`, or else FOREREAD_MODE. */
+/* Takes what this process's settings inside PostgreSQL now say. */
+void state_follow_session(struct session_choice choice);
+
+/*
+ * As of the last refresh: a trial's, that of `foreread on|off|observe`, or else FOREREAD_MODE. If
+ * foreread.mode allows less, it is that.
+ */
 enum mode state_mode(void);
 
 /* Whether the operator wants this process to send scouts now, if its mode is on. */
@@ -100,6 +106,8 @@ void state_exiting(void);
 
 /* Notes in the slot that the library has switched itself off. */
 void state_slot_note_fault(void);
+
+void state_slot_note_session(struct session_choice choice);
 
 /*
  * Adds to the totals and to the figures of this process and of `file`, which may be NULL. It makes

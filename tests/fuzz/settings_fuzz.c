@@ -29,6 +29,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     settings_set_defaults(&settings);
     FOR_EACH (setting, settings_table)
         settings_apply(&settings, setting, text);
+    FOR_EACH (setting, session_settings_table)
+        session_setting_apply(&(struct session_choice){0}, setting, text);
     settings_admit_path(&settings, "/var/lib/postgresql/15/main/base/1/1259");
     settings_unknown_name(text);
 
