@@ -9,8 +9,10 @@
 void help_and_exit(void)
 {
     puts("Usage: foreread doctor [--postgres CONNINFO [--for TIME]] [STATE] [PATH]\n"
-         "       foreread trial [--scout] [--json] [--evict PATH]... [--for TIME] -- COMMAND\n"
-         "       foreread trial [--scout] [--json] --for TIME [--postgres CONNINFO] [STATE]\n"
+         "       foreread trial [--scout] [--json] [--evict PATH]... [--for TIME]\n"
+         "                      -- COMMAND...\n"
+         "       foreread trial [--scout] [--json] --for TIME [--postgres CONNINFO]\n"
+         "                      [STATE]\n"
          "       foreread run [--report] [SETTING...] -- COMMAND [ARGUMENT...]\n"
          "       foreread stats [--all|--json|--prometheus] [--postgres CONNINFO] [STATE]\n"
          "       foreread top [--interval SECONDS] [--postgres CONNINFO] [STATE]\n"

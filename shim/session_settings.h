@@ -5,8 +5,8 @@
 void session_settings_start(void);
 
 /*
- * Asks the server for both, and hands them to the state, whose mode and leave for scouts then
- * follow them. It does nothing in any other program.
+ * Asks the server for both, and hands them to the state, so that state_mode() and
+ * state_allows_scouts() follow them. It does nothing in any other program.
  *
  * Call it only under the guard, after state_refresh() has succeeded, and when the server has just
  * read a file or waited for an I/O worker. session_settings.c says why.

@@ -58,9 +58,9 @@ mistake() {
 @test "each flag overrides its variable, and a relative state file holds after a cd" {
     FOREREAD_DEPTH=nonsense FOREREAD_EXCLUDE=/old "$FOREREAD" run --mode=Observe --backend io_uring \
         --postgres no --depth 7 --window '2 MB' --overread 3 --rate 1M/s --include /a \
-        --exclude /b --exclude /c --state state -- env -C / true
+        --exclude /b --exclude /c --scout Session --state state -- env -C / true
     figure '[.processes[] | [.settings[]]] ==
-        [range(2) | ["observe", "io_uring", false, 7, 2097152, 3, 1048576, "/a", "/b:/c"]]'
+        [range(2) | ["observe", "io_uring", false, 7, 2097152, 3, 1048576, "/a", "/b:/c", "session"]]'
 }
 
 @test "run keeps LD_PRELOAD, and holds one copy of the library" {

@@ -45,6 +45,18 @@ finds() {
     finds 1 'cannot be made' --state /no/such/state
 }
 
+@test "it shows where scouts may go, with a state file and without" {
+    local state
+    for state in "$STATE" none; do
+        start_host LD_PRELOAD="$PRELOAD" FOREREAD_STATE="$state" FOREREAD_SCOUT=session
+        run -0 "$FOREREAD" doctor --pid "$HOST"
+        says "$output" 'settings: scout=session'
+        says "$output" 'in a session where foreread.scout is on'
+    done
+    FOREREAD_SCOUT=session FOREREAD_POSTGRES=off run -1 "$FOREREAD" doctor
+    says "$output" 'no scout can go'
+}
+
 @test "it finds programs that cannot load the library" {
     finds 0 'can load the library' dd
     finds 1 'statically linked' /sbin/ldconfig

@@ -138,6 +138,11 @@ completions() {
     expect flags "$(completions stats --j)" = --json
     expect flags "$(completions trial --ev)" = --evict
     expect values "$(completions run --depth 8 --backend i)" = io_uring
+    expect values "$(completions run --scout s)" = session
+    expect flags "$(completions trial --sc)" = --scout
+    expect flags "$(completions trial --scout --f)" = --for
+    says "$(completions trial --scout printen)" printenv
+    says "$(completions run --scout on printen)" printenv
     says "$(completions run --depth 8 -- printen)" printenv
     says "$(completions run --report printen)" printenv
 }

@@ -32,6 +32,9 @@ refused() {
         $'"observe"\r' $'\xe2\x80\x9cobserve\xe2\x80\x9d'
     means mode '"on"' on true YES 1 '' ' ' '""'
     means mode '"off"' Off FALSE no 0
+    means scout '"session"' session SESSION ' "Session" ' $'session\r' sessions 'session # reports only'
+    means scout '"on"' on yes
+    means scout '"off"' off ''
     means postgres false off No 0
     means backend '"io_uring"' io_uring IO_URING io-uring
 }
@@ -53,6 +56,7 @@ refused() {
     refused BACKEND aio
     refused POSTGRES 15
     refused SQLITE 3 pages
+    refused SCOUT role observe sess
     refused WARM 2G auto
     refused DEPTH 0 -1 1001 1.5 8K 1,000 18446744073709551617
     refused WINDOW 16 8Q M 1,5M 1.024M 2G -8M '8M 8M' 17179869184G

@@ -209,7 +209,7 @@ is_refused() {
         and (.processes[0] | [.pid, .live, .name, .reads, .pattern, .held_back, .settings[],
             (.files[0] | .name, .reads, .pattern, .held_back)]
             == [4242, false, "old", 13, "index", "rate", "off", "io_uring", true, 14, 15, 16, 17,
-                "/in", "/ex", "/old/file", 18, "periodic", "crowded"])'
+                "/in", "/ex", "off", "/old/file", 18, "periodic", "crowded"])'
     run -0 attach
     [[ -z $output ]]
     figure '.totals.processes == 2'
@@ -246,6 +246,7 @@ opens_whole() {
 @test "a stored file with the scouts' counters opens whole, and its processes are of version 0.1.0" {
     opens_whole state-v1-scouts
     figure '.totals.scouts > 0 and .totals.hinted_bytes_by_pattern.scout > 0'
+    figure 'any(.processes[]; .settings.scout == "on") and all(.processes[].session[]; . == null)'
     figure '[.processes[].version] | unique == ["0.1.0"]'
     scan FOREREAD_STATE="$STATE"
     expect_prefetched "$DATA" "$PLAN" 80 800

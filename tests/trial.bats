@@ -136,6 +136,58 @@ lease() {
     says "$output" overcommit
 }
 
+@test "a trial of scouts is refused where none can go, with the cause" {
+    start_reading_host
+    run -1 "$FOREREAD" trial --scout --for 2s --state "$STATE"
+    says "$output" 'FOREREAD_SCOUT was off when it started'
+    end_hosts && rm "$STATE"
+    start_reading_host FOREREAD_SCOUT=session FOREREAD_POSTGRES=pages
+    run -1 "$FOREREAD" trial --scout --for 2s --state "$STATE"
+    says "$output" 'read only with FOREREAD_POSTGRES=on'
+    # An earlier release leaves `scout_trials` of its slot at 0.
+    poke "$STATE" $(((576 << 10) + 192 + 68)) L 0
+    run -1 "$FOREREAD" trial --scout --for 2s --state "$STATE"
+    says "$output" 'older library'
+    expect leases "$(od -An -j 24 -N 16 -t u8 "$STATE" | xargs)" = '0 0'
+
+    run -1 trial_of true --scout
+    says "$output" 'The command must itself start PostgreSQL'
+    FOREREAD_SCOUT=off run -1 trial_of 'touch ran' --scout
+    says "$output" 'FOREREAD_SCOUT="off" does not allow scouts'
+    [[ ! -e ran ]]
+    run -2 "$FOREREAD" trial --scout on --for 10m
+    says "$output" 'takes no value'
+}
+
+start_trial_of_scouts() {
+    "$FOREREAD" trial --scout --for 16s --state "$STATE" >result 2>progress 3>&- &
+    TRIAL=$!
+    HOSTS+=("$TRIAL")
+}
+
+mode_line_has() {
+    "$FOREREAD" stats --state "$STATE" | grep -q "^Mode  *$1"
+}
+
+# bats test_tags=full
+@test "a trial of scouts keeps prefetching on, and leaves nothing behind however it ends" {
+    start_reading_host FOREREAD_SCOUT=session FOREREAD_MODE=observe
+    local signal
+    for signal in TERM KILL; do
+        start_trial_of_scouts
+        eventually mode_line_has 'on (by a trial);'
+        eventually mode_line_has 'on (by a trial, without scouts);'
+        kill -$signal $TRIAL
+        wait $TRIAL || expect status $? -eq $((128 + $(kill -l $signal)))
+        [[ $signal == KILL ]] || expect leases "$(od -An -j 24 -N 16 -t u8 "$STATE" | xargs)" = '0 0'
+        eventually mode_line_has 'observe;'
+    done
+    run -0 --separate-stderr "$FOREREAD" trial --scout --for 2s --state "$STATE"
+    says "$stderr" 'prefetching is on, and scouts go on and off'
+    says "$output" 'without scouts '
+    says "$output" 'none ran'
+}
+
 @test "an interrupted trial ends its command" {
     "$FOREREAD" trial -- sh -c 'echo $$ >pid; exec sleep 100' >result 2>&1 3>&- &
     HOSTS+=($!)

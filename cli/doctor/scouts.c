@@ -8,10 +8,11 @@
 
 static const char *const remedies[OBSTACLE_KINDS] = {
     [OBSTACLE_THREADS] = "Only such backends go without. An extension made the threads.",
-    [OBSTACLE_OVERCOMMIT] = "Keep that setting and unset FOREREAD_SCOUT: a copy of a backend could "
-                            "take memory that another is then refused.",
-    [OBSTACLE_MEMORY] = "Leave the server some 100 MB more, and let it read /proc and "
-                        "/sys/fs/cgroup. On ZFS there are no scouts.",
+    [OBSTACLE_OVERCOMMIT] =
+        ("Keep that setting and unset FOREREAD_SCOUT: a copy of a backend could "
+         "take memory that another is then refused."),
+    [OBSTACLE_MEMORY] = ("Leave the server some 100 MB more, and let it read /proc and "
+                         "/sys/fs/cgroup. On ZFS there are no scouts."),
     [OBSTACLE_LARGE_BACKEND] = "Only such backends go without. Lower work_mem if they matter.",
     [OBSTACLE_PROCESSES] = "Raise TasksMax, pids.max or ulimit -u, to leave a tenth and 16 unused.",
     [OBSTACLE_CONFINEMENT] = "Allow the calls that foreread(7) lists, and mount /proc.",

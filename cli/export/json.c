@@ -102,13 +102,13 @@ static void write_settings(const struct state_settings *settings)
     json_string("mode", mode_name(settings->mode));
     json_string("backend", backend_name(settings->backend));
     json_boolean("postgres", settings->postgres);
-    json_string("scout", scout_setting_name(state_scout_setting(settings)));
     json_number("depth", settings->limits.depth);
     json_number("window", settings->limits.window);
     json_number("overread", settings->limits.overread);
     number_or_null("rate", settings->limits.rate, false);
     json_string("include", settings->include);
     json_string("exclude", settings->exclude);
+    json_string("scout", scout_setting_name(state_scout_setting(settings)));
     json_end('}');
 }
 
