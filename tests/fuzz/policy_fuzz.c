@@ -432,7 +432,7 @@ static void change_surroundings(const struct fuzz_order *order)
     settings.limits.window =
         order->large >> 20 & 3 ? DEFAULT_WINDOW : (uint64_t)PAGE_BYTES << order->small % 12;
     settings.warm = order->large >> 22 & 7;
-    settings.scout = order->large >> 25 & 7;
+    settings.scout = order->large >> 25 & 7 ? SCOUT_ON : SCOUT_OFF;
     settings.limits.depth = order->large / 8 % 4 ? 1000 : 1 + order->small % 16U;
     settings.limits.overread = order->large / 32 % 8 ? 1000 : 1;
     settings.sqlite = order->large / 256 % 2;
@@ -534,7 +534,8 @@ static void start_afresh(void)
                                   .free_bytes = 1024 * MIB,
                                   .two_devices = true};
     settings.postgres = POSTGRES_ON;
-    settings.warm = settings.scout = true;
+    settings.warm = true;
+    settings.scout = SCOUT_ON;
     settings.sqlite = false;
     settings.limits = (struct limits){DEFAULT_DEPTH, DEFAULT_WINDOW, DEFAULT_OVERREAD, 0};
     for (uint64_t i = 0; i < READERS; i++)
