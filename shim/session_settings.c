@@ -23,17 +23,15 @@
 #include "shim/session_settings.h"
 
 #include "common/settings.h"
+#include "include/server.h"
 #include "shim/process.h"
 #include "shim/state/state.h"
 
-/* The server exports these for its extensions. In any other program they are missing. */
-#pragma GCC visibility push(default)
-extern __attribute__((weak)) const char *GetConfigOption(const char *name, bool missing_ok,
-                                                         bool check_privileges); /* utils/guc.h */
-extern __attribute__((weak)) void *MyProc;                    /* storage/proc.h */
-extern __attribute__((weak)) bool proc_exit_inprogress;       /* storage/ipc.h */
-extern __attribute__((weak)) bool InitializingParallelWorker; /* access/parallel.h */
-#pragma GCC visibility pop
+OF_THE_SERVER const char *GetConfigOption(const char *name, bool missing_ok,
+                                          bool check_privileges); /* utils/guc.h */
+OF_THE_SERVER void *MyProc;                                       /* storage/proc.h */
+OF_THE_SERVER bool proc_exit_inprogress;                          /* storage/ipc.h */
+OF_THE_SERVER bool InitializingParallelWorker;                    /* access/parallel.h */
 
 /* The child of a fork inherits this from the thread that forked it. */
 static PER_THREAD bool thread_may_ask;

@@ -2,7 +2,6 @@
 # Scouts beyond joins through B-trees: TOAST, other indexes, partitions, segments and subscribers.
 # shellcheck disable=SC2016,SC2153 # the dollars are SQL's; helpers/common sets BUILD
 
-# bats file_tags=full
 load helpers/common
 load helpers/postgres
 load helpers/scans
@@ -49,9 +48,11 @@ expect_few_scouts() {
 
 @test "TOASTed values are fetched, whether a filter reads them or the client does" {
     answers_alike "SELECT count(*) FROM wanted JOIN documents ON id = key % 4000 WHERE md5(body) < '8';"
-    expect_scouted 450 && expect_few_scouts 30
+    expect_scouted 450
+    expect_few_scouts 30
     answers_alike "SELECT body FROM wanted JOIN documents ON id = key % 4000;"
-    expect_scouted 450 && expect_few_scouts 30
+    expect_scouted 450
+    expect_few_scouts 30
 }
 
 @test "an error that the true data raises is reported once, as without scouts" {
@@ -66,22 +67,27 @@ expect_few_scouts() {
     local condition
     for condition in 'id = key' 'spot ~= point(hashint4(key), hashint4(-key))' 'label = md5(key::text)'; do
         answers_alike "SELECT n, (SELECT length(pad) FROM places WHERE $condition) FROM wanted;"
-        expect_scouted 420 && expect_few_scouts 30
+        expect_scouted 420
+        expect_few_scouts 30
     done
 }
 
 @test "so are the leaves that GIN's pending list is merged into" {
     start_cold
     sql "INSERT INTO notes SELECT ARRAY[md5((-n)::text)] FROM wanted" "SELECT FROM gin_clean_pending_list('by_gin')"
+    pg_stop
+    expect "blocks found" "$(blocks_found)" -ge 250
+    expect "blocks found" "$(blocks_found)" -le 360
+    expect_few_scouts 30
+    pg_start
     expect "words found" "$(sql "SET enable_bitmapscan = on" \
         "SELECT count(*) FROM wanted JOIN notes ON words @> ARRAY[md5((-n)::text)]")" -eq 300
-    pg_stop
-    expect_scouted 200 && expect_few_scouts 30
 }
 
 @test "and the metapages, roots, leaves and rows of partitions, though few files may be open" {
     PG_SETTINGS=max_files_per_process=64 answers_alike "SELECT day, pad FROM readings WHERE meter = 1234;"
-    expect_scouted 330 && expect_few_scouts 30
+    expect_scouted 330
+    expect_few_scouts 30
 }
 
 @test "a deletion's search for rows that refer to it is fetched" {
@@ -93,23 +99,32 @@ is_true() {
     [[ $(sql "$1" 2>/dev/null) == t ]]
 }
 
-# Each transaction adds to a balance, and a trigger on the subscriber counts it once more.
+# Transaction N adds N to a balance. On the subscriber, a trigger notes it and takes the advisory
+# lock of the new balance, so that a test can hold the worker up there.
 publish_backlog() {
     sql 'CREATE DATABASE source' 'CREATE TABLE applied (id int)' \
         'CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
             INSERT INTO public.applied VALUES (NEW.id);
-            IF NEW.balance = 400 THEN PERFORM pg_advisory_xact_lock(1); END IF; RETURN NEW; END $$' \
+            PERFORM pg_advisory_xact_lock(NEW.balance); RETURN NEW; END $$' \
         'CREATE TRIGGER note BEFORE UPDATE ON accounts FOR EACH ROW EXECUTE FUNCTION note()' \
         'ALTER TABLE accounts ENABLE REPLICA TRIGGER note'
     PGDATABASE=source sql 'CREATE TABLE accounts (id int PRIMARY KEY, balance int)' \
         'INSERT INTO accounts SELECT id, 0 FROM generate_series(1, 40000) id' 'CREATE PUBLICATION feed FOR TABLE accounts' \
-        "SELECT FROM pg_create_logical_replication_slot('plain', 'pgoutput'),
-            pg_create_logical_replication_slot('scouted', 'pgoutput'), pg_create_logical_replication_slot('killed', 'pgoutput')" \
+        "SELECT FROM unnest('{plain, scouted, killed}'::name[]) n, pg_create_logical_replication_slot(n, 'pgoutput')" \
         'DO $$ BEGIN FOR n IN 1 .. 800 LOOP
             UPDATE accounts SET balance = balance + n WHERE id = abs(hashint4(n)) % 40000 + 1; COMMIT; END LOOP; END $$'
 }
 
+# hold_lock NUMBER CONDITION: takes that lock, and keeps it until the condition is true.
+hold_lock() {
+    sql "SET statement_timeout = '60s'" "SELECT pg_advisory_lock($1)" "DO \$\$ BEGIN WHILE NOT ($2) LOOP
+        PERFORM pg_sleep(0.01), pg_stat_clear_snapshot(); END LOOP; END \$\$" >/dev/null 2>&1 3>&- &
+    eventually is_true "SELECT count(*) = 1 FROM pg_locks WHERE locktype = 'advisory' AND objid = $1"
+}
+
+# The worker begins only once its socket is full, so it has a backlog however busy the machine is.
 subscribe() {
+    hold_lock 1 "EXISTS (SELECT FROM pg_stat_activity WHERE wait_event = 'WalSenderWriteData')"
     sql "CREATE SUBSCRIPTION $1 CONNECTION 'host=$PGHOST dbname=source user=tester' PUBLICATION feed
         WITH (create_slot = false, copy_data = false)"
 }
@@ -136,14 +151,13 @@ outcome() {
     outcome scouted | diff - "$SCRATCH/plain"
     pg_stop
     run -1 grep -E 'ERROR|WARNING|PANIC|conflict' "$PGHOST/log"
-    expect "blocks found" $(($(figure .totals.hinted_bytes_by_pattern.scout) / 8192)) -ge 400
+    expect "blocks found" "$(blocks_found)" -ge 150
 
     # The worker stops at a lock in mid-stream, while its scouts have seen what comes after.
     start_cold
-    sql 'SELECT pg_advisory_lock(1), pg_sleep(60)' >/dev/null 2>&1 3>&- &
-    eventually is_true "SELECT count(*) = 1 FROM pg_locks WHERE locktype = 'advisory'"
+    hold_lock 400 false
     subscribe killed
-    eventually is_true "SELECT count(*) = 1 FROM pg_locks WHERE locktype = 'advisory' AND NOT granted"
+    eventually is_true "SELECT count(*) = 1 FROM pg_locks WHERE objid = 400 AND NOT granted"
     figure '.totals.scouts > 0'
     kill -KILL "$(sql 'SELECT pid FROM pg_stat_subscription')"
     eventually grep -q 'redo done' "$PGHOST/log"

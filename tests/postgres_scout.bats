@@ -76,7 +76,7 @@ lookups() {
 # send_batch [WRAPPER...]: as a driver does, all before the first answer is read. Each adds to the stock.
 send_batch() {
     sql "SELECT format('UPDATE things SET stock = stock + %s WHERE id = %s; -- %s', n, key, repeat('x', 200))
-        FROM wanted" | cat <(printf '%s\n' 'BEGIN;' '\startpipeline') - <(printf '%s\n' '\endpipeline' \
+        FROM wanted" | cat <(printf '%s\n' 'BEGIN;' '\startpipeline' 'SELECT pg_sleep(0.2);') - <(printf '%s\n' '\endpipeline' \
         'SELECT 1 / (sum(stock) = 300 * 301 / 2)::int FROM things WHERE stock > 0;' 'ROLLBACK;') |
         "${@}" "$PG_BINDIR/pgbench" --no-vacuum --protocol=extended --transactions=1 --file=- >/dev/null
 }
@@ -106,7 +106,6 @@ send_batch() {
     expect_scouted 400
 }
 
-# bats test_tags=full
 @test "scouts go on after a bitmap scan through io_uring has left a worker in the backend" {
     (($(pg_major) >= 18)) || skip "there is no io_method before version 18"
     PG_SETTINGS="io_method=io_uring effective_io_concurrency=16" answers_alike "SET enable_bitmapscan = on;

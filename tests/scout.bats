@@ -120,7 +120,7 @@ LENT="table table_to_write"
     expect "the table" "$(<base/1/100)" = table
     says "$(<shimmed)" 'openings 0'
     rm plain.*
-    WITHIN=(prlimit --nofile=20:24)
+    WITHIN=(prlimit --nofile=$(($(grep -oP '^fds \K\d+' shimmed) + 1)):100)
     leaves_no_trace borrow
     expect "what it is lent near the limit on fds" "$(names_that_got_through)" = "$LENT"
 }

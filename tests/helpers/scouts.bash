@@ -42,8 +42,13 @@ answers_alike() {
     sql <<<"$1" | cmp - "$SCRATCH/scouted" && pg_stop && figure '.totals.internal_faults == 0'
 }
 
+blocks_found() {
+    figure '.totals.hinted_bytes_by_pattern.scout / 8192'
+}
+
 # expect_scouted LEAST_BLOCKS: they were found, and nearly all of them used.
 expect_scouted() {
-    expect "blocks found" $(($(figure .totals.hinted_bytes_by_pattern.scout) / 8192)) -ge "$1" &&
-        figure '.totals | .wasted_bytes < .hinted_bytes / 5 and .estimated_saved_seconds > 0'
+    expect "blocks found" "$(blocks_found)" -ge "$1" &&
+        figure '.totals | .wasted_bytes < .hinted_bytes / 5 and .estimated_saved_seconds > 0' ||
+        fail "$(figure '.totals | {scouts, hinted_bytes, wasted_bytes, estimated_saved_seconds}')"
 }

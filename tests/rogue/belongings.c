@@ -246,7 +246,7 @@ static void borrow_without_end(void)
 }
 
 #define BORROWINGS(X)                                                                   \
-    X(table, borrow("base/1/100"))                                                      \
+    X(table, borrow("base/1/100"); borrow("base/1/100"))                                \
     X(table_to_write, (void)!pwrite(borrow("base/1/100"), "x", 1, 0))                   \
     X(table_to_map,                                                                     \
       write_through(mmap(NULL, PAGE, PROT_WRITE, MAP_SHARED, borrow("base/1/100"), 0))) \
