@@ -84,9 +84,10 @@ void scout_add_find(struct scouting *scouting, struct find find, bool first)
         scouting->found = scouting->next = scouting->scattered = 0;
     if (scouting->found == MOST_FINDS)
         return;
-    const struct find *last = &AT(scouting->finds, excess(scouting->found, 1));
-    scouting->scattered += scouting->found == 0 || last->fd != find.fd ||
-                           last->offset + SCOUTED_BLOCK_BYTES != find.offset;
+    /* It takes two adjacent reads to start the kernel's readahead, and both of them wait. */
+    const struct find *earlier = &AT(scouting->finds, excess(scouting->found, 2));
+    scouting->scattered += scouting->found < 2 || earlier->fd != find.fd ||
+                           earlier->offset + UINT64_C(2) * SCOUTED_BLOCK_BYTES != find.offset;
     AT(scouting->finds, scouting->found++) = find;
 }
 
@@ -95,7 +96,10 @@ void scout_note_end(struct scouting *scouting, uint64_t spent_ns, uint64_t laten
 {
     const uint64_t worth_ns = scouting->scattered * (latency_ns - scout_find_price_ns(latency_ns));
     scouting->ns_per_find = quotient(spent_ns, scouting->scattered);
-    scouting->was_fruitful = spent_ns < worth_ns;
+    /* Where there are several levels, one scout may find little and the next much. */
+    const uint64_t surplus_ns = scouting->scattered > 0 ? scouting->surplus_ns / 2 : 0;
+    scouting->surplus_ns = excess(surplus_ns + worth_ns, spent_ns);
+    scouting->was_fruitful = scouting->surplus_ns > 0;
     scouting->had_more = scouting->was_fruitful && had_more;
     scouting->misses = scouting->waited_ns = scouting->scattered = 0;
 }
