@@ -4,8 +4,12 @@ Both sides have the library. Neither may over-read, so that the tables behave as
 large to warm.
 """
 
+import itertools
+import os
 import re
+import signal
 import statistics
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
@@ -14,14 +18,15 @@ from pathlib import Path
 
 from cases import deployed, queries
 from cases.case import NO_HARM, NO_HARM_LOCAL, Bar, Case, Result, scaled
-from harness import cache, readers
-from harness.commands import Shim, Unavailable, run
+from harness import cache, cgroup, readers
+from harness.commands import Failure, Shim, Unavailable, run
 from harness.disks import LOCAL, Place
 from harness.postgres import Postgres, Query, Session, Settings, user_files
 from harness.sampling import Contender, Effort, Sample, interleave
 from harness.workspace import Workspace
 
 ROWS, LARGE_ROWS, DOCUMENTS, PARTITIONS = 400_000, 2_400_000, 10_000, 16
+DAYS, CHANGES, THROTTLED_READS = 300, 2000, 10
 SESSIONS, NEIGHBOURLY_SECONDS = 8, 3
 BY_INDEX = {f"enable_{way}": "off" for way in ("seqscan", "bitmapscan", "hashjoin", "mergejoin")}
 GAIN = Bar(0.3, 1.2)
@@ -62,6 +67,32 @@ def large_cluster(bench: Workspace, postgres: Postgres) -> Path:
         {wanted(rows)};
         CREATE TABLE things AS SELECT id, repeat('x', 960) AS pad FROM generate_series(1, {rows}) id;
         ALTER TABLE things ADD PRIMARY KEY (id)""")
+
+
+def varied_cluster(bench: Workspace, postgres: Postgres) -> Path:
+    """Other kinds of index, many small partitions, and both ends of a subscription."""
+    rows = scaled(bench, ROWS)
+    days = "".join(f"CREATE TABLE day_{n} PARTITION OF visits FOR VALUES IN ({n});"
+                   for n in range(DAYS))
+    return postgres.cluster("varied-probes", rows * 900 + DAYS * 400_000, f"""
+        {wanted(rows)};
+        CREATE TABLE things WITH (fillfactor = 80) AS SELECT id, 0 AS stock, md5(id::text) AS label,
+            ARRAY[md5(id::text)] AS tags, repeat('x', 200) AS pad FROM generate_series(1, {rows}) id;
+        ALTER TABLE things ADD PRIMARY KEY (id);
+        CREATE INDEX ON things USING hash (label);
+        CREATE INDEX by_tag ON things USING gin (tags);
+        CREATE TABLE visits (day int, visitor int, pad text) PARTITION BY LIST (day); {days}
+        INSERT INTO visits SELECT day, visitor, repeat('x', 60)
+            FROM generate_series(0, {DAYS - 1}) day, generate_series(1, 2500) visitor;
+        CREATE INDEX ON visits (visitor);
+        CREATE DATABASE source;
+        \\connect source
+        CREATE TABLE things (id int PRIMARY KEY, stock int);
+        INSERT INTO things SELECT DISTINCT abs(hashint4(n)) % {rows} + 1, 0
+            FROM generate_series(1, {CHANGES}) n;
+        CREATE PUBLICATION feed FOR TABLE things;
+        \\connect postgres
+        SELECT 1""")
 
 
 def join(rows: str = "<= 1200", table: str = "things", on: str = "id = key") -> Query:
@@ -161,6 +192,82 @@ def crowd(rows: int, times: int) -> Callable[[Postgres, Session], float]:
         clients(postgres, session, script, f"-t{times}"))
 
 
+def on_varied(work: Callable[[Postgres, Session], Sample], bar: Bar, bench: Workspace,
+              title: str) -> Result:
+    postgres = Postgres.usual(bench)
+    place = bench.place(varied_cluster(bench, postgres), "volume")
+
+    def cold(shim: Shim) -> Sample:
+        with postgres.session(place, shim, {"wal_level": "logical", "max_wal_senders": 2,
+                                            "wal_retrieve_retry_interval": "10ms"}) as session:
+            cache.evict(*user_files(place))
+            return readers.counted(place, lambda: work(postgres, session))
+
+    return compare(bench, title, place, cold, bar)
+
+
+def catch_up(postgres: Postgres, session: Session) -> Sample:
+    """A subscriber applies a backlog of transactions, each of which updates one row."""
+    session.sql("\\connect source\nSELECT pg_create_logical_replication_slot('feed', 'pgoutput')")
+    session.sql("DO $$ DECLARE k int; BEGIN FOR k IN SELECT id FROM things ORDER BY hashint4(id) LOOP "
+                "UPDATE things SET stock = stock + 1 WHERE id = k; COMMIT; END LOOP; END $$")
+    last, stock = session.sql("SELECT id, stock FROM things ORDER BY hashint4(id) DESC LIMIT 1").split("|")
+    session.sql("\\connect postgres\nSET client_min_messages = error")
+    sample = session.timed(
+        f"CREATE SUBSCRIPTION feed CONNECTION 'host={session.address[1]} user=bench dbname=source' "
+        "PUBLICATION feed WITH (create_slot = false, copy_data = false); "
+        f"DO $$ BEGIN WHILE (SELECT stock FROM things WHERE id = {last}) <> {stock} LOOP "
+        "PERFORM pg_sleep(0.005); END LOOP; END $$")
+    session.sql("DROP SUBSCRIPTION feed")
+    return sample
+
+
+def batch(postgres: Postgres, session: Session) -> Sample:
+    """A driver sends its statements before it reads the first answer."""
+    lookups = session.sql("SELECT format('SELECT pad FROM things WHERE id = %s;', key) "
+                          "FROM wanted WHERE n <= 1200")
+    script = postgres.workspace.new_folder() / "script"
+    script.write_text(f"\\startpipeline\n{lookups}\n\\endpipeline\n")
+    start = time.perf_counter()
+    run(postgres.bindir / "pgbench", "-n", "-t1", "-Mextended", f"-f{script}", *session.address,
+        "postgres")
+    return Sample((time.perf_counter() - start) * 1000, 0, None)
+
+
+def cancel(bench: Workspace, title: str) -> Result:
+    """How long a cancel takes, after a cgroup's limit on reads has begun to bite in mid-join."""
+    usual = Postgres.usual(bench)
+    place = bench.place(large_cluster(bench, usual), "volume")
+    if not place.device:
+        raise Unavailable("the disk is no block device")
+    # Each side's cancels fall at the same moments, spread over the time of one read.
+    delays = {setting: itertools.cycle(range(9)) for setting in ("off", "on")}
+    with cgroup.read_limit(place.device) as (members, limit), ThreadPoolExecutor() as pool:
+        postgres = Postgres(bench, usual.bindir, cgroup.launcher(members))
+
+        def cancelled(setting: str) -> Sample:
+            with postgres.session(place, scouting(bench.shim, setting), BY_INDEX) as session:
+                backend = int(session.sql("SELECT pg_backend_pid()"))
+                cache.evict(*user_files(place))
+                running = pool.submit(session.sql, join("<= 200000").text)
+                time.sleep(0.2)
+                limit(THROTTLED_READS)
+                time.sleep((3 + next(delays[setting]) / 9) / THROTTLED_READS)
+                start = time.perf_counter()
+                os.kill(backend, signal.SIGINT)
+                ending = str(running.exception())
+                sample = Sample((time.perf_counter() - start) * 1000, 0, None)
+                limit(0)
+            if "due to user request" not in ending:
+                raise Failure(f"the join was not cancelled: {ending}")
+            return sample
+
+        runs = interleave(title, {setting: partial(cancelled, setting) for setting in delays},
+                          bench.effort(place, Effort(9)))
+    result = Result.against("scout off", runs["on"], runs["off"], Bar(1.5))
+    return replace(result, value=runs["on"].ms / runs["off"].ms, low=None, high=None)
+
+
 JOIN = join()
 CASCADE = undone("DELETE FROM things WHERE id IN (SELECT key FROM wanted WHERE n <= 400)")
 SEQ_OUTER = Query("SELECT sum((SELECT stock FROM things WHERE id = key)) FROM wanted WHERE n % 100 = 0")
@@ -192,10 +299,17 @@ PROBES = {
     "toast-delete": Probes("`DELETE` of TOASTed values",
                            undone(f"DELETE FROM documents WHERE {SOME_DOCUMENTS}")),
     "toast-read": Probes("Reading TOASTed values", Query(
-        f"SELECT max(md5(body)) FROM documents WHERE {SOME_DOCUMENTS}", settings=BY_INDEX), NO_HARM),
+        f"SELECT max(md5(body)) FROM documents WHERE {SOME_DOCUMENTS}", settings=BY_INDEX)),
     "checked-insert": Probes("`INSERT` that checks a foreign key",
-                             undone("INSERT INTO parts SELECT key FROM wanted WHERE n <= 800"),
-                             NO_HARM),
+                             undone("INSERT INTO parts SELECT key FROM wanted WHERE n <= 800")),
+    "hash": Probes("Nested loop through a hash index", join(on="label = wanted.label"),
+                   dataset=varied_cluster),
+    "gin": Probes("Merging GIN's pending list", Query(
+        "BEGIN; INSERT INTO things SELECT -n, 0, '', ARRAY[md5(random()::text)] FROM wanted "
+        "WHERE n <= 1500; SELECT gin_clean_pending_list('by_tag') > 0; ROLLBACK"),
+                  dataset=varied_cluster),
+    "many-partitions": Probes(f"Planning, and one lookup in each of {DAYS} partitions", Query(
+        "SELECT sum(length(pad)) FROM visits WHERE visitor = 1234"), dataset=varied_cluster),
     "rare-probes": Probes("Sequential scan with a lookup every 20 pages", RARE_PROBES, NO_HARM),
     "rare-probes-18": Probes("The same on 18", RARE_PROBES, NO_HARM,
                              installation=Postgres.with_io_methods),
@@ -215,12 +329,20 @@ IN_COMPANY = {
                    "volume", Bar(1.5)),
     "neighbours-capped": ("The same on `capped`", neighbours, "capped", Bar(1.5)),
 }
+OF_INPUT = {
+    "batch": ("A pipelined batch of single lookups", batch),
+    "subscriber": (f"A subscriber's backlog of {CHANGES:,} transactions", catch_up),
+}
 TITLES = ({name: probes.title for name, probes in PROBES.items()}
-          | {name: title for name, (title, *_) in IN_COMPANY.items()})
+          | {name: title for name, (title, *_) in (*OF_INPUT.items(), *IN_COMPANY.items())}
+          | {"cancel": f"A cancel, once the disk is held to {THROTTLED_READS} reads a second"})
 
 
 def cases() -> Iterator[Case]:
     for name, probes in PROBES.items():
         yield Case(f"scout/{name}", probes.measure)
+    for name, (_, timed) in OF_INPUT.items():
+        yield Case(f"scout/{name}", partial(on_varied, timed, GAIN))
     for name, (_, work, disk, bar) in IN_COMPANY.items():
         yield Case(f"scout/{name}", partial(in_company, work, disk, bar))
+    yield Case("scout/cancel", cancel)
