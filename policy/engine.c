@@ -533,6 +533,7 @@ static void consider_scout(const struct engine *engine, struct scouting *scoutin
 static void request_finds(struct scouting *scouting, const struct step *step, bool is_attended)
 {
     const struct platform *platform = step->platform;
+    const uint64_t reader = ((const struct engine_step *)step)->reader->id;
     struct outcome *outcome = step->outcome;
     for (; scouting->next < scouting->found; scouting->next++) {
         const struct find *find = &AT(scouting->finds, scouting->next);
@@ -550,7 +551,10 @@ static void request_finds(struct scouting *scouting, const struct step *step, bo
                               .pattern = PATTERN_SCOUT};
         uint64_t in_flight;
         queue_oldest_in_flight(step, &device, &in_flight);
-        const struct admission admission = {order.side, order.length, in_flight, 0, is_attended};
+        const enum pace pace = window_has_lookups(&device, reader, step->now_ns) ? PACE_CONSIDERATE
+                               : is_attended                                     ? PACE_ATTENDED
+                                                                                 : PACE_USUAL;
+        const struct admission admission = {order.side, order.length, in_flight, 0, pace};
         const bool is_admitted =
             in_flight < step->limits->depth && window_admits(&device, admission);
         const enum submission submission =
@@ -599,6 +603,9 @@ static void take_read(const struct engine *engine, struct reader *reader, struct
         queue_look_up(step);
         step->outcome->hit = step->lookup.verdict != VERDICT_MISS;
         update_dormancy(&reader->dormancy, step);
+        if (engine->settings->scout && read->waited && !step->outcome->hit &&
+            !(scouting && scouting->requested > 0))
+            window_note_lookup(&step->device, reader->id, step->now_ns);
     }
     if (!is_dormant(&reader->dormancy))
         consult_all(engine, reader, step);

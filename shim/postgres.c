@@ -101,8 +101,9 @@ uint64_t input_queued_bytes(void)
 
 /*
  * A batch or a subscriber's backlog is many short statements, each with too few waits for a scout.
- * But a scout can see all that has arrived. So a statement counts as part of the one before if it
- * was there already: nothing has been received since, or more was waiting in the socket even then.
+ * But a scout can see all that has arrived. So a statement counts as part of the one before if
+ * nothing has been received since, or if the sender is ahead of us: during either of the two, more
+ * was waiting in the socket. A client that waits for each answer is never ahead.
  */
 static uint64_t first_of_batch(uint64_t statement)
 {
@@ -113,12 +114,13 @@ static uint64_t first_of_batch(uint64_t statement)
         bool had_more;
     } last;
     if (statement != last.statement) {
-        const bool was_there =
-            last.receives > 0 && (last.had_more || last.receives == input_record.receives);
+        const bool has_more = input_queued_bytes() > 0;
+        const bool was_there = last.receives > 0 && (last.receives == input_record.receives ||
+                                                     last.had_more || has_more);
         last.first = was_there ? last.first : statement;
         last.statement = statement;
         last.receives = input_record.receives;
-        last.had_more = input_queued_bytes() > 0;
+        last.had_more = has_more;
     }
     return last.first;
 }

@@ -258,19 +258,31 @@ bool window_has_arrived(const struct device_state *device, const struct request 
 /* The longest that a request should take, with the queue in front of it. */
 uint64_t window_target_ns(const struct device_state *device, enum limit_kind side);
 
+enum pace {
+    PACE_USUAL,       /* the whole window, which has a reserve for the time between two reads */
+    PACE_ATTENDED,    /* no reserve, since the thread makes a new request as each one arrives */
+    PACE_CONSIDERATE, /* half the queue of that, since other sessions' lookups wait behind it */
+};
+
 /* What a source would like to add to one side of the window. */
 struct admission {
     enum limit_kind side;
     uint64_t bytes;
     uint64_t own_requests; /* that the source has there already */
     uint64_t extra_bytes;  /* by which it may exceed the window */
-    bool is_attended;      /* the thread does nothing but make a new request as each one arrives */
+    enum pace pace;
 };
 
 /* Whether the request may be made now. This one rule paces all sources. */
 bool window_admits(const struct device_state *device, struct admission admission);
 
 uint64_t window_in_flight(const struct device_state *device, enum limit_kind side);
+
+/* Takes a miss that no scout works for. */
+void window_note_lookup(const struct device_state *device, uint64_t reader, uint64_t now_ns);
+
+/* Whether another reader than this one has lately had such a miss. */
+bool window_has_lookups(const struct device_state *device, uint64_t reader, uint64_t now_ns);
 
 /* Whether warming has lately held up misses for as long as it may. */
 bool window_rests_from_warming(const struct device_state *device, uint64_t now_ns);

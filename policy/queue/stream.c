@@ -327,7 +327,8 @@ static void fill(struct turn *turn, uint64_t trusted_bytes)
         return;
     for (const struct backlog *backlog = &stream->backlog; backlog->requests < depth;) {
         const uint64_t room = page_floor(excess(most_ahead, backlog->bytes + backlog->begun_bytes));
-        const struct admission admission = {side, wanted, backlog->requests, extra_room, false};
+        const struct admission admission = {side, wanted, backlog->requests, extra_room,
+                                            PACE_USUAL};
         /* What has arrived no longer counts against the window, but it is distance all the same. */
         const bool is_far_enough =
             backlog->requests >= LEAST_REQUESTS && backlog->bytes + wanted > window_bytes;

@@ -564,29 +564,43 @@ uint64_t window_in_flight(const struct device_state *device, enum limit_kind sid
     return in_flight(side_of(device, side));
 }
 
-/*
- * The whole window is needed only to bridge the time in which a thread does other things. If it
- * attends to each arrival, as much as arrives within a latency and a quarter keeps the device busy.
- */
-static uint64_t attended_bytes(const struct window *window, uint64_t latency_ns)
+/* As much as arrives within a latency and a quarter is enough to keep the device busy. */
+static uint64_t bytes_at(const struct device_state *device, const struct window *window,
+                         enum pace pace)
 {
+    if (pace == PACE_USUAL)
+        return PEEK(window->bytes);
     const uint64_t rate = PEEK(window->bytes_per_second);
-    const uint64_t blocks =
-        rate ? 1 + scale(rate, percent_of(latency_ns, 100 + QUEUE_PERCENT), SECOND) /
-                       SCOUTED_BLOCK_BYTES
-             : FIRST_SCOUTED_DEPTH;
-    return blocks * SCOUTED_BLOCK_BYTES;
+    const uint64_t age_ns =
+        percent_of(device->estimate.latency_ns,
+                   100 + (pace == PACE_ATTENDED ? QUEUE_PERCENT : QUEUE_PERCENT / 2));
+    return (rate ? 1 + scale(rate, age_ns, SECOND) / SCOUTED_BLOCK_BYTES : FIRST_SCOUTED_DEPTH) *
+           SCOUTED_BLOCK_BYTES;
 }
 
 /* Each source may have a few requests whatever the others have, so that none is starved. */
 bool window_admits(const struct device_state *device, struct admission admission)
 {
     const struct window *window = side_of(device, admission.side);
-    const uint64_t bytes = admission.is_attended
-                               ? attended_bytes(window, device->estimate.latency_ns)
-                               : PEEK(window->bytes);
+    const uint64_t bytes = bytes_at(device, window, admission.pace);
     return admission.own_requests < LEAST_REQUESTS || in_flight(window) == 0 ||
            in_flight(window) + admission.bytes <= bytes + admission.extra_bytes;
+}
+
+/* All sessions share the record, so it is written no more often than it must be. */
+void window_note_lookup(const struct device_state *device, uint64_t reader, uint64_t now_ns)
+{
+    if (distance(now_ns, PEEK(device->traffic->lookup_missed_ns)) <= SCHEDULER_NOISE_NS)
+        return;
+    POKE(device->traffic->lookup_missed_ns, now_ns);
+    POKE(device->traffic->lookup_reader, reader);
+}
+
+/* Busy sessions are watched only in bursts, so what was last seen of them counts for a while. */
+bool window_has_lookups(const struct device_state *device, uint64_t reader, uint64_t now_ns)
+{
+    return distance(now_ns, PEEK(device->traffic->lookup_missed_ns)) < JOB_PAUSE_NS &&
+           PEEK(device->traffic->lookup_reader) != reader;
 }
 
 bool window_rests_from_warming(const struct device_state *device, uint64_t now_ns)

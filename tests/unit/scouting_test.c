@@ -176,6 +176,30 @@ static void the_disk_is_kept_full_with_a_short_queue(void **state __attribute__(
     }
 }
 
+static uint64_t requests_of_a_backend_that_reads_on(bool beside_lookups)
+{
+    static const struct disk volume = {MILLISECOND, 64, 500000000, 12000, 0, 0};
+    begin(&volume);
+    run_statement(0, ROWS);
+    world.now_ns += 5 * MILLISECOND;
+    if (beside_lookups)
+        window_note_lookup(&(struct device_state){.traffic = world.traffic}, 2, world.now_ns);
+    for (uint64_t row = ROWS; row < ROWS + MOST_FINDS; row++)
+        scout_add_find(&world.scouting,
+                       (struct find){DATA_FD, 0, DATA_FD, block_of(row) * SIM_BLOCK}, row == ROWS);
+    struct outcome outcome;
+    engine_handle(&world.engine, &world.reader, &(struct event){EVENT_SCOUT_POLL, world.now_ns},
+                  &outcome);
+    return in_flight();
+}
+
+/* The disk delivers 12 blocks in a latency. */
+static void beside_lookups_a_scout_keeps_no_queue_in_reserve(void **state __attribute__((unused)))
+{
+    assert_in_range(requests_of_a_backend_that_reads_on(false), 20, MOST_FINDS);
+    assert_in_range(requests_of_a_backend_that_reads_on(true), 12, 17);
+}
+
 /* Several requests have then arrived, and the backend must not ask about the same one again. */
 static void a_backend_that_wakes_late_in_a_crowd_moves_on(void **state __attribute__((unused)))
 {
@@ -263,6 +287,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_scout_needs_eight_slow_waits_in_one_statement),
         cmocka_unit_test(the_disk_is_kept_full_with_a_short_queue),
+        cmocka_unit_test(beside_lookups_a_scout_keeps_no_queue_in_reserve),
         cmocka_unit_test(a_backend_that_wakes_late_in_a_crowd_moves_on),
         cmocka_unit_test(finds_that_come_after_a_switch_to_observe_are_not_fetched),
         cmocka_unit_test(the_limits_on_depth_window_and_rate_hold),
