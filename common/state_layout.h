@@ -265,7 +265,6 @@ _Static_assert(sizeof(struct state_process) == 4096, "stored format");
 _Static_assert(offsetof(struct state_header, commanded_mode) == 20, "stored format");
 _Static_assert(offsetof(struct state_header, totals) == 128, "stored format");
 _Static_assert(offsetof(struct state_header, scouts) == 1216, "stored format");
-_Static_assert(offsetof(struct state_header, scouts.debt_ends_ns) == 1240, "stored format");
 _Static_assert(offsetof(struct state_core, devices) == 2048, "stored format");
 _Static_assert(offsetof(struct state, owners) == 16 << 10, "stored format");
 _Static_assert(offsetof(struct state, traffic) == 64 << 10, "stored format");

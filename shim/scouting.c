@@ -265,11 +265,11 @@ static struct buffer copy_queued_input(struct queued_input *input)
 /* It returns in the scout too. */
 static enum obstacle launch_and_attend(struct outing *outing)
 {
-    if (!loans_begin(&loans))
-        return OBSTACLE_CONFINEMENT;
     identity_confirm_unknown(clock_now_ns());
     const struct buffer input = copy_queued_input(&outing->brief.input);
-    enum obstacle obstacle = scout_launch(&outing->brief, &outing->scout);
+    const bool can_lend = loans_begin(&loans);
+    enum obstacle obstacle =
+        can_lend ? scout_launch(&outing->brief, &outing->scout) : OBSTACLE_CONFINEMENT;
     if (outing->scout.pid == 0)
         return obstacle;
     if (input.start)
@@ -279,7 +279,8 @@ static enum obstacle launch_and_attend(struct outing *outing)
         obstacle = scout_end(&outing->scout);
         guard_attempt(forget_loans, NULL);
     }
-    loans_end(&loans);
+    if (can_lend)
+        loans_end(&loans);
     return obstacle;
 }
 

@@ -163,7 +163,7 @@ kill_a_backend_with_a_scout() {
     (($(pg_major) >= 18)) || as_server_user "$PG_BINDIR/pg_checksums" --enable --no-sync >/dev/null
     export PG_SETTINGS="shared_buffers=2MB enable_seqscan=off enable_hashjoin=off enable_mergejoin=off"
     local state=$PGHOST/state files sent
-    TEST_SCOUT_FREE=1 TEST_SCOUT_LIMIT=timer pg_start shimmed_as_server_user FOREREAD_STATE="$state" FOREREAD_SCOUT=on \
+    TEST_SCOUT_FREE=eager TEST_SCOUT_LIMIT=timer pg_start shimmed_as_server_user FOREREAD_STATE="$state" FOREREAD_SCOUT=on \
         FOREREAD_WARM=off
     "$PG_BINDIR/pgbench" --initialize --quiet 2>/dev/null
     sql "CREATE EXTENSION amcheck" "CREATE INDEX ON pgbench_accounts (abalance)"

@@ -52,7 +52,8 @@ test-programs: all $(HELPER_PROGRAMS) $(addprefix $(BUILD)/tests/,bench/records 
 VIRTUAL_PARTS := $(LIBRARY_PARTS) $(BUILD)/tests/virtual/os.o
 LINK_VIRTUAL = $(LINK_LIBRARY) \
     -Wl,--wrap=os_call,--wrap=clock_start,--wrap=clock_now_ns,--wrap=read_path_end,--wrap=lifecycle_forked \
-    -Wl,--wrap=io_workers_awaited_queue,--wrap=delegation_end_wait,--wrap=budget_allows_scout
+    -Wl,--wrap=io_workers_awaited_queue,--wrap=delegation_end_wait,--wrap=budget_allows_scout \
+    -Wl,--wrap=scout_note_read
 $(BUILD)/tests/virtual/os.o: LATE_CFLAGS += -U_FORTIFY_SOURCE
 $(BUILD)/tests/virtual/libforeread.so: $(VIRTUAL_PARTS)
 	$(LINK_VIRTUAL)

@@ -17,7 +17,8 @@
  *                        `ending` for that on the backend's wait for a scout that it has killed
  *     TEST_SCOUT_FAULT   `call` to fail the Nth call that confines the Nth scout,
  *                        or `bug` to fail a check there
- *     TEST_SCOUT_FREE    if set, scouts go however many have been in vain
+ *     TEST_SCOUT_FREE    if set, scouts go however many have been in vain; if `eager`, at
+ *                        each miss of a statement too
  */
 #include <fcntl.h>
 #include <stdlib.h>
@@ -27,6 +28,7 @@
 
 #include "common/proc.h"
 #include "include/os.h"
+#include "policy/sources/scout.h"
 #include "shim/budget.h"
 #include "shim/guard/guard.h"
 #include "shim/lifecycle.h"
@@ -47,6 +49,7 @@ typeof(read_path_end) __real_read_path_end, __wrap_read_path_end;
 typeof(lifecycle_forked) __real_lifecycle_forked, __wrap_lifecycle_forked;
 typeof(io_workers_awaited_queue) __real_io_workers_awaited_queue, __wrap_io_workers_awaited_queue;
 typeof(delegation_end_wait) __real_delegation_end_wait, __wrap_delegation_end_wait;
+typeof(scout_note_read) __real_scout_note_read, __wrap_scout_note_read;
 typeof(budget_allows_scout) __real_budget_allows_scout, __wrap_budget_allows_scout;
 
 #define REAL_CALL(name, a, b, c, d, e) \
@@ -64,6 +67,7 @@ static struct {
     char limit; /* these two are first letters */
     char fault;
     bool is_free;
+    bool is_eager;
     long launches;
     long calls; /* of this process, if it is a scout */
     bool is_this_process;
@@ -105,7 +109,9 @@ void __wrap_clock_start(void)
     const char *const fault = secure_getenv("TEST_SCOUT_FAULT");
     scout.limit = (char)(limit ? *limit : 0);
     scout.fault = (char)(fault ? *fault : 0);
-    scout.is_free = secure_getenv("TEST_SCOUT_FREE") != NULL;
+    const char *const freedom = secure_getenv("TEST_SCOUT_FREE");
+    scout.is_free = freedom;
+    scout.is_eager = freedom && *freedom == 'e';
     if (log)
         append_text(BUFFER_OF(log_path), &(size_t){0}, log);
 }
@@ -270,6 +276,12 @@ bool __wrap_budget_allows_scout(const _Atomic uint64_t *debt_ends_ns,
                                 const struct scout_orders *orders, uint64_t now_ns)
 {
     return __real_budget_allows_scout(debt_ends_ns, orders, now_ns) || scout.is_free;
+}
+
+enum scout_need __wrap_scout_note_read(struct scouting *scouting, struct scouted_read taken)
+{
+    const enum scout_need need = __real_scout_note_read(scouting, taken);
+    return scout.is_eager && taken.missed && taken.read->statement ? SCOUT_IS_DUE : need;
 }
 
 uint64_t __wrap_io_workers_awaited_queue(void)
