@@ -64,6 +64,7 @@ bool io_workers_are_the_kernels(void)
 OF_THE_SERVER int64_t GetCurrentStatementStartTimestamp(void); /* access/xact.h */
 OF_THE_SERVER int MyBackendType;                               /* miscadmin.h */
 OF_THE_SERVER const char *GetBackendTypeDesc(int type);
+OF_THE_SERVER bool IsUnderPostmaster;
 OF_THE_SERVER int ParallelWorkerNumber;   /* access/parallel.h */
 OF_THE_SERVER bool IsLogicalWorker(void); /* replication/logicalworker.h */
 
@@ -79,14 +80,15 @@ bool statement_can_be_known(void)
 }
 
 /*
- * Only these run statements that somebody waits for. Vacuum has nothing to gain that is worth a
+ * Only these run statements that somebody waits for: a session, a server in single-user mode, a
+ * parallel worker and a subscription's worker. Vacuum has nothing to gain that is worth a
  * processor, and an extension's own worker may be any kind of program. The numbers of the types
  * change from version to version, but their names do not.
  */
 static bool runs_statements(void)
 {
-    static const char client[] = "client backend";
-    return strncmp(GetBackendTypeDesc(MyBackendType), client, sizeof client) == 0 ||
+    return strstr(GetBackendTypeDesc(MyBackendType), "client backend") ||
+           (&IsUnderPostmaster && !IsUnderPostmaster) ||
            (&ParallelWorkerNumber && ParallelWorkerNumber >= 0) ||
            (IsLogicalWorker && IsLogicalWorker());
 }

@@ -29,6 +29,7 @@
 #include "shim/process.h"
 #include "shim/scout/launch.h"
 #include "shim/scout/loans.h"
+#include "shim/session_settings.h"
 #include "shim/state/state.h"
 #include "shim/stats.h"
 #include "shim/wait.h"
@@ -74,6 +75,13 @@ static struct file_facts describe(int32_t fd)
         return (struct file_facts){.is_foreign = !entry || PEEK(entry->kind) != FD_UNKNOWN};
     return (struct file_facts){PEEK(entry->id), PEEK(entry->part), PEEK(entry->page_kind), false,
                                is_catalog(PEEK(entry->name))};
+}
+
+/* A scout may have run on past a SET that switches scouts off for what follows. */
+static bool is_wanted(void)
+{
+    session_settings_refresh();
+    return state_mode() == MODE_ON && state_allows_scouts();
 }
 
 static bool is_requested(uint64_t file, uint64_t offset)
@@ -333,6 +341,7 @@ void scouting_run(int32_t fd, const struct scout_orders *orders)
     struct outing outing = {fd,
                             {.orders = *orders,
                              .frame = (uintptr_t)orders,
+                             .is_wanted = is_wanted,
                              .describe = describe,
                              .is_requested = is_requested},
                             .scout.pid = -1};

@@ -71,7 +71,7 @@ may_use() {
     # A scout maps what it needs in its own copy of the process.
     expect mappers "$(grep -rl 'OS_CALL(mmap' common shim --exclude-dir=scout)" = shim/guard/stacks.c
     # The first two serve the command too. The library calls the others through guard/own_fd.c.
-    diff <(grep -rl 'OS_CALL(openat' common shim | sort) \
+    diff <(grep -rlzP 'OS_CALL\(\s*openat' common shim | sort) \
         <(printf '%s\n' common/proc.c common/state_file.c shim/guard/own_fd.c shim/scout/loans.c)
 }
 

@@ -299,7 +299,7 @@ enum reason backoff_rule(struct backoff *backoff, const struct read_event *read,
 {
     const bool hinting = in_force != TACTIC_NOTHING;
     if (backoff->waits_to_rest > 0)
-        return clamp(backoff->rest_reason, REASON_NONE + 1, REASON_KINDS - 1);
+        return (enum reason)clamp(backoff->rest_reason, REASON_NONE + 1, REASON_KINDS - 1);
     if (needs_a_check(backoff)) {
         backoff->checks = (uint8_t)least(backoff->checks + 1U, UINT8_MAX);
         forget_plain(backoff);

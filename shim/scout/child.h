@@ -67,7 +67,8 @@ struct scout_brief {
     uint64_t mapped_bytes; /* of the backend */
     uintptr_t frame;       /* on the host's stack, below all of the host's own */
     struct queued_input input;
-    /* These two run in the scout. */
+    /* These three run in the scout. */
+    bool (*is_wanted)(void);
     struct file_facts (*describe)(int32_t fd);
     bool (*is_requested)(uint64_t file, uint64_t offset);
 

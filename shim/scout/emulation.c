@@ -87,6 +87,8 @@ static bool is_cached(struct block block)
 
 static void report(struct block block)
 {
+    if (!brief.is_wanted())
+        scout_exit(OBSTACLE_NONE);
     __typeof__(*brief.report->finds) *const find = &AT(brief.report->finds, found);
     POKE(find->fd, block.fd);
     POKE(find->number, (uint32_t)(block.offset / SCOUTED_BLOCK_BYTES));
@@ -115,7 +117,7 @@ static void invent(struct block block, struct buffer contents)
     page_make_empty(&file->shape,
                     file->facts.segment * PG_SEGMENT_BLOCKS +
                         (uint32_t)(block.offset / PG_PAGE_BYTES),
-                    contents);
+                    executor_has_failed(), contents);
     executor_note_empty_page();
 }
 

@@ -7,7 +7,6 @@
 
 #include "include/server.h"
 #include "policy/sources/postgres/page_layout.h"
-#include "shim/scout/executor.h"
 
 OF_THE_SERVER uint16_t pg_checksum_page(char *page, uint32_t block); /* storage/checksum.h */
 OF_THE_SERVER uint32_t GetTopTransactionIdIfAny(void);               /* access/xact.h */
@@ -89,13 +88,12 @@ static void lay_out(const struct contents *contents, struct buffer page)
 /*
  * A scan that meets a dead row marks its index entry, and the scout must then copy that leaf. A row
  * that a future transaction made spares it that. But a writer would wait for that transaction, and
- * so would a subscriber before it writes. A statement that has failed may be reading TOASTed
- * values, and would take that row for a chunk. For all of them this is 0.
+ * so would a subscriber before it writes. For them this is 0.
  */
 static uint32_t future_transaction(void)
 {
     const bool only_reads = GetTopTransactionIdIfAny && !GetTopTransactionIdIfAny() &&
-                            IsLogicalWorker && !IsLogicalWorker() && !executor_has_failed();
+                            IsLogicalWorker && !IsLogicalWorker();
     return only_reads && &TransactionXmin ? TransactionXmin + (UINT32_C(1) << 30) : 0;
 }
 
@@ -104,9 +102,10 @@ static uint32_t future_transaction(void)
  * inserts. With no lines, a table's page would fail the check that an index makes of its entries
  * before it splits. Its item reads as a key of nulls, or as a row to be ignored.
  */
-static void make_leaf_or_rows(uint32_t level, struct buffer page)
+static void make_leaf_or_rows(uint32_t level, bool may_be_toast, struct buffer page)
 {
-    const uint32_t maker = future_transaction();
+    /* The reader of a TOASTed value would take a future row for a chunk. */
+    const uint32_t maker = may_be_toast ? 0 : future_transaction();
     const struct page_special special = {.level = level, .flags = PAGE_LEAF | PAGE_ROOT};
     lay_out(&(struct contents){BYTES_OF(special), LINES, maker ? LINE_NORMAL : LINE_DEAD, {maker}},
             page);
@@ -124,7 +123,8 @@ static void make_first_page(struct buffer page)
     copy_bytes(buffer_part(page, sizeof(struct page_header), sizeof meta), BYTES_OF(meta));
 }
 
-void page_make_empty(const struct file_shape *shape, uint32_t block, struct buffer page)
+void page_make_empty(const struct file_shape *shape, uint32_t block, bool may_be_toast,
+                     struct buffer page)
 {
     static const struct gin_special gin = {.right = NO_PAGE, .flags = GIN_LEAF_FLAG};
     static const struct hash_special hash = {
@@ -152,7 +152,8 @@ void page_make_empty(const struct file_shape *shape, uint32_t block, struct buff
         if (block == 0)
             make_first_page(page);
         else /* A root must be of the level that the metapage says, even if it is a leaf. */
-            make_leaf_or_rows(block == shape->root_block ? shape->root_level : 0, page);
+            make_leaf_or_rows(block == shape->root_block ? shape->root_level : 0, may_be_toast,
+                              page);
     }
     const uint16_t checksum = pg_checksum_page((char *)page.start, block);
     copy_bytes(buffer_part(page, offsetof(struct page_header, checksum), sizeof checksum),

@@ -23,4 +23,5 @@ enum page_kind page_kind_of(struct bytes page);
 void page_learn_shape(struct file_shape *shape, struct bytes page);
 
 /* Fills in a page that shows no rows. `block` counts from the start of the file's first segment. */
-void page_make_empty(const struct file_shape *shape, uint32_t block, struct buffer page);
+void page_make_empty(const struct file_shape *shape, uint32_t block, bool may_be_toast,
+                     struct buffer page);

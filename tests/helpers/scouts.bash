@@ -48,7 +48,7 @@ blocks_found() {
 
 # expect_scouted LEAST_BLOCKS: they were found, and nearly all of them used.
 expect_scouted() {
-    expect "blocks found" "$(blocks_found)" -ge "$1" &&
-        figure '.totals | .wasted_bytes < .hinted_bytes / 5 and .estimated_saved_seconds > 0' ||
+    expect "blocks found" "$(blocks_found)" -ge "$1" || return
+    figure '.totals | .wasted_bytes < .hinted_bytes / 5 and .estimated_saved_seconds > 0' ||
         fail "$(figure '.totals | {scouts, hinted_bytes, wasted_bytes, estimated_saved_seconds}')"
 }

@@ -226,8 +226,8 @@ static void receive_all(void)
 
 static void receive_message(void)
 {
-    recvmsg(sockets[0], &(struct msghdr){.msg_iov = &(struct iovec){scratch, 1}, .msg_iovlen = 1},
-            0);
+    (void)recvmsg(sockets[0],
+                  &(struct msghdr){.msg_iov = &(struct iovec){scratch, 1}, .msg_iovlen = 1}, 0);
 }
 
 /* It gets through only if the file is really open. */

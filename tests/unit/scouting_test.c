@@ -188,8 +188,8 @@ static uint64_t requests_of_a_backend_that_reads_on(bool beside_lookups)
         scout_add_find(&world.scouting,
                        (struct find){DATA_FD, 0, DATA_FD, block_of(row) * SIM_BLOCK}, row == ROWS);
     struct outcome outcome;
-    engine_handle(&world.engine, &world.reader, &(struct event){EVENT_SCOUT_POLL, world.now_ns},
-                  &outcome);
+    engine_handle(&world.engine, &world.reader,
+                  &(struct event){.kind = EVENT_SCOUT_POLL, .now_ns = world.now_ns}, &outcome);
     return in_flight();
 }
 
