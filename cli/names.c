@@ -91,7 +91,8 @@ struct reason_name obstacle_name(enum obstacle obstacle)
         [OBSTACLE_CONFINEMENT] = {"confinement", "the kernel refused a step in confining it"},
         [OBSTACLE_FILTER] = {"filter", "the server's seccomp filter forbids a call that it needs"},
         [OBSTACLE_HUGE_PAGES] = {"huge_pages", "this kernel cannot move huge pages"},
-        [OBSTACLE_OTHER_SCOUTS] = {"other_scouts", "other sessions had as many out as may be"},
+        [OBSTACLE_OTHER_SCOUTS] = {"other_scouts",
+                                   "as many were out as may be, or one had yet to end"},
     };
     return names[obstacle];
 }

@@ -566,7 +566,8 @@ bool settings_admit_path(const struct settings *settings, const char *path)
 /* A value is parsed at many reads, so one of this length or more is refused unread. */
 enum { SESSION_VALUE_BYTES = 64 };
 
-/* PostgreSQL also takes any beginning of one of its words that is not ambiguous. Off if it fails.
+/*
+ * PostgreSQL also takes any beginning of one of its words that is not ambiguous. Off if it fails.
  */
 static bool value_to_server_switch(struct span value, uint32_t *mode)
 {

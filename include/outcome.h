@@ -128,7 +128,7 @@ enum obstacle {
     OBSTACLE_CONFINEMENT, /* a step of it failed */
     OBSTACLE_FILTER,      /* the server's own kills for a call of the scout's */
     OBSTACLE_HUGE_PAGES,
-    OBSTACLE_OTHER_SCOUTS, /* the server has as many out as it has processors or memory for */
+    OBSTACLE_OTHER_SCOUTS, /* too many are out, or the last has yet to end */
     OBSTACLE_KINDS
 };
 
@@ -149,6 +149,7 @@ struct hint {
 /* A request that must arrive before more of a scout's finds can be requested. */
 struct awaited_request {
     int32_t fd;
+    uint64_t file;
     uint64_t offset;
     uint64_t due_ns; /* it cannot have arrived before; 0 if nothing is awaited */
 };

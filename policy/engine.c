@@ -562,8 +562,9 @@ static void request_finds(struct scouting *scouting, const struct step *step, bo
         if (submission > SUBMISSION_NEEDLESS) {
             const struct request *oldest = queue_oldest_in_flight(step, &device, &in_flight);
             if (oldest && submission == SUBMISSION_DEFERRED)
-                outcome->awaited = (struct awaited_request){
-                    oldest->fd, oldest->offset, oldest->issued_ns + device.estimate.latency_ns};
+                outcome->awaited =
+                    (struct awaited_request){oldest->fd, oldest->file, oldest->offset,
+                                             oldest->issued_ns + device.estimate.latency_ns};
             return;
         }
         scouting->requested += submission == SUBMISSION_MADE;

@@ -65,8 +65,7 @@ OF_THE_SERVER int64_t GetCurrentStatementStartTimestamp(void); /* access/xact.h 
 OF_THE_SERVER int MyBackendType;                               /* miscadmin.h */
 OF_THE_SERVER const char *GetBackendTypeDesc(int type);
 OF_THE_SERVER bool IsUnderPostmaster;
-OF_THE_SERVER int ParallelWorkerNumber;   /* access/parallel.h */
-OF_THE_SERVER bool IsLogicalWorker(void); /* replication/logicalworker.h */
+OF_THE_SERVER int ParallelWorkerNumber; /* access/parallel.h */
 
 /* FirstNormalObjectId, access/transam.h */
 enum { FIRST_USER_OBJECT = 16384 };
@@ -137,5 +136,7 @@ uint64_t statement_reading(uint64_t file_name)
     if (!statement_can_be_known() || file_name < FIRST_USER_OBJECT || !runs_statements())
         return 0;
     const uint64_t statement = (uint64_t)GetCurrentStatementStartTimestamp();
-    return state_allows_scouts() ? first_of_batch(statement) : statement;
+    /* A filter that the host has installed itself keeps scouts out, and may kill for ioctl. */
+    return state_allows_scouts() && !sandbox_has_seen_filter() ? first_of_batch(statement)
+                                                               : statement;
 }

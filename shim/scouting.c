@@ -37,6 +37,9 @@
 /* After a clone, the backend's first write to each of its own pages faults. */
 #define REFAULT_NS MICROSECOND
 
+/* The backend may hold a lock while it waits for requests, so it begins no wait after this long. */
+#define CATCHING_UP_NS (10 * MILLISECOND)
+
 /* As much as a socket usually holds. */
 #define MOST_INPUT_BYTES (256 * KIB)
 
@@ -131,12 +134,16 @@ static struct fd_entry *open_file_of(int32_t fd)
     return entry && identity_confirm(entry, fd, 0, clock_now_ns()) ? entry : NULL;
 }
 
+/* A file that was lent to an earlier scout is closed by now, so its request is only given time. */
 static void await_arrival(struct outing *outing)
 {
     uint8_t unused;
     const uint64_t started_ns = clock_now_ns();
-    if (open_file_of(outing->awaited.fd))
+    const struct fd_entry *const entry = open_file_of(outing->awaited.fd);
+    if (entry && PEEK(entry->id) == outing->awaited.file)
         OS_CALL(pread64, outing->awaited.fd, &unused, 1, outing->awaited.offset);
+    else if (outing->awaited.due_ns > started_ns)
+        scout_sleep(least(outing->awaited.due_ns - started_ns, CATCHING_UP_NS));
     const uint64_t wait_ns = excess(clock_now_ns(), started_ns);
     tell_engine(
         outing,
@@ -174,13 +181,10 @@ static bool lend_file(struct outing *outing)
     return true;
 }
 
-static void forget_loans(void *unused)
+static void forget_loans(void)
 {
-    (void)unused;
     for (uint32_t i = 0; i < loans.count; i++) {
         struct fd_entry *const entry = fd_find(AT(loans.fds, i));
-        if (entry && fd_has_unreported(entry))
-            stats_report(entry);
         if (entry)
             fd_forget(entry);
     }
@@ -195,8 +199,10 @@ static void catch_up(struct outing *outing, uint64_t until_ns)
     tell_engine(outing, (struct event){.kind = EVENT_SCOUT_POLL});
     if (!outing->awaited.due_ns || outing->awaited.due_ns >= until_ns || !signals_hold())
         return;
-    for (uint32_t turn = 0; turn < MOST_FINDS && outing->awaited.due_ns &&
-                            outing->awaited.due_ns < until_ns && !signals_are_waiting();
+    const uint64_t stop_ns = most(until_ns, clock_now_ns() + CATCHING_UP_NS);
+    for (uint32_t turn = 0;
+         turn < MOST_FINDS && outing->awaited.due_ns && outing->awaited.due_ns < until_ns &&
+         clock_now_ns() < stop_ns && !signals_are_waiting();
          turn++)
         await_arrival(outing);
     signals_release();
@@ -214,10 +220,21 @@ static void attend_to_scout(void *argument)
         else if (outing->is_out && !hinted && !lent)
             scout_await_news(&outing->scout);
     } while (outing->is_out);
+}
+
+static void request_last_finds(void *argument)
+{
+    struct outing *const outing = argument;
+    outing->is_out = false;
     /* Blocks of lent files can be requested only until those are closed. */
     const uint64_t last_chance_ns =
         outing->scout.launched_ns + 2 * outing->brief.orders.lifetime_ns;
     catch_up(outing, loans.count > 0 ? last_chance_ns : clock_now_ns());
+    for (uint32_t i = 0; i < loans.count; i++) {
+        struct fd_entry *const entry = fd_find(AT(loans.fds, i));
+        if (entry && fd_has_unreported(entry))
+            stats_report(entry);
+    }
 }
 
 /* Takes the time that the backend has spent here, and the price of the finds that were made. */
@@ -256,7 +273,9 @@ static void account(struct outing *outing, enum obstacle obstacle, uint64_t spen
     follow_keep_watching();
 }
 
-/* Peeking takes nothing from the socket. With input there, it does not take a pending error either.
+/*
+ * Peeking takes nothing from the socket. With input there, it does not take a pending error
+ * either.
  */
 static struct buffer copy_queued_input(struct queued_input *input)
 {
@@ -285,7 +304,9 @@ static enum obstacle launch_and_attend(struct outing *outing)
     if (obstacle == OBSTACLE_NONE) {
         guard_attempt(attend_to_scout, outing);
         obstacle = scout_end(&outing->scout);
-        guard_attempt(forget_loans, NULL);
+        if (shim_active())
+            guard_attempt(request_last_finds, outing);
+        forget_loans();
     }
     if (can_lend)
         loans_end(&loans);

@@ -12,7 +12,8 @@
  * must exist, and must not be in the middle of a change. These rules see to that:
  *
  * - Only the main thread asks, because only that thread changes the table.
- * - It asks only after a read of a file. The server makes none between the steps of a change.
+ * - It asks only after a read of a file or a wait for an I/O worker. The server makes neither
+ *   between the steps of a change.
  * - The process must have its MyProc, which it gets after the table has been built. The postmaster
  *   never has one. Up to version 15, it reloads its settings inside a signal handler.
  * - The process must not be exiting. That is the only work in which a signal handler of a backend

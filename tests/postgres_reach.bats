@@ -95,10 +95,6 @@ expect_few_scouts() {
     expect_scouted 300
 }
 
-is_true() {
-    [[ $(sql "$1" 2>/dev/null) == t ]]
-}
-
 # Transaction N adds N to a balance. On the subscriber, a trigger notes it and takes the advisory
 # lock of the new balance, so that a test can hold the worker up there.
 publish_backlog() {

@@ -24,6 +24,11 @@ END
     pg_stop
 }
 
+teardown() {
+    pg_stop
+    [[ -z ${NETWORK:-} ]] || kill "$NETWORK"
+}
+
 JOIN="SELECT n, label FROM wanted JOIN things ON id = key;"
 
 @test "the leaves and rows of a nested loop are fetched, and stats says so" {
@@ -75,10 +80,15 @@ lookups() {
 
 # send_batch [WRAPPER...]: as a driver does, all before the first answer is read. Each adds to the stock.
 send_batch() {
+    # The backend begins only once pgbench has sent all that it can, and has gone to sleep.
+    local client=$PGHOST/client await_batch
+    await_batch="DO 'BEGIN WHILE pg_read_file(''/proc/'' || trim(E''\\n'' FROM pg_read_file(''$client'')) || ''/stat'')
+        NOT LIKE ''%) S %'' LOOP PERFORM pg_sleep(0.01); END LOOP; END';"
+    await_batch=${await_batch//$'\n'/}
     sql "SELECT format('UPDATE things SET stock = stock + %s WHERE id = %s; -- %s', n, key, repeat('x', 200))
-        FROM wanted" | cat <(printf '%s\n' 'BEGIN;' '\startpipeline' 'SELECT pg_sleep(0.2);') - <(printf '%s\n' '\endpipeline' \
+        FROM wanted" | cat <(printf '%s\n' 'BEGIN;' '\startpipeline' "$await_batch") - <(printf '%s\n' '\endpipeline' \
         'SELECT 1 / (sum(stock) = 300 * 301 / 2)::int FROM things WHERE stock > 0;' 'ROLLBACK;') |
-        "${@}" "$PG_BINDIR/pgbench" --no-vacuum --protocol=extended --transactions=1 --file=- >/dev/null
+        "${@}" sh -c 'echo $$ >"$0" && exec "$@"' "$client" "$PG_BINDIR/pgbench" --no-vacuum --protocol=extended --transactions=1 --file=- >/dev/null
 }
 
 # bats test_tags=full
@@ -93,15 +103,16 @@ send_batch() {
     as_server_user openssl req -new -x509 -nodes -subj /CN=localhost -newkey ec -pkeyopt ec_paramgen_curve:P-256 \
         -keyout "$PGDATA/server.key" -out "$PGDATA/server.crt" 2>/dev/null
     # A network of its own has a free port, and nobody else can reach the server there.
-    require_root && require ip
+    require_root
+    require ip
     unshare --net sleep 60 3>&- &
     local network=$!
+    NETWORK=$network
     eventually test ! "/proc/$network/ns/net" -ef /proc/self/ns/net
     local SERVER_USER=(nsenter --target="$network" --net "${SERVER_USER[@]}")
     nsenter --target="$network" --net ip link set lo up
     PG_SETTINGS="ssl=on listen_addresses=127.0.0.1" start_cold
     send_batch nsenter --target="$network" --net env PGHOST=127.0.0.1 PGSSLMODE=require
-    kill "$network"
     pg_stop
     expect_scouted 400
 }

@@ -12,7 +12,9 @@ load helpers/operator
 
 setup_file() {
     require perl fincore jq
-    make_scratch && pg_create && silence_own_hints
+    make_scratch
+    pg_create
+    silence_own_hints
     only indexscan nestloop | sed 's/^SET //; s/;$//' >>"$PGDATA/postgresql.conf"
     echo "include_if_exists = 'test.conf'" >>"$PGDATA/postgresql.conf"
     export TABLES=$SCRATCH/tables FOREREAD=$SCRATCH/foreread STATE=$TRACES/server/state
@@ -234,10 +236,6 @@ applies() {
     echo "$1;" >>script
 }
 
-is_true() {
-    [[ $(sql "$1") == t ]]
-}
-
 @test "an apply worker follows the settings of its subscription's owner" {
     PG_SETTINGS='wal_level=logical wal_retrieve_retry_interval=10ms' start_cold FOREREAD_SCOUT=session
     sql 'CREATE DATABASE source'
@@ -260,7 +258,8 @@ END
     sql 'ALTER ROLE reports SET foreread.mode = off'
     applies "$(scan 4)"
     sql 'DROP SUBSCRIPTION orders'
-    forget_role_settings && pg_stop
+    forget_role_settings
+    pg_stop
     expect "tables with hints" "$(hinted_tables)" = '2 3'
     figure '.totals | .scouts > 0 and .internal_faults == 0'
     pg_start
@@ -295,10 +294,20 @@ END
 
 # bats test_tags=full
 @test "a trial's slice without scouts still prefetches, and ends with either of its leases" {
-    # lease A B: each word gets a lease of mode on that ends in so many seconds. A query that reads
-    # 40 blocks has nearly two seconds of real time.
-    local lease="\\! perl -MTime::HiRes=clock_gettime -e 'open \$f, q(+<), shift or die; seek \$f, 24, 0;"
-    lease+=" print \$f pack q(Q2), map { (clock_gettime(7) + \$_) * 1e9 & ~3 | 1 } @ARGV' $STATE"
+    # lease A B: each word gets a lease of mode on that ends in so many seconds. As in a trial, both
+    # are renewed until the next call. With no numbers it only ends that.
+    cat >lease.pl <<'END'
+use Time::HiRes qw(clock_gettime sleep);
+open my $turn, '>>', 'turns' or die; syswrite $turn, '.';
+my ($path, $own_turn) = (shift, -s $turn);
+open my $lock, '<', 'lease.pl' or die; flock $lock, 2;
+open my $state, '+<', $path or die;
+sub renew { sysseek $state, 24, 0; syswrite $state, pack 'Q*', map { (clock_gettime(7) + $_) * 1e9 & ~3 | 1 } @ARGV }
+renew();
+exit if !@ARGV or fork;
+for (1 .. 3000) { last if -s $turn != $own_turn; renew(); sleep 0.01 }
+END
+    local lease="\\! perl lease.pl $STATE >/dev/null 3>&-"
     acts_on '2 3 4' FOREREAD_SCOUT=on <<END
 $lease 1.99 1.99
 $(lookups 1);
@@ -308,6 +317,7 @@ $lease 1.99 -1
 $(lookups 3);
 $lease -1 1.99
 $(lookups 4);
+$lease
 END
 }
 

@@ -76,6 +76,13 @@ expect_begun() {
     expect "deeds begun" "$(deeds 0 | wc -l)" -eq "$1"
 }
 
+# Each host then starts at the time that earlier ones have got to.
+share_clock() {
+    export TEST_CLOCK=$HERE/clock
+    truncate --size=8 "$TEST_CLOCK"
+    chmod a+rw "$TEST_CLOCK"
+}
+
 clones() {
     grep -c '^clone(' "$TRACE" || true
 }
@@ -206,7 +213,7 @@ is_dead() {
 
 # second_backend_finds OBSTACLE: while the scout of a first one is out.
 second_backend_finds() {
-    truncate --size=8 "${TEST_CLOCK:=$HERE/clock}" && chmod a+rw "$TEST_CLOCK" && export TEST_CLOCK
+    share_clock
     install -d -o "$STRANGER" second/base/1 second
     start_spinning
     (cd second && with_scouts behave) >second/shimmed 2>&1 && says "$(<second/shimmed)" 'changed 0,' &&
@@ -217,6 +224,8 @@ second_backend_finds() {
 
 @test "a server has no more scouts out than processors" {
     (($(nproc) > 1)) || lacking "two processors"
+    # Any quota that the tests run under is hidden.
+    WITHIN=(unshare --mount sh -c 'mount -t tmpfs none /sys/fs/cgroup/cpu 2>/dev/null; exec "$@"' sh)
     second_backend_finds none
     expect scouts "$(clones)" -eq 3
     WITHIN=(taskset --cpu-list "$(grep -oP 'Cpus_allowed_list:\s*\K\d+' /proc/self/status)")
@@ -263,7 +272,7 @@ second_backend_finds() {
 
 @test "scouts whose finds are not used soon stop going, also in later sessions" {
     unset TEST_SCOUT_FREE
-    truncate --size=8 "${TEST_CLOCK:=$HERE/clock}" && chmod a+rw "$TEST_CLOCK" && export TEST_CLOCK
+    share_clock
     leaves_no_trace repeat
     local first
     first=$(figure .totals.scouts)

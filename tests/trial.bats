@@ -140,7 +140,8 @@ lease() {
     start_reading_host
     run -1 "$FOREREAD" trial --scout --for 2s --state "$STATE"
     says "$output" 'FOREREAD_SCOUT was off when it started'
-    end_hosts && rm "$STATE"
+    end_hosts
+    rm "$STATE"
     start_reading_host FOREREAD_SCOUT=session FOREREAD_POSTGRES=pages
     run -1 "$FOREREAD" trial --scout --for 2s --state "$STATE"
     says "$output" 'read only with FOREREAD_POSTGRES=on'

@@ -18,7 +18,7 @@ static const char *const remedies[OBSTACLE_KINDS] = {
     [OBSTACLE_CONFINEMENT] = "Allow the calls that foreread(7) lists, and mount /proc.",
     [OBSTACLE_FILTER] = "Allow the calls that foreread(7) lists, and restart the server.",
     [OBSTACLE_HUGE_PAGES] = "Use Linux 5.16 or later, or unset FOREREAD_SCOUT.",
-    [OBSTACLE_OTHER_SCOUTS] = "Sessions then take turns. More processors or memory allow more.",
+    [OBSTACLE_OTHER_SCOUTS] = "Sessions take turns, so this passes by itself.",
 };
 
 void check_scouts(enum scout_setting setting, uint64_t sent, enum obstacle obstacle)

@@ -1,4 +1,6 @@
-/* A trial of a running server: prefetching, or only its scouts, goes on and off in slices of time.
+/*
+ * A trial of a running server: prefetching, or only its scouts, goes on and off in slices of
+ * time.
  */
 #include <math.h>
 #include <stdlib.h>

@@ -1,4 +1,5 @@
-/* The numbers that the parts of the queue share, each with its unit and the reason for its value.
+/*
+ * The numbers that the parts of the queue share, each with its unit and the reason for its value.
  */
 #pragma once
 

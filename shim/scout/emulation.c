@@ -184,7 +184,8 @@ static int64_t emulate_seek_to_end(int32_t fd)
     return (int64_t)most((uint64_t)status.st_size, use_of(fd)->grown_bytes);
 }
 
-/* The scout shares its backend's table of fds, so a file that the backend opens is open here too.
+/*
+ * The scout shares its backend's table of fds, so a file that the backend opens is open here too.
  */
 static int64_t emulate_open(const char *path, uint64_t flags)
 {

@@ -1,4 +1,5 @@
-/* Keeps a scout's statement going where an empty page would make it fail. It runs in scouts only.
+/*
+ * Keeps a scout's statement going where an empty page would make it fail. It runs in scouts only.
  */
 #pragma once
 

@@ -279,9 +279,9 @@ void scout_answer_loan(struct scout *scout, struct loan loan)
     atomic_store(&scout->report->loans_answered, ++scout->loans_answered);
 }
 
-static void nap(void)
+void scout_sleep(uint64_t ns)
 {
-    OS_CALL(clock_nanosleep, CLOCK_MONOTONIC, 0, &(struct timespec){.tv_nsec = NAP_NS});
+    OS_CALL(clock_nanosleep, CLOCK_MONOTONIC, 0, &(struct timespec){.tv_nsec = (long)ns});
 }
 
 /* A scout that has just asked for a file will mostly ask for more, and waits for each. */
@@ -290,7 +290,7 @@ void scout_await_news(const struct scout *scout)
     if (scout->loans_answered > 0 && clock_now_ns() - scout->last_loan_ns < 4 * NAP_NS)
         scout_give_way();
     else
-        nap();
+        scout_sleep(NAP_NS);
 }
 
 /*
@@ -307,7 +307,7 @@ static void kill_and_reap(struct scout *scout)
             straggler = scout->pid;
             return;
         }
-        nap();
+        scout_sleep(NAP_NS);
     }
 }
 

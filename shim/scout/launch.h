@@ -58,6 +58,9 @@ bool scout_take_find(struct scout *scout, struct block *block);
 bool scout_asks_for_loan(const struct scout *scout, char (*path)[LOAN_PATH_BYTES]);
 void scout_answer_loan(struct scout *scout, struct loan loan);
 
+/* For less than a second. */
+void scout_sleep(uint64_t ns);
+
 /* Lets a moment pass. A scout has no way to wake its backend. */
 void scout_await_news(const struct scout *scout);
 

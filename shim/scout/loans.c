@@ -3,10 +3,10 @@
  * partitions opens hundreds as it goes. So the scout names a path, and its backend decides whether
  * to open that. The two share one table of fds, so the scout can then read the file.
  *
- * The path may be anything. The backend opens only what has the name of a table's or an index's
- * file in its data directory, and only for reading. It closes all of them before the host's code
- * goes on, so the host never meets these fds. The server locks no such file with fcntl, so closing
- * one releases nothing.
+ * The path may be anything. The backend opens only a regular file whose name begins with a digit,
+ * in those folders of its data directory that hold tables, and only for reading. It closes all of
+ * them before the host's code goes on, so the host never meets these fds. The server locks no such
+ * file with fcntl, so closing one releases nothing.
  *
  * Sharing the table has a second use: a scout that ends closes nothing. On NFS and FUSE, each close
  * would flush the file.
@@ -14,7 +14,9 @@
 #include "shim/scout/loans.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 
 static bool starts_with(const char *text, const char *start)
 {
@@ -74,7 +76,10 @@ void loans_end(struct loans *loans)
 {
     while (loans->count > 0)
         OS_CALL(close, AT(loans->fds, --loans->count));
-    /* A scout opens one file while it confines itself, and may have been killed just then. */
-    OS_CALL(close, loans->lowest_free_fd);
+    /* A scout opens a file of /proc while it confines itself, and may have been killed just then.
+     */
+    struct statfs system;
+    if (OS_CALL(fstatfs, loans->lowest_free_fd, &system) == 0 && system.f_type == PROC_SUPER_MAGIC)
+        OS_CALL(close, loans->lowest_free_fd);
     OS_CALL(prlimit64, 0, RLIMIT_NOFILE, &loans->limit, NULL);
 }

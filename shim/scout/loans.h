@@ -14,7 +14,7 @@ struct loans {
     int32_t fds[MOST_LOANS];
 };
 
-/* Whether the path names a file of a table or an index, from the server's data directory. */
+/* Whether the path looks like that of a table or an index, from the server's data directory. */
 bool loan_path_is_allowed(const char *path);
 
 /* The rest is for a backend that has one thread, and is holding its signals. */

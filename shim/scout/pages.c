@@ -11,7 +11,6 @@
 OF_THE_SERVER uint16_t pg_checksum_page(char *page, uint32_t block); /* storage/checksum.h */
 OF_THE_SERVER uint32_t GetTopTransactionIdIfAny(void);               /* access/xact.h */
 OF_THE_SERVER uint32_t TransactionXmin;                              /* utils/snapmgr.h */
-OF_THE_SERVER bool IsLogicalWorker(void); /* replication/logicalworker.h */
 
 enum {
     PAGE_LAYOUT_VERSION = 4, /* PG_PAGE_LAYOUT_VERSION, storage/bufpage.h */

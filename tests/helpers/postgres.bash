@@ -86,6 +86,11 @@ sql() {
         "${@/#/--command=}"
 }
 
+# is_true QUERY: it is false too while the server is not there.
+is_true() {
+    [[ $(sql "$1" 2>/dev/null) == t ]]
+}
+
 # pg_file RELATION: the path of its first segment.
 pg_file() {
     realpath "$PGDATA/$(sql "SELECT pg_relation_filepath('$1')")"

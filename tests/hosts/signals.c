@@ -2,6 +2,7 @@
 #include <setjmp.h>
 #include <signal.h>
 #include <sys/epoll.h>
+#include <sys/socket.h>
 #include <sys/time.h>
 
 #include "tests/hosts/host.h"
@@ -71,7 +72,7 @@ static void do_nothing(int signal)
     (void)signal;
 }
 
-static int poller;
+static int poller, sockets[2];
 
 /* epoll_wait fails with EINTR if a ring finishes a request in the ordinary way. */
 static ssize_t read_and_wait(int fd, void *block, off_t offset)
@@ -79,6 +80,10 @@ static ssize_t read_and_wait(int fd, void *block, off_t offset)
     const ssize_t result = by_pread(fd, block, offset);
     struct epoll_event event;
     CHECK(epoll_wait(poller, &event, 1, 1) == 0);
+    char text[4];
+    CHECK(recv(sockets[0], text, sizeof text, MSG_DONTWAIT) == -1 && errno == EAGAIN);
+    CHECK(send(sockets[1], "ab", 2, 0) == 2 && recv(sockets[0], text, sizeof text, 0) == 2 &&
+          text[1] == 'b');
     return result;
 }
 
@@ -90,6 +95,7 @@ SCENARIO(waits_and_masks)
     CHECK(sigprocmask(SIG_SETMASK, &mask, NULL) == 0 && raise(SIGUSR1) == 0);
 
     poller = epoll_create1(0);
+    CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, sockets) == 0);
     scan_with("between waits", read_and_wait, open_data());
 
     CHECK(sigprocmask(SIG_SETMASK, NULL, &mask) == 0);
