@@ -81,7 +81,9 @@ static ssize_t read_and_wait(int fd, void *block, off_t offset)
     struct epoll_event event;
     CHECK(epoll_wait(poller, &event, 1, 1) == 0);
     char text[4];
+    const int error = errno;
     CHECK(recv(sockets[0], text, sizeof text, MSG_DONTWAIT) == -1 && errno == EAGAIN);
+    errno = error;
     CHECK(send(sockets[1], "ab", 2, 0) == 2 && recv(sockets[0], text, sizeof text, 0) == 2 &&
           text[1] == 'b');
     return result;
