@@ -109,6 +109,8 @@ struct thread_record {
     uint64_t recent_ns;
     uint64_t own_ns;
 
+    uint32_t hits[SOURCES]; /* on the requests of each source's streams, in time or late */
+
     uint64_t job_began_ns;            /* when it first went to the device again, after a pause */
     uint64_t job_seen_ns;             /* when it last did, with or without a hint */
     struct readahead_model readahead; /* for its hits that lie in no stream's sequence */
@@ -358,7 +360,10 @@ struct stream {
     uint64_t closed_parts;   /* a bit for each, modulo 64, that the cursor has had to pass over */
     uint64_t ceiling_bytes;  /* on its distance, which evictions set; 0 for none */
     uint64_t ceiling_ns;     /* when that was last lowered */
-    uint8_t misses;          /* reads in a row that waited for a page that was not hinted */
+    uint32_t last_hit;       /* its thread's count of hits for its source, as of its own last */
+    uint8_t turns;           /* the fewer of its last two gaps in that count; 0 before any */
+    uint8_t last_gap;
+    uint8_t misses; /* reads in a row that waited for a page that was not hinted */
     uint8_t evictions;
     uint8_t tactic;
     uint8_t side;

@@ -318,7 +318,8 @@ static void fill(struct turn *turn, uint64_t trusted_bytes)
     /* We wait for room for a whole request, or the sequence would be fetched in crumbs. */
     const uint64_t wanted = through ? largest : least(usual, largest);
     const uint64_t extra_room = through ? host_lead : 0;
-    const uint64_t window_bytes = PEEK(window->bytes) + extra_room;
+    const uint64_t turns = side == LIMIT_REQUESTS ? most(stream->turns, 1) : 1;
+    const uint64_t window_bytes = PEEK(window->bytes) / turns + extra_room;
     const uint64_t depth = least(limits->depth, MOST_STREAM_REQUESTS);
 
     if (prediction->next_indirect)
@@ -494,6 +495,20 @@ static bool has_opened_a_part(const struct turn *turn)
            platform->find_part(platform, read->file.fd, read->file.part, read->now_ns, &file);
 }
 
+/*
+ * A thread may read several streams in turn, and then stalls on whichever is least far ahead. So
+ * each keeps to its share of the window: a stream that has every third hit gets a third.
+ */
+static void count_turns(struct turn *turn)
+{
+    struct stream *stream = turn->stream;
+    const uint32_t hit = ++AT(turn->step->thread->hits, turn->source);
+    const uint8_t gap = (uint8_t)least(hit - stream->last_hit, MOST_TURNS);
+    stream->turns = (uint8_t)least(gap, stream->last_gap);
+    stream->last_gap = gap;
+    stream->last_hit = hit;
+}
+
 /* Takes a read that lies in the sequence. */
 static void move_reader(struct turn *turn, bool own_request)
 {
@@ -506,6 +521,7 @@ static void move_reader(struct turn *turn, bool own_request)
         stream->reached_bytes += excess(bytes_before, stream->backlog.bytes);
         stream->bypassed_bytes += step->lookup.bypassed ? step->lookup.used_bytes : 0;
         heed_evictions(turn);
+        count_turns(turn);
     }
     if (stream->tactic == TACTIC_NOTHING)
         return;

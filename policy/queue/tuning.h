@@ -78,6 +78,7 @@ enum {
     ROUNDS_TO_JUDGE = 8,   /* a size of request; by then the window is open */
     REFILL_PERCENT = 75,   /* of a window that is twice what is needed, so half its reserve stays */
     IDLE_TARGET_AGES = 16, /* with no request, until a window starts afresh; a scout takes less */
+    MOST_TURNS = 8,        /* streams of one thread that divide the window among them */
     FIRST_SCOUTED_DEPTH = 8, /* requests: what a default cloud volume takes in two latencies */
     WARMING_REST_TIMES = 2,  /* the time that passes for each unit by which a miss was held up */
 };

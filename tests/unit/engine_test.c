@@ -20,6 +20,14 @@ static void one_reader_on_two_devices_is_no_crowd(void **state __attribute__((un
     assert_in_range(run.time_percent, 0, 10);
 }
 
+static void streams_that_are_read_in_turn_gain_as_much_as_one(void **state __attribute__((unused)))
+{
+    struct script scans[] = {every(40, 1000, 0), every(-25, 1000, 80000), every(33, 1000, 90000)};
+    const uint64_t three_ns = compare_on(&cloud_disk, interleaved(scans, 3)).shim.ns;
+    const uint64_t one_ns = compare_on(&cloud_disk, every(40, 3000, 0)).shim.ns;
+    assert_in_range(scale(three_ns, 100, one_ns), 0, 120);
+}
+
 /* As PostgreSQL's I/O workers read for one backend: each takes the next 128 KiB in turn. */
 static void workers_on_one_scan_are_no_crowd(void **state __attribute__((unused)))
 {
@@ -183,6 +191,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(one_reader_on_two_devices_is_no_crowd),
+        cmocka_unit_test(streams_that_are_read_in_turn_gain_as_much_as_one),
         cmocka_unit_test(workers_on_one_scan_are_no_crowd),
         cmocka_unit_test(separate_scans_are_a_crowd),
         cmocka_unit_test(a_host_with_reads_under_way_is_spared_only_its_share),
