@@ -51,7 +51,7 @@ const char *pattern_name(uint32_t pattern)
         [PATTERN_BITMAP_SCAN] = "bitmap", [PATTERN_LEAVES] = "leaves",
         [PATTERN_KEYS] = "keys",          [PATTERN_TREE] = "sqlite",
         [PATTERN_WARM] = "warm",          [PATTERN_QUEUE] = "queue",
-        [PATTERN_SCOUT] = "scout",
+        [PATTERN_SCOUT] = "scout",        [PATTERN_VECTOR] = "vector",
     };
     return pattern < PATTERN_KINDS ? names[pattern] : "unknown";
 }

@@ -65,6 +65,7 @@ enum pattern {
     PATTERN_WARM,
     PATTERN_QUEUE,
     PATTERN_SCOUT,
+    PATTERN_VECTOR,
     PATTERN_KINDS
 };
 
