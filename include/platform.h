@@ -4,7 +4,7 @@
 #include "include/checked.h"
 
 /* Each source has an area of private memory. The last two are for the queue, and for scratch. */
-enum { PLATFORM_AREAS = 8, QUEUE_AREA = PLATFORM_AREAS - 2, SHARED_AREA = PLATFORM_AREAS - 1 };
+enum { PLATFORM_AREAS = 10, QUEUE_AREA = PLATFORM_AREAS - 2, SHARED_AREA = PLATFORM_AREAS - 1 };
 
 struct addresses {
     uint32_t count;
@@ -63,7 +63,7 @@ struct platform {
     void (*close_memory)(const struct platform *self, int32_t handle);
 
     /*
-     * Copies from the file, through the fd of the present read. Where the kernel may not be asked
+     * Copies from the file of the present read, or another part of its series. Where the kernel may not be asked
      * whether that would wait, it copies only what is `due`: hinted long enough ago to have come.
      */
     enum file_copy (*copy_from_file)(const struct platform *self, int32_t fd, uint64_t offset,

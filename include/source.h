@@ -15,6 +15,9 @@
  * In a tree, the sequence is known only as far as its indirect pages have been seen. Those are the
  * pages that hold the numbers of other pages, as a parent does of its leaves. A source names them
  * too, so that they are fetched ahead.
+ *
+ * A source may also know of blocks without knowing when they will be read, or even whether. It
+ * puts those in an offer, and the queue takes from that once the sequence has been requested.
  */
 #pragma once
 
@@ -46,6 +49,21 @@ struct indirect_page {
     uint32_t height;      /* fetches that must follow one another, from it down to the sequence */
     uint64_t lead_bytes;  /* of the sequence, from the reader to where the page is needed */
     uint64_t queue_bytes; /* of the pages before it at its level, which have yet to be seen */
+};
+
+struct offered {
+    struct place place;
+    uint64_t position; /* once the reader is beyond this in its sequence, the place is given up */
+    bool is_guess;     /* so it is fetched only if the device would otherwise be idle */
+};
+
+enum { MOST_OFFERED = MAX_HINTS_PER_READ };
+
+/* Places outside the sequence, the most urgent first. A source makes its offer anew at each read. */
+struct offer {
+    uint64_t first_number;
+    uint32_t count;
+    struct offered each[MOST_OFFERED];
 };
 
 /* What a prediction rests on. How far that lets it be followed is the queue's business. */
@@ -91,9 +109,12 @@ struct prediction {
     struct place next_leaf;
     uint64_t next_leaf_position;
 
+    const struct offer *offer; /* NULL if the source makes none */
+
     /*
      * Gives the first extent that ends beyond `position`, or false where the known sequence ends.
-     * An empty extent says only that there is nothing to fetch before it.
+     * An empty extent says only that there is nothing to fetch before it. This and `locate` are
+     * NULL if the source has only an offer.
      */
     bool (*next)(const struct prediction *self, uint64_t position, struct extent *extent);
     /*
@@ -118,7 +139,23 @@ struct progress {
     uint64_t cursor;   /* the sequence has been dealt with up to this position */
     uint64_t fetching; /* it is no bool, because shared memory may hold any value here */
     uint64_t indirect_cursor[INDIRECT_LEVELS]; /* the same as `cursor`, for each level's pages */
+    uint64_t offer_cursor;                     /* the number of places taken from all offers */
 };
+
+/* Empties an offer. Returns how many of its places the queue took. They stay until others are added. */
+static inline uint32_t offer_renew(struct offer *offer, const struct progress *progress)
+{
+    const uint64_t taken = least(progress->offer_cursor - offer->first_number, offer->count);
+    offer->first_number = progress->offer_cursor;
+    offer->count = 0;
+    return (uint32_t)taken;
+}
+
+static inline void offer_add(struct offer *offer, struct offered offered)
+{
+    if (offer->count < MOST_OFFERED)
+        AT(offer->each, offer->count++) = offered;
+}
 
 /* What a source is told about one read. */
 struct question {
@@ -182,6 +219,6 @@ struct source {
 };
 
 /* policy/sources/table.c lists them. Each has the area of private memory that has its number. */
-enum { SOURCES = 6 };
+enum { SOURCES = 8 };
 extern INTERNAL const struct source *const sources[SOURCES];
 _Static_assert((int)SOURCES <= QUEUE_AREA, "each has an area");

@@ -141,7 +141,7 @@ enum submission queue_submit(const struct step *step, struct order *order)
                .fd = file->fd,
                .owner = order->owner,
                .side = (uint8_t)order->side,
-               .is_indirect = order->is_indirect,
+               .role = (uint8_t)order->role,
                .may_be_older = order->may_be_older,
            });
     return SUBMISSION_MADE;
@@ -191,6 +191,7 @@ static void take_request(struct step *step, struct request *request, struct exte
     if (is_first_request) {
         lookup->verdict = read->waited ? VERDICT_LATE : VERDICT_HIT;
         lookup->owner = request->owner;
+        lookup->was_guessed = request->role == ROLE_GUESS;
         lookup->issued_ns = request->issued_ns;
         lookup->was_behind =
             request->owner == OWNER_WARMING ||
@@ -251,9 +252,11 @@ struct backlog queue_advance(struct queue *queue, uint16_t owner, struct extent 
         const uint64_t end = request->position + request->bytes;
         if (end <= pages.from) {
             drop(queue, request);
-        } else if (!request->is_indirect && request->position < pages.to) {
+        } else if (request->role != ROLE_SEQUENCE) {
+            backlog.offered_bytes += request->role == ROLE_INDIRECT ? 0 : request->bytes;
+        } else if (request->position < pages.to) {
             backlog.begun_bytes = excess(end, pages.to);
-        } else if (!request->is_indirect) {
+        } else {
             backlog.requests++;
             backlog.bytes += request->bytes;
         }

@@ -32,6 +32,14 @@ struct stamp {
 /* Whom a request was made for. Each stream has its own number, from OWNER_FIRST_STREAM on. */
 enum { OWNER_SCOUT = 1, OWNER_WARMING, OWNER_FIRST_STREAM };
 
+/* What the pages of a request are to its stream. */
+enum role {
+    ROLE_SEQUENCE,
+    ROLE_INDIRECT, /* they name more of the sequence */
+    ROLE_OFFERED,  /* they will be read, at some time that is not known */
+    ROLE_GUESS,    /* they may be read */
+};
+
 /* One hint, from the moment when it is given until its pages have been read or passed. */
 struct request {
     uint64_t file;
@@ -45,9 +53,8 @@ struct request {
     uint16_t read_from; /* the pages of it between these two have been read */
     uint16_t read_to;
     uint8_t side;
-    uint8_t is_indirect : 1; /* it is for a page that names more of the sequence */
-    uint8_t
-        may_be_older : 1; /* the kernel or the host may have asked for its pages before we did */
+    uint8_t role;
+    uint8_t may_be_older; /* the kernel or the host may have asked for its pages before we did */
 };
 
 enum { QUEUE_CAPACITY = CAPACITY(1024, 16), MOST_STREAM_REQUESTS = CAPACITY(256, 8) };
@@ -72,6 +79,7 @@ struct lookup {
     bool evicted;    /* it was late because its pages had come and gone again */
     bool bypassed;   /* it waited as if it had no hint, so its file system may bypass the cache */
     bool was_behind; /* any wait of it was for large requests that were made for others */
+    bool was_guessed;
     uint16_t owner;
     uint64_t issued_ns;
     uint64_t used_bytes; /* in pages that no earlier read has touched */
@@ -126,7 +134,7 @@ struct order {
     uint16_t owner;
     enum pattern pattern;
     uint64_t position;
-    bool is_indirect;
+    enum role role;
     bool may_be_older;
 };
 
@@ -217,6 +225,7 @@ struct backlog {
     uint64_t requests;    /* that the reader has not come to */
     uint64_t bytes;       /* of those */
     uint64_t begun_bytes; /* left of the one that it is in */
+    uint64_t offered_bytes; /* taken from offers, which the other figures leave out */
 };
 
 /* Drops the owner's requests that its reader has left behind, and sums up the others. */
@@ -360,6 +369,7 @@ struct stream {
     uint64_t closed_parts;   /* a bit for each, modulo 64, that the cursor has had to pass over */
     uint64_t ceiling_bytes;  /* on its distance, which evictions set; 0 for none */
     uint64_t ceiling_ns;     /* when that was last lowered */
+    uint64_t guess_credit_bytes; /* that it may yet spend on guesses */
     uint32_t last_hit;       /* its thread's count of hits for its source, as of its own last */
     uint8_t turns;           /* the fewer of its last two gaps in that count; 0 before any */
     uint8_t last_gap;

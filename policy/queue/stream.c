@@ -146,9 +146,14 @@ static bool find_file(struct turn *turn, struct place place)
     return turn->found;
 }
 
+static enum limit_kind side_for(uint64_t bytes)
+{
+    return bytes >= USUAL_READAHEAD_BYTES ? LIMIT_BYTES : LIMIT_REQUESTS;
+}
+
 /* The place's file must have been found. It is cut to the length that was requested. */
 static enum submission submit(struct turn *turn, struct place *place, uint64_t position,
-                              bool is_indirect)
+                              enum role role)
 {
     /* An indirect page may lie on another device than the sequence does. */
     const bool elsewhere = turn->file.device != turn->prediction->device;
@@ -159,11 +164,11 @@ static enum submission submit(struct turn *turn, struct place *place, uint64_t p
         .file = &turn->file,
         .offset = place->offset,
         .length = place->length,
-        .side = is_indirect ? LIMIT_REQUESTS : turn->stream->side % LIMIT_KINDS,
+        .side = role == ROLE_SEQUENCE ? turn->stream->side % LIMIT_KINDS : side_for(place->length),
         .owner = turn->owner,
         .pattern = turn->prediction->pattern,
         .position = position,
-        .is_indirect = is_indirect,
+        .role = role,
         .may_be_older = turn->step->read->host_hints || turn->stream->backoff.readahead_bytes > 0,
     };
     const enum submission submission = queue_submit(turn->step, &order);
@@ -217,7 +222,7 @@ static bool request_next(struct turn *turn, uint64_t most_bytes)
     struct place place = wanted;
     const bool is_open = find_file(turn, place);
     const enum submission submission =
-        is_open ? submit(turn, &place, stretch.from, false) : SUBMISSION_NEEDLESS;
+        is_open ? submit(turn, &place, stretch.from, ROLE_SEQUENCE) : SUBMISSION_NEEDLESS;
     if (submission == SUBMISSION_MADE) {
         stream->backlog.requests++;
         stream->backlog.bytes += place.length;
@@ -243,7 +248,7 @@ static void request_next_leaf(struct turn *turn)
     const uint64_t end = place.offset + place.length;
     if (place.length > 0 && turn->progress->cursor >= prediction->next_leaf_position &&
         turn->stream->next_leaf_end != end && find_file(turn, place) &&
-        submit(turn, &place, prediction->next_leaf_position, true) <= SUBMISSION_NEEDLESS)
+        submit(turn, &place, prediction->next_leaf_position, ROLE_INDIRECT) <= SUBMISSION_NEEDLESS)
         turn->stream->next_leaf_end = end;
 }
 
@@ -260,7 +265,7 @@ static void request_indirect_pages(struct turn *turn, uint64_t most_ahead, uint6
                find_file(turn, page.place)) {
             /* The lead is a rough guess, so the request is kept until the reader is well past. */
             const uint64_t passed_at = prediction->reader.to + 2 * (page.lead_bytes + window);
-            if (submit(turn, &page.place, passed_at, true) > SUBMISSION_NEEDLESS)
+            if (submit(turn, &page.place, passed_at, ROLE_INDIRECT) > SUBMISSION_NEEDLESS)
                 return;
             *cursor = page.number + 1;
         }
@@ -342,6 +347,70 @@ static void fill(struct turn *turn, uint64_t trusted_bytes)
     request_next_leaf(turn);
 }
 
+/*
+ * ---- Offers ----
+ *
+ * What a source offers comes after its sequence, and keeps to the window like that. A guess is made
+ * only where it keeps the device from standing idle. So a device that is full, from its own limit or
+ * from other sessions, gets next to none.
+ *
+ * Guesses are also paid for from a credit. Each block that the stream uses adds a part of its size,
+ * and a guess that is used pays itself back. That part is thus the most that guesses can waste.
+ */
+
+static void earn_guesses(struct stream *stream, const struct lookup *lookup)
+{
+    const uint64_t earned_bytes = percent_of(lookup->used_bytes, GUESS_WASTE_PERCENT) +
+                                  (lookup->was_guessed ? lookup->used_bytes : 0);
+    stream->guess_credit_bytes = least(stream->guess_credit_bytes + earned_bytes, GUESS_CREDIT_BYTES);
+}
+
+static bool admits_offered(const struct turn *turn, const struct offered *offered)
+{
+    const struct limits *limits = turn->step->limits;
+    const struct stream *stream = turn->stream;
+    const uint64_t bytes = offered->place.length;
+    const struct admission admission = {.side = side_for(bytes),
+                                        .bytes = bytes,
+                                        .own_requests = UINT64_MAX,
+                                        .pace = offered->is_guess ? PACE_ATTENDED : PACE_USUAL};
+    const uint64_t most_ahead =
+        least(limits->window, stream->ceiling_bytes ? stream->ceiling_bytes : UINT64_MAX);
+    window_open(&turn->device, admission.side, 0, false, turn->step->now_ns);
+    return (!offered->is_guess || stream->guess_credit_bytes >= bytes) &&
+           stream->backlog.bytes + stream->backlog.offered_bytes + bytes <= most_ahead &&
+           window_in_flight(&turn->device, admission.side) < scale(limits->depth, bytes, 1) &&
+           window_admits(&turn->device, admission);
+}
+
+static void take_offer(struct turn *turn)
+{
+    const struct prediction *prediction = turn->prediction;
+    struct stream *stream = turn->stream;
+    struct extent unrequested;
+    if (prediction->next && prediction->next(prediction, turn->progress->cursor, &unrequested))
+        return;
+    for (uint32_t taken = 0; taken < prediction->offer->count; taken++) {
+        struct offered offered = AT(prediction->offer->each, taken);
+        if (!admits_offered(turn, &offered))
+            return;
+        const enum submission submission =
+            find_file(turn, offered.place)
+                ? submit(turn, &offered.place, offered.position,
+                         offered.is_guess ? ROLE_GUESS : ROLE_OFFERED)
+                : SUBMISSION_NEEDLESS;
+        if (submission > SUBMISSION_NEEDLESS)
+            return;
+        turn->progress->offer_cursor++;
+        const uint64_t bytes = submission == SUBMISSION_MADE ? offered.place.length : 0;
+        stream->backlog.offered_bytes += bytes;
+        /* A hint for a page that is cached already wastes none of the device's time. */
+        if (offered.is_guess)
+            stream->guess_credit_bytes -=
+                scale(bytes, excess(CERTAIN, turn->step->read->idle_hint_share), CERTAIN);
+    }
+}
+
 /* ---- Deciding ---- */
 
 /* A limit that is not known yet is approached from what the device is known to deliver. */
@@ -364,9 +433,8 @@ static uint64_t first_throughput(const struct turn *turn)
 static void adopt_plan(struct turn *turn)
 {
     struct stream *stream = turn->stream;
-    const bool large = turn->plan.tactic == TACTIC_THROUGH ||
-                       turn->prediction->extent_bytes >= USUAL_READAHEAD_BYTES;
-    const enum limit_kind side = large ? LIMIT_BYTES : LIMIT_REQUESTS;
+    const enum limit_kind side =
+        turn->plan.tactic == TACTIC_THROUGH ? LIMIT_BYTES : side_for(turn->prediction->extent_bytes);
     if (stream->tactic != turn->plan.tactic || stream->side != side)
         window_open(&turn->device, side, first_throughput(turn), turn->plan.measured,
                     turn->step->now_ns);
@@ -402,7 +470,10 @@ static enum reason act(struct turn *turn)
         return reason;
     }
     adopt_plan(turn);
-    fill(turn, trusted_bytes);
+    if (turn->prediction->next)
+        fill(turn, trusted_bytes);
+    if (turn->prediction->offer)
+        take_offer(turn);
     return turn->over_rate               ? REASON_RATE
            : turn->stream->ceiling_bytes ? REASON_MEMORY
                                          : REASON_NONE;
@@ -515,11 +586,12 @@ static void move_reader(struct turn *turn, bool own_request)
     const struct step *step = turn->step;
     struct stream *stream = turn->stream;
     const uint64_t bytes_before = stream->backlog.bytes;
-    if (turn->progress->cursor > 0)
+    if (turn->progress->cursor > 0 || turn->prediction->offer)
         stream->backlog = queue_advance(step->queue, turn->owner, turn->prediction->reader);
     if (own_request) {
         stream->reached_bytes += excess(bytes_before, stream->backlog.bytes);
         stream->bypassed_bytes += step->lookup.bypassed ? step->lookup.used_bytes : 0;
+        earn_guesses(stream, &step->lookup);
         heed_evictions(turn);
         count_turns(turn);
     }
@@ -529,7 +601,8 @@ static void move_reader(struct turn *turn, bool own_request)
     /* When the reader keeps missing behind the cursor, the source may know better by now. */
     stream->misses =
         (uint8_t)(step->lookup.verdict == VERDICT_MISS ? stream->misses + step->read->waited : 0);
-    const bool is_lost = stream->misses >= (stream->backlog.requests > 0 ? MISSES_TO_REPLAN : 1);
+    const bool is_lost = turn->progress->cursor > turn->prediction->reader.from &&
+                         stream->misses >= (stream->backlog.requests > 0 ? MISSES_TO_REPLAN : 1);
     if ((is_lost && mechanism_is_on(MECHANISM_REPLAN)) || has_opened_a_part(turn))
         replan(turn);
 }
@@ -597,7 +670,8 @@ bool stream_follow(struct step *step, struct stream_ref ref, const struct answer
     const bool hinted = step->lookup.verdict != VERDICT_MISS;
     const bool own_request = hinted && step->lookup.owner == ref.owner;
     if (prediction) {
-        INVARIANT(prediction->next && prediction->locate && prediction->density <= CERTAIN);
+        INVARIANT(prediction->next ? prediction->locate != NULL : prediction->offer != NULL);
+        INVARIANT(prediction->density <= CERTAIN);
         INVARIANT(prediction->evidence.basis < BASIS_KINDS);
         turn.plan = plan_choose(step, prediction, &turn.device.estimate, &stream->backoff,
                                 (enum tactic)stream->tactic);

@@ -181,6 +181,19 @@ bool list_search_run(struct list_search *search, const struct platform *platform
     return found;
 }
 
+bool list_search_follow(struct list_search *search, const struct question *question,
+                        struct scan_finder finder, bool is_fetching)
+{
+    if (is_fetching && search->slots[0]) {
+        list_search_open(search, question->platform);
+        const bool found = try_known_slots(search, question->read->stack, finder);
+        host_memory_close(&search->memory);
+        if (found)
+            return true;
+    }
+    return list_search_run(search, question->platform, question->read, finder);
+}
+
 void list_search_was_in_vain(struct list_search *search, const struct read_event *read)
 {
     path_of(search, read)->wait_to_pass_ns = (search->memory.copies + 1) * WAIT_PER_VAIN_COPY_NS;
@@ -213,23 +226,6 @@ struct items {
     uint32_t current;
 };
 
-struct search {
-    struct host_memory *memory;
-    struct row_pointer row;
-    struct row_scratch *scratch;
-    struct block_list *list;
-};
-
-static uint32_t block_of(struct row_pointer row)
-{
-    return (uint32_t)row.block_high << 16 | row.block_low;
-}
-
-static bool is_sound(struct row_pointer row)
-{
-    return row.line >= 1 && row.line <= MOST_HEAP_LINES && block_of(row) != UINT32_MAX;
-}
-
 void row_list_begin(struct block_list *list, struct row_scratch *scratch)
 {
     fill_bytes(BUFFER_OF(scratch->seen), 0xff);
@@ -246,6 +242,14 @@ void row_list_add(struct block_list *list, struct row_scratch *scratch, uint32_t
     list->blocks[list->count++] = block;
 }
 
+void row_list_begin_with_current(const struct row_search *search)
+{
+    row_list_begin(search->list, search->scratch);
+    search->list->kind = LIST_OF_ROWS;
+    search->list->backward = false;
+    row_list_add(search->list, search->scratch, row_block(search->row));
+}
+
 /* After its row pointer, a B-tree or hash item has its place on the page. Only these ascend. */
 static bool places_ascend(struct bytes items, uint32_t count, uint32_t bytes)
 {
@@ -260,7 +264,7 @@ static bool places_ascend(struct bytes items, uint32_t count, uint32_t bytes)
     return true;
 }
 
-static bool take(const struct search *search, struct items items)
+static bool take(const struct row_search *search, struct items items)
 {
     struct row_pointer row;
     struct block_list *list = search->list;
@@ -285,9 +289,9 @@ static bool take(const struct search *search, struct items items)
     for (uint32_t step = 0; step < count; step++) {
         const uint32_t i = list->backward ? count - 1 - step : step;
         copy_from(BUFFER_OF(row), as_bytes(copy), (size_t)i * items.bytes);
-        if (!is_sound(row))
+        if (!row_is_sound(row))
             return false;
-        row_list_add(list, search->scratch, block_of(row));
+        row_list_add(list, search->scratch, row_block(row));
         if (items.first + i == items.current)
             list->current = list->count - 1;
     }
@@ -295,7 +299,7 @@ static bool take(const struct search *search, struct items items)
 }
 
 /* Hash first: its items can pass for a B-tree's, and the reverse hardly ever happens. */
-static bool take_after_numbers(const struct search *search, uint64_t state)
+static bool take_after_numbers(const struct row_search *search, uint64_t state)
 {
     uint32_t head[STATE_HEAD_BYTES / sizeof(uint32_t)];
     if (!host_memory_read(search->memory, state, BUFFER_OF(head)))
@@ -316,7 +320,7 @@ static bool take_after_numbers(const struct search *search, uint64_t state)
     return false;
 }
 
-static bool take_before_numbers(const struct search *search, uint64_t state)
+static bool take_before_numbers(const struct row_search *search, uint64_t state)
 {
     for (uint64_t at = state; at < state + GIST_HEAD_BYTES; at += sizeof at) {
         uint16_t n[2];
@@ -330,15 +334,18 @@ static bool take_before_numbers(const struct search *search, uint64_t state)
 }
 
 /* That word is the row being fetched. The state's address is among those before it. */
-static bool take_state(const struct search *search, const struct descriptor *scan, uint32_t row)
+static bool take_state(const struct row_search *search, const struct descriptor *scan, uint32_t row,
+                       row_taker *take_other)
 {
     for (uint32_t i = row - 1; i > 2; i--) {
-        if (!descriptor_has_state_at(scan, i) || !(take_after_numbers(search, scan->words[i]) ||
-                                                   take_before_numbers(search, scan->words[i])))
+        const uint64_t state = scan->words[i];
+        if (!descriptor_has_state_at(scan, i) ||
+            !(take_after_numbers(search, state) || take_before_numbers(search, state) ||
+              take_other(search, state)))
             continue;
         if (descriptor_is_index_only(scan, i)) {
             row_list_begin(search->list, search->scratch);
-            row_list_add(search->list, search->scratch, block_of(search->row));
+            row_list_add(search->list, search->scratch, row_block(search->row));
         }
         return true;
     }
@@ -346,18 +353,18 @@ static bool take_state(const struct search *search, const struct descriptor *sca
 }
 
 bool row_list_find(struct host_memory *memory, uint64_t address, uint32_t block,
-                   struct row_scratch *scratch, struct block_list *list)
+                   row_taker *take_other, struct row_scratch *scratch, struct block_list *list)
 {
     struct descriptor scan;
     if (!is_address(address, sizeof address) ||
         !host_memory_read(memory, address, BUFFER_OF(scan)) ||
         !is_address(scan.words[0], sizeof address) || !is_address(scan.words[1], sizeof address))
         return false;
-    struct search search = {.memory = memory, .scratch = scratch, .list = list};
+    struct row_search search = {.memory = memory, .scratch = scratch, .list = list};
     for (uint32_t i = 3; i < DESCRIPTOR_WORDS; i++) {
         copy_from(BUFFER_OF(search.row), ITEMS(scan.words, i, 1), 0);
-        if (block_of(search.row) == block && is_sound(search.row) &&
-            take_state(&search, &scan, i)) {
+        if (row_block(search.row) == block && row_is_sound(search.row) &&
+            take_state(&search, &scan, i, take_other)) {
             list->index = scan.words[1];
             return true;
         }

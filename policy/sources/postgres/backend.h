@@ -11,6 +11,7 @@
 #include "include/checked.h"
 #include "include/platform.h"
 #include "include/read.h"
+#include "policy/sources/postgres/backend_layout.h"
 #include "policy/sources/postgres/btree.h"
 
 /* ------------------------------------------------------------
@@ -81,6 +82,13 @@ struct scan_finder {
 bool list_search_run(struct list_search *search, const struct platform *platform,
                      const struct read_event *read, struct scan_finder finder);
 
+/*
+ * Does the same for a scan whose lists are short, and follow one another. While that is being
+ * fetched for, this looks where it last found one, even if the read did not wait.
+ */
+bool list_search_follow(struct list_search *search, const struct question *question,
+                        struct scan_finder finder, bool is_fetching);
+
 /* Says that the last search, of this read, has found nothing to fetch. */
 void list_search_was_in_vain(struct list_search *search, const struct read_event *read);
 
@@ -132,14 +140,26 @@ struct row_scratch {
     uint8_t items[MOST_ITEM_BYTES];
 };
 
+/* A look for the list of a scan that is fetching this row. */
+struct row_search {
+    struct host_memory *memory;
+    struct row_pointer row;
+    struct row_scratch *scratch;
+    struct block_list *list;
+};
+
+/* Fills the search's list from the state of an access method that is not PostgreSQL's own. */
+typedef bool row_taker(const struct row_search *search, uint64_t state);
+
 /*
  * Fills the list if `address` is that of a scan descriptor whose current row lies in `block`.
  * An index-only scan yields no more than that block: it reads few of those that it lists.
  */
 bool row_list_find(struct host_memory *memory, uint64_t address, uint32_t block,
-                   struct row_scratch *scratch, struct block_list *list);
+                   row_taker *take_other, struct row_scratch *scratch, struct block_list *list);
 
 void row_list_begin(struct block_list *list, struct row_scratch *scratch);
+void row_list_begin_with_current(const struct row_search *search);
 
 /* Leaves out a block that is listed already, which the backend will have in its buffers. */
 void row_list_add(struct block_list *list, struct row_scratch *scratch, uint32_t block);

@@ -38,6 +38,21 @@ struct row_pointer {
     uint16_t line;
 };
 
+static inline uint32_t row_block(struct row_pointer row)
+{
+    return (uint32_t)row.block_high << 16 | row.block_low;
+}
+
+static inline bool line_is_sound(uint32_t line)
+{
+    return line >= 1 && line <= MOST_HEAP_LINES;
+}
+
+static inline bool row_is_sound(struct row_pointer row)
+{
+    return line_is_sound(row.line) && row_block(row) != NO_PAGE;
+}
+
 /* The start of BTScanOpaqueData, access/nbtree.h. `keyData` is the first word. */
 struct btree_state {
     uint8_t can_match;

@@ -124,6 +124,8 @@ enum dead_items recovery_dead_items(struct recovery *recovery, const struct ques
  * A table or an index is a series of segment files of 1 GiB.
  */
 
+enum { LEAST_DENSITY_OF_A_LIST = CERTAIN / 5 }; /* below this, most of it is in shared buffers */
+
 struct heap_blocks {
     uint32_t first;
     uint32_t count;
@@ -152,6 +154,27 @@ static inline struct place place_in_relation(int32_t fd, uint64_t offset, uint64
     };
 }
 
+static inline uint32_t block_at(struct place place)
+{
+    return place.part * PG_SEGMENT_BLOCKS + (uint32_t)(place.offset / PG_PAGE_BYTES);
+}
+
+/* Copies from any open segment of the relation that is being read, as `copy_from_file` does. */
+static inline enum file_copy copy_from_relation(const struct question *question, uint64_t offset,
+                                                bool due, struct buffer to)
+{
+    const struct platform *platform = question->platform;
+    const struct read_event *read = question->read;
+    const struct place place = place_in_relation(read->file.fd, offset, to.length);
+    struct open_file file = {.fd = place.fd};
+    /* Even asking whether a page is cached can set it on its way. */
+    if (question->observing ||
+        (place.part != read->file.part &&
+         !platform->find_part(platform, place.fd, place.part, read->now_ns, &file)))
+        return FILE_COPY_NOT_YET;
+    return platform->copy_from_file(platform, file.fd, place.offset, due, to);
+}
+
 /* ---- What the sources for PostgreSQL tell the engine of themselves ---- */
 
 static inline bool postgres_is_on(const struct settings *settings)
@@ -159,11 +182,16 @@ static inline bool postgres_is_on(const struct settings *settings)
     return settings->postgres != POSTGRES_OFF;
 }
 
+static inline bool postgres_is_host(const struct platform *platform)
+{
+    return platform->runs_program(platform, "postgres");
+}
+
 /* Whether a source may look into the memory of this process. */
 static inline bool postgres_knows_host(const struct settings *settings,
                                        const struct platform *platform)
 {
-    return settings->postgres == POSTGRES_ON && platform->runs_program(platform, "postgres");
+    return settings->postgres == POSTGRES_ON && postgres_is_host(platform);
 }
 
 static inline bool postgres_recognises(struct bytes data)

@@ -15,8 +15,6 @@ enum { SCAN_FORWARD, SCAN_BACKWARD, SCAN_DIRECTIONS };
 /* After this many reads in a row that were none of its business, an index is passed over. */
 enum { MOST_UNRELATED_READS = 32 };
 
-enum { LEAST_DENSITY = CERTAIN / 5 }; /* below this, most of a list is in shared buffers */
-
 enum { RECENT_BLOCKS = CAPACITY(4096, 64) };
 
 /* Blocks read of late. The host will find them in its own buffers, so they need no hint. */

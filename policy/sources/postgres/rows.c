@@ -7,6 +7,7 @@
  */
 
 #include "include/source.h"
+#include "policy/sources/pgvector/searches.h"
 #include "policy/sources/postgres/backend.h"
 #include "policy/sources/postgres/leaves.h"
 
@@ -280,7 +281,7 @@ static bool listed_scan_predict(const struct listed_scan *scan, struct predictio
     const uint64_t density = bitmap && scan->list.bitmap.entries
                                  ? CERTAIN
                                  : scale(scan->read + 1, CERTAIN, scan->passed + 1);
-    if (scan->left_to_offsets || density < LEAST_DENSITY)
+    if (scan->left_to_offsets || density < LEAST_DENSITY_OF_A_LIST)
         return false;
     const uint64_t proofs = excess(blocks_gone(scan), 1),
                    start = position_of(scan, scan->read_from);
@@ -386,7 +387,7 @@ static bool find_list_at(struct host_memory *memory, uint64_t address, void *con
 {
     const struct sought_block *sought = context;
     struct listed_set *set = sought->set;
-    return row_list_find(memory, address, sought->block, &set->scratch, &set->found) ||
+    return row_list_find(memory, address, sought->block, pgvector_results_take, &set->scratch, &set->found) ||
            page_list_find(memory, address, sought->block, &set->found);
 }
 

@@ -1,0 +1,339 @@
+/*
+ * The source for pgvector's HNSW index.
+ *
+ * An HNSW index is a graph whose nodes lie all over its file. A search goes in steps. It takes the
+ * nearest of its candidates, reads each neighbour of that node, and adds the near ones to its
+ * candidates. Without help, every neighbour is a wait for the disk.
+ *
+ * The neighbours of the present step are a list in the backend's memory, and they are this source's
+ * sequence. Fetching only those would leave the disk idle twice in every step: while the last
+ * requests arrive, and while the first read of the next step misses. So the source also offers
+ * guesses: the neighbours of the nearest candidates, which it copies from the index file.
+ *
+ *     the step     read  read  | in flight  in flight |
+ *     candidates                                        nearest: guess guess guess ...  next: guess
+ *
+ * The queue takes guesses only as the step runs out of blocks. By then the search has seen most of
+ * the step's neighbours, so its nearest candidate is likely to be the next step. One that is
+ * overtaken is usually taken some steps later, and its blocks are still of use.
+ */
+#include "policy/sources/pgvector/searches.h"
+
+enum {
+    KNOWN_BLOCK_SLOTS = CAPACITY(8192, 8), /* for several searches with the default ef_search */
+    GUESS_LASTS_BLOCKS = 1024,             /* of the sequence: about one such search */
+    BLOCKS_REMEMBERED = 256,               /* for the share of a list that is read */
+};
+
+struct hnsw {
+    uint64_t series; /* of the index that was searched last */
+    int32_t fd;
+
+    struct list_search neighbour_search;
+    struct neighbours step;
+    bool was_known[LISTED_NEIGHBOURS]; /* when the step began, and so needs no request */
+    uint64_t blocks_before;            /* in the earlier steps */
+    uint32_t read_to;                  /* the place in the step after that of the last read */
+    uint64_t proofs;
+    uint32_t read; /* of late, of the blocks that were not known: those read, and those passed */
+    uint32_t passed;
+
+    struct list_search candidate_search;
+    struct candidates candidates;
+    uint32_t layer;
+    uint64_t page_offered_ns; /* when a candidate's own page was last among the guesses */
+    struct offer guesses;
+
+    struct neighbours found;
+    uint32_t known[KNOWN_BLOCK_SLOTS];
+    uint8_t page[PG_PAGE_BYTES];
+};
+
+/*
+ * ---- The blocks that need no request ----
+ *
+ * Many neighbours lie in blocks that were read or requested a moment ago. Each slot of a hash table
+ * remembers one such block. Nothing says how long a block stays cached, so the table is trusted
+ * until one of its blocks has to be fetched again, and is then emptied.
+ */
+
+enum knowledge { BLOCK_UNKNOWN, BLOCK_NAMED, BLOCK_READ, KNOWLEDGE_MASK };
+
+static uint64_t hash_of_block(const struct hnsw *hnsw, uint32_t block)
+{
+    return (hnsw->series + block) * GOLDEN_RATIO;
+}
+
+static uint32_t *slot_of(struct hnsw *hnsw, uint32_t block)
+{
+    return &AT(hnsw->known, (hash_of_block(hnsw, block) >> 48) % KNOWN_BLOCK_SLOTS);
+}
+
+static uint32_t tag_of(const struct hnsw *hnsw, uint32_t block)
+{
+    return (uint32_t)(hash_of_block(hnsw, block) >> 16) & ~(uint32_t)KNOWLEDGE_MASK;
+}
+
+static enum knowledge knowledge_of(struct hnsw *hnsw, uint32_t block)
+{
+    const uint32_t difference = *slot_of(hnsw, block) ^ tag_of(hnsw, block);
+    return difference < KNOWLEDGE_MASK ? (enum knowledge)difference : BLOCK_UNKNOWN;
+}
+
+static void learn(struct hnsw *hnsw, uint32_t block, enum knowledge knowledge)
+{
+    *slot_of(hnsw, block) = tag_of(hnsw, block) | (uint32_t)most(knowledge, knowledge_of(hnsw, block));
+}
+
+/* Where the kernel counts no input, a block that is on its way also seems to be fetched. */
+static bool was_fetched_again(struct hnsw *hnsw, const struct read_event *read, uint32_t block)
+{
+    return read->fetched_bytes > 0 &&
+           knowledge_of(hnsw, block) >= (read->unaccounted ? BLOCK_READ : BLOCK_NAMED);
+}
+
+/* ---- The step ---- */
+
+struct sought_block {
+    struct hnsw *hnsw;
+    uint32_t block;
+};
+
+static bool find_neighbours_at(struct host_memory *memory, uint64_t address, void *context)
+{
+    const struct sought_block *sought = context;
+    return hnsw_neighbours_find(memory, address, sought->block, &sought->hnsw->found);
+}
+
+static void begin_step(struct hnsw *hnsw)
+{
+    hnsw->blocks_before += hnsw->step.count;
+    hnsw->step = hnsw->found;
+    hnsw->read_to = 0;
+    for (uint32_t place = 0; place < hnsw->step.count; place++) {
+        const uint32_t block = AT(hnsw->step.blocks, place);
+        AT(hnsw->was_known, place) = knowledge_of(hnsw, block) != BLOCK_UNKNOWN;
+        learn(hnsw, block, BLOCK_NAMED);
+    }
+}
+
+/* Blocks that are in shared buffers are never read, and show as places that the search passes. */
+static void pass_to(struct hnsw *hnsw, uint32_t end)
+{
+    for (; hnsw->read_to < end; hnsw->read_to++)
+        hnsw->passed += !AT(hnsw->was_known, hnsw->read_to);
+    while (hnsw->passed > BLOCKS_REMEMBERED) {
+        hnsw->read /= 2;
+        hnsw->passed /= 2;
+    }
+}
+
+/* Moves the reader to the block, in this step or in a new one. Returns false if it is in neither. */
+static bool follow_step(struct hnsw *hnsw, const struct question *question, uint32_t block)
+{
+    const struct read_event *read = question->read;
+    uint32_t place = find_number(ITEMS(hnsw->step.blocks, 0, hnsw->step.count), hnsw->read_to, block);
+    if ((place == NOT_FOUND || AT(hnsw->was_known, place)) && was_fetched_again(hnsw, read, block)) {
+        fill_bytes(BUFFER_OF(hnsw->known), 0);
+        place = NOT_FOUND;
+    }
+    if (place == NOT_FOUND) {
+        const struct scan_finder finder = {find_neighbours_at, &(struct sought_block){hnsw, block}};
+        if (!list_search_follow(&hnsw->neighbour_search, question, finder,
+                                progress_of(question, 0)->fetching))
+            return false;
+        pass_to(hnsw, hnsw->step.count);
+        begin_step(hnsw);
+        place = 0;
+    }
+    hnsw->proofs += place > 0;
+    hnsw->read += !AT(hnsw->was_known, place);
+    pass_to(hnsw, place + 1);
+    return true;
+}
+
+static uint64_t position_of(const struct hnsw *hnsw, uint64_t place)
+{
+    return (hnsw->blocks_before + place) * PG_PAGE_BYTES;
+}
+
+static uint64_t place_of(const struct hnsw *hnsw, uint64_t position)
+{
+    return excess(position / PG_PAGE_BYTES, hnsw->blocks_before);
+}
+
+static bool next(const struct prediction *self, uint64_t position, struct extent *extent)
+{
+    const struct hnsw *hnsw = self->source;
+    uint64_t place = place_of(hnsw, position);
+    while (place < hnsw->step.count && AT(hnsw->was_known, place))
+        place++;
+    *extent = (struct extent){position_of(hnsw, place), position_of(hnsw, place + 1)};
+    return place < hnsw->step.count;
+}
+
+static struct place locate(const struct prediction *self, struct extent extent)
+{
+    const struct hnsw *hnsw = self->source;
+    const uint64_t block = hnsw->step.blocks[place_of(hnsw, extent.from) % LISTED_NEIGHBOURS];
+    return place_in_relation(hnsw->fd, block * PG_PAGE_BYTES + extent.from % PG_PAGE_BYTES,
+                             extent.to - extent.from);
+}
+
+/* ---- The guesses ---- */
+
+static bool find_candidates_at(struct host_memory *memory, uint64_t address, void *context)
+{
+    struct hnsw *hnsw = context;
+    return hnsw_candidates_find(memory, address, hnsw->step.version, &hnsw->candidates);
+}
+
+/*
+ * A search goes down through the layers of the graph, and meets only nodes that reach up to the one
+ * that it is in. Few reach any higher, so the lowest top among its candidates is that layer.
+ */
+static bool find_candidates(struct hnsw *hnsw, const struct question *question)
+{
+    const struct candidates *candidates = &hnsw->candidates;
+    const uint64_t earlier_heap = candidates->heap;
+    if (!list_search_follow(&hnsw->candidate_search, question,
+                            (struct scan_finder){find_candidates_at, hnsw}, true))
+        return false;
+    if (candidates->heap != earlier_heap)
+        hnsw->layer = UINT8_MAX;
+    for (uint32_t place = 0; place < candidates->count; place++)
+        hnsw->layer = (uint32_t)least(hnsw->layer, AT(candidates->nearest, place).top_layer);
+    return true;
+}
+
+static void guess(struct hnsw *hnsw, uint32_t block)
+{
+    if (knowledge_of(hnsw, block) == BLOCK_UNKNOWN)
+        offer_add(&hnsw->guesses,
+                  (struct offered){
+                      place_in_relation(hnsw->fd, (uint64_t)block * PG_PAGE_BYTES, PG_PAGE_BYTES),
+                      position_of(hnsw, GUESS_LASTS_BLOCKS), true});
+}
+
+/* The row pointers of the node's neighbours in a layer, from the page that has their tuple. */
+static struct bytes neighbours_in_layer(struct bytes page, struct graph_node node, uint32_t layer)
+{
+    const struct bytes item = vector_page_item(page, node.neighbour_line);
+    struct neighbour_tuple tuple;
+    if (item.length < sizeof tuple)
+        return (struct bytes){0};
+    copy_from(BUFFER_OF(tuple), item, 0);
+    const size_t upper_layer_bytes = tuple.count / (node.top_layer + 2) * sizeof(struct row_pointer);
+    const size_t start = sizeof tuple + (node.top_layer - layer) * upper_layer_bytes;
+    const size_t length = layer == 0 ? 2 * upper_layer_bytes : upper_layer_bytes;
+    return tuple.type == NEIGHBOUR_TUPLE_TYPE && start + length <= item.length
+               ? bytes_part(item, start, length)
+               : (struct bytes){0};
+}
+
+/*
+ * The page that lists a candidate's neighbours is usually the one that the search has just read for
+ * its vector. If it came from shared buffers, or is a page of its own, it must be fetched first.
+ */
+static void guess_neighbours(struct hnsw *hnsw, const struct question *question,
+                             struct graph_node node)
+{
+    const uint64_t now_ns = question->read->now_ns;
+    const enum knowledge knowledge = knowledge_of(hnsw, node.neighbour_block);
+    if (knowledge == BLOCK_UNKNOWN) {
+        guess(hnsw, node.neighbour_block);
+        hnsw->page_offered_ns = now_ns;
+        return;
+    }
+    const bool is_due =
+        knowledge == BLOCK_READ || distance(now_ns, hnsw->page_offered_ns) >= question->latency_ns;
+    if (copy_from_relation(question, (uint64_t)node.neighbour_block * PG_PAGE_BYTES, is_due,
+                           BUFFER_OF(hnsw->page)) != FILE_COPY_DONE ||
+        !is_vector_page(BYTES_OF(hnsw->page), HNSW_ID))
+        return;
+    const struct bytes pointers = neighbours_in_layer(BYTES_OF(hnsw->page), node, hnsw->layer);
+    for (size_t at = 0; at < pointers.length; at += sizeof(struct row_pointer)) {
+        struct row_pointer neighbour;
+        copy_from(BUFFER_OF(neighbour), pointers, at);
+        if (row_is_sound(neighbour))
+            guess(hnsw, row_block(neighbour));
+    }
+}
+
+enum { ENOUGH = 12 };
+
+/* Above layer 0, a query follows only its nearest candidate. */
+static void make_guesses(struct hnsw *hnsw, const struct question *question)
+{
+    if (!find_candidates(hnsw, question))
+        return;
+    const uint64_t count = least(hnsw->candidates.count, hnsw->layer == 0 ? NEAREST_CANDIDATES : 1);
+    for (uint32_t place = 0; place < count && hnsw->guesses.count < ENOUGH; place++)
+        guess_neighbours(hnsw, question, AT(hnsw->candidates.nearest, place));
+}
+
+/* ---- The source ---- */
+
+static void hnsw_predict(void *state, const struct question *question, struct answer *answer)
+{
+    struct hnsw *hnsw = state;
+    const struct read_event *read = question->read;
+    const struct progress *progress = progress_of(question, 0);
+    uint32_t block;
+    if (!pgvector_block_of(question, HNSW_ID, &block))
+        return;
+    for (uint32_t taken = offer_renew(&hnsw->guesses, progress); taken-- > 0;)
+        learn(hnsw, block_at(AT(hnsw->guesses.each, taken).place), BLOCK_NAMED);
+    if (hnsw->series != read->file.series)
+        pass_to(hnsw, hnsw->step.count);
+    hnsw->series = read->file.series;
+    hnsw->fd = read->file.fd;
+
+    const bool is_listed = follow_step(hnsw, question, block);
+    learn(hnsw, block, BLOCK_READ);
+    const uint64_t density = scale(hnsw->read + 1, CERTAIN, hnsw->passed + 1);
+    if (hnsw->step.count == 0)
+        return;
+    answer->stream = 0;
+    answer->generation = 1;
+    answer->claims = answer->predicted = density >= LEAST_DENSITY_OF_A_LIST;
+    if (answer->predicted && progress->fetching)
+        make_guesses(hnsw, question);
+    answer->prediction = (struct prediction){
+        .pattern = PATTERN_VECTOR,
+        .evidence = {BASIS_GATHERED_LIST, hnsw->proofs, hnsw->proofs * PG_PAGE_BYTES},
+        .from_host_memory = true,
+        .sequence = 1,
+        .device = read->file.device,
+        .reader = {position_of(hnsw, hnsw->read_to - 1), position_of(hnsw, hnsw->read_to)},
+        .read_is_indirect = !is_listed,
+        .extent_bytes = PG_PAGE_BYTES,
+        .density = least(density, CERTAIN),
+        .offer = &hnsw->guesses,
+        .next = next,
+        .locate = locate,
+        .source = hnsw,
+    };
+}
+
+static bool hnsw_recognises(struct bytes data)
+{
+    return is_vector_page(data, HNSW_ID);
+}
+
+static void hnsw_reset(void *state)
+{
+    struct hnsw *hnsw = state;
+    hnsw->blocks_before += LISTED_NEIGHBOURS;
+    hnsw->step.count = hnsw->read_to = hnsw->guesses.count = 0;
+}
+
+const struct source hnsw_source = {
+    .is_enabled = pgvector_is_on,
+    .state_kind = STATE_TRUSTED,
+    .state_bytes = sizeof(struct hnsw),
+    .copies = 1,
+    .predict = hnsw_predict,
+    .recognises = hnsw_recognises,
+    .reset = hnsw_reset,
+};
