@@ -20,9 +20,15 @@
 #include "policy/sources/pgvector/searches.h"
 
 enum {
-    KNOWN_BLOCK_SLOTS = CAPACITY(8192, 8), /* for several searches with the default ef_search */
+    KNOWN_BUCKETS = CAPACITY(4096, 2), /* with room for one search of the largest ef_search */
+    BLOCKS_PER_BUCKET = 4,
     GUESS_LASTS_BLOCKS = 1024,             /* of the sequence: about one such search */
     BLOCKS_REMEMBERED = 256,               /* for the share of a list that is read */
+};
+
+/* Each entry is a part of a block's hash, above its `enum knowledge`. The newest comes first. */
+struct bucket {
+    uint16_t entries[BLOCKS_PER_BUCKET];
 };
 
 struct hnsw {
@@ -45,51 +51,58 @@ struct hnsw {
     struct offer guesses;
 
     struct neighbours found;
-    uint32_t known[KNOWN_BLOCK_SLOTS];
+    struct bucket known[KNOWN_BUCKETS];
     uint8_t page[PG_PAGE_BYTES];
 };
 
 /*
  * ---- The blocks that need no request ----
  *
- * Many neighbours lie in blocks that were read or requested a moment ago. Each slot of a hash table
- * remembers one such block. Nothing says how long a block stays cached, so the table is trusted
+ * Many neighbours lie in blocks that were read or requested a moment ago. A hash table
+ * remembers them. Nothing says how long a block stays cached, so the table is trusted
  * until one of its blocks has to be fetched again, and is then emptied.
  */
 
 enum knowledge { BLOCK_UNKNOWN, BLOCK_NAMED, BLOCK_READ, KNOWLEDGE_MASK };
 
-static uint64_t hash_of_block(const struct hnsw *hnsw, uint32_t block)
-{
-    return (hnsw->series + block) * GOLDEN_RATIO;
-}
+/* Where a block has its entry, or else the oldest entry of its bucket. */
+struct slot {
+    struct bucket *bucket;
+    uint32_t place;
+    uint16_t tag;
+    enum knowledge knowledge;
+};
 
-static uint32_t *slot_of(struct hnsw *hnsw, uint32_t block)
+static struct slot find_slot(struct hnsw *hnsw, uint32_t block)
 {
-    return &AT(hnsw->known, (hash_of_block(hnsw, block) >> 48) % KNOWN_BLOCK_SLOTS);
-}
-
-static uint32_t tag_of(const struct hnsw *hnsw, uint32_t block)
-{
-    return (uint32_t)(hash_of_block(hnsw, block) >> 16) & ~(uint32_t)KNOWLEDGE_MASK;
+    const uint64_t hash = (hnsw->series + block) * GOLDEN_RATIO;
+    struct slot slot = {.bucket = &AT(hnsw->known, (hash >> 32) * KNOWN_BUCKETS >> 32),
+                        .tag = (uint16_t)(hash >> 32 & ~(uint64_t)KNOWLEDGE_MASK)};
+    for (;; slot.place++) {
+        const uint32_t difference = AT(slot.bucket->entries, slot.place) ^ slot.tag;
+        slot.knowledge = difference < KNOWLEDGE_MASK ? (enum knowledge)difference : BLOCK_UNKNOWN;
+        if (slot.knowledge != BLOCK_UNKNOWN || slot.place + 1 == BLOCKS_PER_BUCKET)
+            return slot;
+    }
 }
 
 static enum knowledge knowledge_of(struct hnsw *hnsw, uint32_t block)
 {
-    const uint32_t difference = *slot_of(hnsw, block) ^ tag_of(hnsw, block);
-    return difference < KNOWLEDGE_MASK ? (enum knowledge)difference : BLOCK_UNKNOWN;
+    return find_slot(hnsw, block).knowledge;
 }
 
 static void learn(struct hnsw *hnsw, uint32_t block, enum knowledge knowledge)
 {
-    *slot_of(hnsw, block) = tag_of(hnsw, block) | (uint32_t)most(knowledge, knowledge_of(hnsw, block));
+    const struct slot slot = find_slot(hnsw, block);
+    copy_bytes(ROOM(slot.bucket->entries, 1, slot.place), ITEMS(slot.bucket->entries, 0, slot.place));
+    slot.bucket->entries[0] = (uint16_t)(slot.tag | most(knowledge, slot.knowledge));
 }
 
 /* Where the kernel counts no input, a block that is on its way also seems to be fetched. */
-static bool was_fetched_again(struct hnsw *hnsw, const struct read_event *read, uint32_t block)
+static bool was_fetched_again(struct hnsw *hnsw, const struct question *question, uint32_t block)
 {
-    return read->fetched_bytes > 0 &&
-           knowledge_of(hnsw, block) >= (read->unaccounted ? BLOCK_READ : BLOCK_NAMED);
+    return read_was_fetched(question) &&
+           knowledge_of(hnsw, block) >= (question->read->unaccounted ? BLOCK_READ : BLOCK_NAMED);
 }
 
 /* ---- The step ---- */
@@ -131,9 +144,8 @@ static void pass_to(struct hnsw *hnsw, uint32_t end)
 /* Moves the reader to the block, in this step or in a new one. Returns false if it is in neither. */
 static bool follow_step(struct hnsw *hnsw, const struct question *question, uint32_t block)
 {
-    const struct read_event *read = question->read;
     uint32_t place = find_number(ITEMS(hnsw->step.blocks, 0, hnsw->step.count), hnsw->read_to, block);
-    if ((place == NOT_FOUND || AT(hnsw->was_known, place)) && was_fetched_again(hnsw, read, block)) {
+    if ((place == NOT_FOUND || AT(hnsw->was_known, place)) && was_fetched_again(hnsw, question, block)) {
         fill_bytes(BUFFER_OF(hnsw->known), 0);
         place = NOT_FOUND;
     }
@@ -208,8 +220,12 @@ static bool find_candidates(struct hnsw *hnsw, const struct question *question)
 
 static void guess(struct hnsw *hnsw, uint32_t block)
 {
-    if (knowledge_of(hnsw, block) == BLOCK_UNKNOWN)
-        offer_add(&hnsw->guesses,
+    if (knowledge_of(hnsw, block) != BLOCK_UNKNOWN)
+        return;
+    for (uint32_t place = 0; place < hnsw->guesses.count; place++)
+        if (block_at(AT(hnsw->guesses.each, place).place) == block)
+            return;
+    offer_add(&hnsw->guesses,
                   (struct offered){
                       place_in_relation(hnsw->fd, (uint64_t)block * PG_PAGE_BYTES, PG_PAGE_BYTES),
                       position_of(hnsw, GUESS_LASTS_BLOCKS), true});

@@ -193,6 +193,9 @@ static bool follow_search(struct ivfflat *ivfflat, const struct question *questi
     struct chain *present = &ivfflat->chains[0];
     ivfflat->proofs++;
     ivfflat->expected = load32(read->data, VECTOR_SPECIAL_START);
+    /* A miss among pages that have been walked shows that they are gone, or another list's. */
+    if (block < present->next && read_was_fetched(question))
+        *present = (struct chain){.first_block = block};
     if (block >= present->next) {
         present->next = block;
         follow_link(ivfflat, present, ivfflat->expected);
@@ -222,7 +225,7 @@ static void ivfflat_predict(void *state, const struct question *question, struct
     answer->generation = 1;
     answer->claims = answer->predicted = true;
     /* Nothing could have shortened this wait, so it must not count against the hints. */
-    answer->out_of_sequence = progress->fetching && is_single && read->fetched_bytes > 0;
+    answer->out_of_sequence = progress->fetching && is_single && read_was_fetched(question);
     answer->prediction = (struct prediction){
         .pattern = PATTERN_VECTOR,
         .evidence = {BASIS_GATHERED_LIST, ivfflat->proofs, ivfflat->proofs * PG_PAGE_BYTES},

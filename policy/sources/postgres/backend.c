@@ -184,14 +184,18 @@ bool list_search_run(struct list_search *search, const struct platform *platform
 bool list_search_follow(struct list_search *search, const struct question *question,
                         struct scan_finder finder, bool is_fetching)
 {
-    if (is_fetching && search->slots[0]) {
+    const struct read_event *read = question->read;
+    if (is_fetching) {
         list_search_open(search, question->platform);
-        const bool found = try_known_slots(search, question->read->stack, finder);
+        const bool found = try_known_slots(search, read->stack, finder);
         host_memory_close(&search->memory);
         if (found)
             return true;
+        /* The scan is known to be there, and its hints pay for looking again soon. */
+        struct call_path *path = path_of(search, read);
+        path->wait_to_pass_ns = least(path->wait_to_pass_ns, question->latency_ns << path->failures);
     }
-    return list_search_run(search, question->platform, question->read, finder);
+    return list_search_run(search, question->platform, read, finder);
 }
 
 void list_search_was_in_vain(struct list_search *search, const struct read_event *read)
