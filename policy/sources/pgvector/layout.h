@@ -161,24 +161,37 @@ struct probed_list {
     uint64_t distance;
 };
 
-/* The start of IvfflatScanOpaqueData, of 0.8 */
-struct probe_counts {
-    uint64_t type;
-    uint32_t per_batch;
-    uint32_t in_all;
+/*
+ * IvfflatScanOpaqueData, ivfflat.h, in 0.5 and 0.6. `heap` has the lists that are yet to be read.
+ * 0.7 has one more address at the start, and one more before the heap.
+ */
+struct ivfflat_state_0_5 {
+    uint32_t probes;
+    uint64_t unused[8];
+    uint64_t heap;
 };
 
-/* The end of it. Before 0.8 it has only the heap, which then holds the lists yet to be read. */
-struct probe_order {
+struct ivfflat_state_0_7 {
+    uint64_t type;
+    uint32_t probes;
+    uint64_t unused[9];
+    uint64_t heap;
+};
+
+/* The same in 0.8, which empties the heap into an array, and reads that in batches of `probes`. */
+struct ivfflat_state {
+    uint64_t type;
+    uint32_t probes;
+    uint32_t most_probes;
+    uint64_t unused[12];
     uint64_t heap;
     uint64_t first_blocks;
-    uint32_t begun;
+    uint32_t lists_begun;
 };
 
 enum {
-    IVFFLAT_STATE_WORDS = 20,
-    IVFFLAT_WORDS_TO_SORT = 6, /* of those, among which is the address of its sort */
-    MOST_PROBES = 32768,   /* IVFFLAT_MAX_LISTS */
-    SORT_STATE_WORDS = 64, /* of Tuplesortstate, in utils/sort/tuplesort.c */
-    SORTED_ROW_FIELD = 24, /* in a sorted tuple, after its header and the distance */
+    IVFFLAT_WORDS_TO_SORT = 6, /* of such a state, among which is the address of its sort */
+    MOST_PROBES = 32768,       /* IVFFLAT_MAX_LISTS */
+    SORT_STATE_WORDS = 64,     /* of Tuplesortstate, in utils/sort/tuplesort.c */
+    SORTED_ROW_FIELD = 24,     /* in a sorted tuple, after its header and the distance */
 };

@@ -242,67 +242,69 @@ static bool read_probed_list(struct host_memory *memory, uint64_t address, struc
     return true;
 }
 
-static bool has_state(struct host_memory *memory, uint64_t scan_address, uint64_t state)
+/* The fields that every version has in its state. */
+struct probing {
+    uint64_t state;
+    uint32_t probes;
+    uint64_t heap;
+};
+
+/* Gives the root of the heap of lists, if that leads back to the state. */
+static bool find_root(struct host_memory *memory, struct probing probing, uint64_t *root)
 {
+    struct pairing_heap heap;
     struct descriptor scan;
-    if (!read_structure(memory, scan_address, BUFFER_OF(scan)))
+    if (probing.probes == 0 || probing.probes > MOST_PROBES ||
+        !read_structure(memory, probing.heap, BUFFER_OF(heap)) || !is_address(heap.compare, 1) ||
+        !read_structure(memory, heap.argument, BUFFER_OF(scan)))
         return false;
+    *root = heap.root;
     for (uint32_t i = 1; i < DESCRIPTOR_WORDS; i++)
-        if (scan.words[i] == state && descriptor_has_state_at(&scan, i))
+        if (scan.words[i] == probing.state && descriptor_has_state_at(&scan, i))
             return true;
     return false;
 }
 
-/* Returns false if the state is not that of 0.8. */
-static bool take_batch(struct host_memory *memory, struct probe_counts counts,
-                       struct probe_order order, struct coming_lists *lists)
+static bool take_batch(struct host_memory *memory, uint64_t address,
+                       const struct ivfflat_state *state, struct coming_lists *lists)
 {
-    if (!is_address(counts.type, sizeof counts.type) || counts.in_all > MOST_PROBES ||
-        counts.per_batch == 0 || order.begun == 0 || order.begun > counts.in_all)
+    const uint32_t begun = state->lists_begun;
+    uint64_t root;
+    if (begun == 0 || begun > state->most_probes ||
+        !find_root(memory, (struct probing){address, state->probes, state->heap}, &root))
         return false;
-    const uint64_t left_in_batch = counts.per_batch - 1 - (order.begun - 1) % counts.per_batch;
-    lists->count = (uint32_t)least(least(left_in_batch, counts.in_all - order.begun), COMING_LISTS);
-    return host_memory_read(memory, order.first_blocks + order.begun * sizeof(uint32_t),
+    const uint64_t left_in_batch = state->probes - 1 - (begun - 1) % state->probes;
+    lists->count = (uint32_t)least(least(left_in_batch, state->most_probes - begun), COMING_LISTS);
+    return host_memory_read(memory, state->first_blocks + begun * sizeof(uint32_t),
                             ROOM(lists->first_blocks, 0, lists->count));
 }
 
-static bool take_heap_of_lists(struct host_memory *memory, uint64_t root,
+static bool take_heap_of_lists(struct host_memory *memory, struct probing probing,
                                struct coming_lists *lists)
 {
     struct first_items first = {.wanted = COMING_LISTS};
-    if (!read_first_items(memory, root, read_probed_list, &first))
+    uint64_t root;
+    if (!find_root(memory, probing, &root) ||
+        !read_first_items(memory, root, read_probed_list, &first))
         return false;
     for (lists->count = 0; lists->count < first.count; lists->count++)
         AT(lists->first_blocks, lists->count) = (uint32_t)AT(first.each, lists->count).value;
     return true;
 }
 
-/* Whether the state starts with small counts, as it does with or without a first address. */
-static bool starts_with_probes(struct probe_counts counts)
-{
-    return (is_address(counts.type, sizeof counts.type) ? counts.per_batch : (uint32_t)counts.type) -
-               1U <
-           MOST_PROBES;
-}
-
 bool ivfflat_lists_find(struct host_memory *memory, uint64_t address, struct coming_lists *lists)
 {
-    uint64_t words[IVFFLAT_STATE_WORDS];
-    struct probe_counts counts;
-    struct probe_order order;
-    if (!read_structure(memory, address, BUFFER_OF(words)))
+    union {
+        struct ivfflat_state_0_5 v0_5;
+        struct ivfflat_state_0_7 v0_7;
+        struct ivfflat_state v0_8;
+    } state;
+    if (!read_structure(memory, address, BUFFER_OF(state)))
         return false;
-    copy_from(BUFFER_OF(counts), BYTES_OF(words), 0);
-    for (size_t at = sizeof counts; starts_with_probes(counts) && at + sizeof order <= sizeof words;
-         at += sizeof *words) {
-        struct pairing_heap heap;
-        copy_from(BUFFER_OF(order), BYTES_OF(words), at);
-        if (read_structure(memory, order.heap, BUFFER_OF(heap)) && is_address(heap.compare, 1) &&
-            has_state(memory, heap.argument, address))
-            return (heap.root == 0 && take_batch(memory, counts, order, lists)) ||
-                   take_heap_of_lists(memory, heap.root, lists);
-    }
-    return false;
+    const struct probing in_0_5 = {address, state.v0_5.probes, state.v0_5.heap};
+    const struct probing in_0_7 = {address, state.v0_7.probes, state.v0_7.heap};
+    return take_batch(memory, address, &state.v0_8, lists) ||
+           take_heap_of_lists(memory, in_0_7, lists) || take_heap_of_lists(memory, in_0_5, lists);
 }
 
 /*
