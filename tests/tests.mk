@@ -1,6 +1,6 @@
 # Tests and lint. docs/testing.md says what each target covers.
 JOBS ?= $(shell nproc)
-SUITES ?= $(filter-out tests/valgrind.bats,$(wildcard tests/*.bats))
+SUITES ?= $(filter-out tests/valgrind.bats tests/pgvector.bats,$(wildcard tests/*.bats))
 # A suite spends about half of its time waiting for the disk or a server.
 BATS = BUILD=$(BUILD) bats --jobs $$((2 * $(JOBS))) --no-parallelize-within-files --timing \
     --print-output-on-failure $(TAGS)
@@ -91,7 +91,9 @@ test-unit: $(UNIT_TESTS:=.run)
 $(UNIT_TESTS:=.run): %.run: %
 	@CMOCKA_MESSAGE_OUTPUT=TAP $(EMULATOR) $<
 
-test-postgres test-newest-postgres: SUITES = $(wildcard tests/postgres*.bats)
+test-postgres: SUITES = $(wildcard tests/postgres*.bats)
+# Debian has no pgvector, so it is tested where conda-forge's is installed.
+test-newest-postgres: SUITES = tests/pgvector.bats $(wildcard tests/postgres*.bats)
 test-newest-postgres: export PG_BINDIR = $(NEWEST_POSTGRES)/bin
 test-valgrind: SUITES = tests/valgrind.bats
 # The tag is on those that need packaging tools, FUSE and loop devices, or much time.

@@ -22,13 +22,21 @@
 enum {
     KNOWN_BUCKETS = CAPACITY(4096, 2), /* with room for one search of the largest ef_search */
     BLOCKS_PER_BUCKET = 4,
-    GUESS_LASTS_BLOCKS = 1024,             /* of the sequence: about one such search */
-    BLOCKS_REMEMBERED = 256,               /* for the share of a list that is read */
+    GUESS_LASTS_BLOCKS = 1024, /* of the sequence: about one search of the default ef_search */
+    BLOCKS_REMEMBERED = 256,   /* for the share of a list that is read */
+    ENOUGH_GUESSES = 12,       /* for one read, so that farther candidates need not be copied */
 };
 
-/* Each entry is a part of a block's hash, above its `enum knowledge`. The newest comes first. */
+enum knowledge { BLOCK_UNKNOWN, BLOCK_NAMED, BLOCK_READ };
+
+struct known_block {
+    uint16_t tag : 14; /* a part of its hash */
+    uint16_t knowledge : 2;
+    uint16_t step; /* in which it was last named or read; the count wraps around */
+};
+
 struct bucket {
-    uint16_t entries[BLOCKS_PER_BUCKET];
+    struct known_block newest_first[BLOCKS_PER_BUCKET];
 };
 
 struct hnsw {
@@ -37,7 +45,7 @@ struct hnsw {
 
     struct list_search neighbour_search;
     struct neighbours step;
-    bool was_known[LISTED_NEIGHBOURS]; /* when the step began, and so needs no request */
+    struct known_block before[LISTED_NEIGHBOURS]; /* what was known of each when the step began */
     uint64_t blocks_before;            /* in the earlier steps */
     uint32_t read_to;                  /* the place in the step after that of the last read */
     uint64_t proofs;
@@ -51,6 +59,8 @@ struct hnsw {
     struct offer guesses;
 
     struct neighbours found;
+    uint16_t steps;
+    uint32_t steps_to_forget; /* 0 until a known block has had to be fetched again */
     struct bucket known[KNOWN_BUCKETS];
     uint8_t page[PG_PAGE_BYTES];
 };
@@ -58,51 +68,62 @@ struct hnsw {
 /*
  * ---- The blocks that need no request ----
  *
- * Many neighbours lie in blocks that were read or requested a moment ago. A hash table
- * remembers them. Nothing says how long a block stays cached, so the table is trusted
- * until one of its blocks has to be fetched again, and is then emptied.
+ * Many neighbours lie in blocks that were read or requested a moment ago, and a hash table
+ * remembers those. Nothing says how long a block stays cached. So when one has to be fetched again,
+ * all that are more than half as old are forgotten. That limit then creeps up again.
  */
 
-enum knowledge { BLOCK_UNKNOWN, BLOCK_NAMED, BLOCK_READ, KNOWLEDGE_MASK };
+enum {
+    LEAST_STEPS_TO_FORGET = 16, /* a block that is fetched again sooner is a stray */
+    STEPS_PER_CREEP = 8,
+};
 
 /* Where a block has its entry, or else the oldest entry of its bucket. */
 struct slot {
     struct bucket *bucket;
     uint32_t place;
-    uint16_t tag;
-    enum knowledge knowledge;
+    struct known_block entry;
 };
+
+static uint16_t age_of(const struct hnsw *hnsw, struct known_block entry)
+{
+    return (uint16_t)(hnsw->steps - entry.step);
+}
 
 static struct slot find_slot(struct hnsw *hnsw, uint32_t block)
 {
-    const uint64_t hash = (hnsw->series + block) * GOLDEN_RATIO;
-    struct slot slot = {.bucket = &AT(hnsw->known, (hash >> 32) * KNOWN_BUCKETS >> 32),
-                        .tag = (uint16_t)(hash >> 32 & ~(uint64_t)KNOWLEDGE_MASK)};
-    for (;; slot.place++) {
-        const uint32_t difference = AT(slot.bucket->entries, slot.place) ^ slot.tag;
-        slot.knowledge = difference < KNOWLEDGE_MASK ? (enum knowledge)difference : BLOCK_UNKNOWN;
-        if (slot.knowledge != BLOCK_UNKNOWN || slot.place + 1 == BLOCKS_PER_BUCKET)
-            return slot;
-    }
+    const uint64_t hash = (hnsw->series + block) * GOLDEN_RATIO >> 32;
+    struct slot slot = {.bucket = &AT(hnsw->known, hash * KNOWN_BUCKETS >> 32),
+                        .entry.tag = hash & 0x3FFF};
+    while (slot.place + 1 < BLOCKS_PER_BUCKET &&
+           AT(slot.bucket->newest_first, slot.place).tag != slot.entry.tag)
+        slot.place++;
+    const struct known_block held = AT(slot.bucket->newest_first, slot.place);
+    if (held.tag == slot.entry.tag &&
+        (hnsw->steps_to_forget == 0 || age_of(hnsw, held) < hnsw->steps_to_forget))
+        slot.entry = held;
+    return slot;
 }
 
 static enum knowledge knowledge_of(struct hnsw *hnsw, uint32_t block)
 {
-    return find_slot(hnsw, block).knowledge;
+    return find_slot(hnsw, block).entry.knowledge;
 }
 
 static void learn(struct hnsw *hnsw, uint32_t block, enum knowledge knowledge)
 {
     const struct slot slot = find_slot(hnsw, block);
-    copy_bytes(ROOM(slot.bucket->entries, 1, slot.place), ITEMS(slot.bucket->entries, 0, slot.place));
-    slot.bucket->entries[0] = (uint16_t)(slot.tag | most(knowledge, slot.knowledge));
+    struct bucket *bucket = slot.bucket;
+    copy_bytes(ROOM(bucket->newest_first, 1, slot.place), ITEMS(bucket->newest_first, 0, slot.place));
+    bucket->newest_first[0] = (struct known_block){
+        slot.entry.tag, most(knowledge, slot.entry.knowledge) & 3, hnsw->steps};
 }
 
-/* Where the kernel counts no input, a block that is on its way also seems to be fetched. */
-static bool was_fetched_again(struct hnsw *hnsw, const struct question *question, uint32_t block)
+/* Takes a block that had no request, because it had been known for so many steps. */
+static void note_fetched_again(struct hnsw *hnsw, uint32_t age)
 {
-    return read_was_fetched(question) &&
-           knowledge_of(hnsw, block) >= (question->read->unaccounted ? BLOCK_READ : BLOCK_NAMED);
+    if (age >= LEAST_STEPS_TO_FORGET)
+        hnsw->steps_to_forget = age / 2;
 }
 
 /* ---- The step ---- */
@@ -123,18 +144,25 @@ static void begin_step(struct hnsw *hnsw)
     hnsw->blocks_before += hnsw->step.count;
     hnsw->step = hnsw->found;
     hnsw->read_to = 0;
+    hnsw->steps++;
+    hnsw->steps_to_forget += hnsw->steps_to_forget > 0 && hnsw->steps % STEPS_PER_CREEP == 0;
     for (uint32_t place = 0; place < hnsw->step.count; place++) {
         const uint32_t block = AT(hnsw->step.blocks, place);
-        AT(hnsw->was_known, place) = knowledge_of(hnsw, block) != BLOCK_UNKNOWN;
+        AT(hnsw->before, place) = find_slot(hnsw, block).entry;
         learn(hnsw, block, BLOCK_NAMED);
     }
+}
+
+static bool needs_request(const struct hnsw *hnsw, uint64_t place)
+{
+    return AT(hnsw->before, place).knowledge == BLOCK_UNKNOWN;
 }
 
 /* Blocks that are in shared buffers are never read, and show as places that the search passes. */
 static void pass_to(struct hnsw *hnsw, uint32_t end)
 {
     for (; hnsw->read_to < end; hnsw->read_to++)
-        hnsw->passed += !AT(hnsw->was_known, hnsw->read_to);
+        hnsw->passed += needs_request(hnsw, hnsw->read_to);
     while (hnsw->passed > BLOCKS_REMEMBERED) {
         hnsw->read /= 2;
         hnsw->passed /= 2;
@@ -145,10 +173,6 @@ static void pass_to(struct hnsw *hnsw, uint32_t end)
 static bool follow_step(struct hnsw *hnsw, const struct question *question, uint32_t block)
 {
     uint32_t place = find_number(ITEMS(hnsw->step.blocks, 0, hnsw->step.count), hnsw->read_to, block);
-    if ((place == NOT_FOUND || AT(hnsw->was_known, place)) && was_fetched_again(hnsw, question, block)) {
-        fill_bytes(BUFFER_OF(hnsw->known), 0);
-        place = NOT_FOUND;
-    }
     if (place == NOT_FOUND) {
         const struct scan_finder finder = {find_neighbours_at, &(struct sought_block){hnsw, block}};
         if (!list_search_follow(&hnsw->neighbour_search, question, finder,
@@ -159,7 +183,9 @@ static bool follow_step(struct hnsw *hnsw, const struct question *question, uint
         place = 0;
     }
     hnsw->proofs += place > 0;
-    hnsw->read += !AT(hnsw->was_known, place);
+    hnsw->read += needs_request(hnsw, place);
+    if (!needs_request(hnsw, place) && read_was_fetched(question))
+        note_fetched_again(hnsw, age_of(hnsw, AT(hnsw->before, place)));
     pass_to(hnsw, place + 1);
     return true;
 }
@@ -178,7 +204,7 @@ static bool next(const struct prediction *self, uint64_t position, struct extent
 {
     const struct hnsw *hnsw = self->source;
     uint64_t place = place_of(hnsw, position);
-    while (place < hnsw->step.count && AT(hnsw->was_known, place))
+    while (place < hnsw->step.count && !needs_request(hnsw, place))
         place++;
     *extent = (struct extent){position_of(hnsw, place), position_of(hnsw, place + 1)};
     return place < hnsw->step.count;
@@ -276,15 +302,13 @@ static void guess_neighbours(struct hnsw *hnsw, const struct question *question,
     }
 }
 
-enum { ENOUGH = 12 };
-
 /* Above layer 0, a query follows only its nearest candidate. */
 static void make_guesses(struct hnsw *hnsw, const struct question *question)
 {
     if (!find_candidates(hnsw, question))
         return;
     const uint64_t count = least(hnsw->candidates.count, hnsw->layer == 0 ? NEAREST_CANDIDATES : 1);
-    for (uint32_t place = 0; place < count && hnsw->guesses.count < ENOUGH; place++)
+    for (uint32_t place = 0; place < count && hnsw->guesses.count < ENOUGH_GUESSES; place++)
         guess_neighbours(hnsw, question, AT(hnsw->candidates.nearest, place));
 }
 
