@@ -223,9 +223,13 @@ static void ivfflat_predict(void *state, const struct question *question, struct
     const uint64_t position = ivfflat->lists_before * LIST_BYTES;
     answer->stream = 0;
     answer->generation = 1;
-    answer->claims = answer->predicted = true;
-    /* Nothing could have shortened this wait, so it must not count against the hints. */
+    answer->predicted = true;
+    /*
+     * No link could have named a single page sooner, so its wait must not count against the hints.
+     * If such pages lie close together, the source for offsets can still fetch all between them.
+     */
     answer->out_of_sequence = progress->fetching && is_single && read_was_fetched(question);
+    answer->claims = !is_single;
     answer->prediction = (struct prediction){
         .pattern = PATTERN_VECTOR,
         .evidence = {BASIS_GATHERED_LIST, ivfflat->proofs, ivfflat->proofs * PG_PAGE_BYTES},
