@@ -108,6 +108,14 @@ def prepared(postgres: Postgres, place: Place, job: Job, shim: Shim | None,
         yield sessions
 
 
+@contextlib.contextmanager
+def within_memory(usual: Postgres, memory: int) -> Iterator[tuple[Postgres, Settings]]:
+    """Its servers may use that much, page cache included. A quarter goes to shared buffers."""
+    with cgroup.memory_limit(memory) as members:
+        yield (Postgres(usual.workspace, usual.bindir, cgroup.launcher(members)),
+               {"shared_buffers": f"{memory // 4 // MIB}MB"})
+
+
 def work(job: Job, sessions: Sequence[Session], known: Blocks, oracle: str = "") -> Sample:
     """The time is that until the last session has its answer."""
     with ThreadPoolExecutor(len(sessions) + len(known)) as pool:
@@ -141,12 +149,9 @@ def runs(bench: Workspace, place: Place, name: str) -> dict[str, Runs]:
 
     def cold(shim: Shim | None, oracle: str = "") -> Sample:
         with contextlib.ExitStack() as undo:
-            postgres, settings = usual, {}
-            if job.limit_memory:
-                memory = max(scaled(bench, MEMORY), LEAST_MEMORY)
-                members = undo.enter_context(cgroup.memory_limit(memory))
-                postgres = Postgres(bench, usual.bindir, cgroup.launcher(members))
-                settings = {"shared_buffers": f"{memory // 4 // MIB}MB"}
+            postgres, settings = undo.enter_context(
+                within_memory(usual, max(scaled(bench, MEMORY), LEAST_MEMORY)) if job.limit_memory
+                else contextlib.nullcontext((usual, {})))
             sessions = undo.enter_context(prepared(postgres, place, job, shim, settings))
             cache.evict(*user_files(place))
             sample = readers.counted(

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from cases import jobs, overview, pgbench, restart, scout, verdict
+from cases import jobs, overview, pgbench, restart, scout, vector, verdict
 from cases.case import Result
 from harness import charts, disks, records
 from manual.page import Part, Sources, paragraphs, table
@@ -206,11 +206,26 @@ def speed_up(result: Result) -> str:
 
 
 def speed_ups(sources: Sources) -> str:
-    found = {result.case: result for result in results(sources, "overview/")}
+    found = {result.case: result for result in results(sources, "overview/", "vector/")}
+    rows = {f"overview/{{}}/{name}": title for name, (title, _) in overview.WORK.items()}
+    rows |= {f"vector/{{}}/{name}": f"pgvector beyond memory: {load.title}"
+             for name, load in vector.LOADS.items()}
     return table(["Cold work: times as fast", *(f"`{disk}`" for disk in overview.DISKS)],
-                 ([title, *(speed_up(found[f"overview/{disk}/{name}"]) for disk in overview.DISKS)]
-                  for name, (title, _) in overview.WORK.items()
-                  if all(f"overview/{disk}/{name}" in found for disk in overview.DISKS)))
+                 ([title, *(speed_up(found[case.format(disk)]) for disk in overview.DISKS)]
+                  for case, title in rows.items()
+                  if all(case.format(disk) in found for disk in overview.DISKS)))
+
+
+def vector_searches(sources: Sources) -> str:
+    def row(result: Result) -> list[str]:
+        _, disk, name = result.case.split("/")
+        load = vector.LOADS[name]
+        return [load.title, f"`{disk}`", f"{(result.plain_ms or 0) / load.searches:,.0f}",
+                f"{(result.shim_ms or 0) / load.searches:,.0f}",
+                marked(f"{result.value:.2f}", result), f"{result.bytes_ratio or 0:.2f}×"]
+
+    return table(["Searches", "Disk", "Without, ms each", "With it", "Ratio", "Bytes"],
+                 map(row, results(sources, "vector/")))
 
 
 def losses(sources: Sources) -> str:
@@ -232,4 +247,4 @@ PARTS: dict[str, Part] = {"machine": machine, "models": models, "headlines": hea
                           "programs": programs, "server": server, "deployed": deployed,
                           "warming": warming, "verdict": estimates, "losses": losses,
                           "overview": speed_ups, "trial": trials, "scout": scouts,
-                          "jobs": whole_jobs}
+                          "jobs": whole_jobs, "vector": vector_searches}
