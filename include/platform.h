@@ -63,8 +63,9 @@ struct platform {
     void (*close_memory)(const struct platform *self, int32_t handle);
 
     /*
-     * Copies from the file of the present read, or another part of its series. Where the kernel may not be asked
-     * whether that would wait, it copies only what is `due`: hinted long enough ago to have come.
+     * Copies from the file of the present read, or another part of its series. Where the kernel may
+     * not be asked whether that would wait, it copies only what is `due`: hinted long enough ago to
+     * have come.
      */
     enum file_copy (*copy_from_file)(const struct platform *self, int32_t fd, uint64_t offset,
                                      bool due, struct buffer to);

@@ -17,7 +17,7 @@
  * too, so that they are fetched ahead.
  *
  * A source may also know of blocks without knowing when they will be read, or even whether. It
- * puts those in an offer, and the queue takes from that once the sequence has been requested.
+ * puts those in an offer, from which the queue takes as many as there is room for.
  */
 #pragma once
 
@@ -59,7 +59,8 @@ struct offered {
 
 enum { MOST_OFFERED = MAX_HINTS_PER_READ };
 
-/* Places outside the sequence, the most urgent first. A source makes its offer anew at each read. */
+/* Places outside the sequence, the most urgent first. A source makes its offer anew at each read.
+ */
 struct offer {
     uint64_t first_number;
     uint32_t count;
@@ -113,8 +114,7 @@ struct prediction {
 
     /*
      * Gives the first extent that ends beyond `position`, or false where the known sequence ends.
-     * An empty extent says only that there is nothing to fetch before it. This and `locate` are
-     * NULL if the source has only an offer.
+     * An empty extent says only that there is nothing to fetch before it.
      */
     bool (*next)(const struct prediction *self, uint64_t position, struct extent *extent);
     /*
@@ -142,7 +142,8 @@ struct progress {
     uint64_t offer_cursor;                     /* the number of places taken from all offers */
 };
 
-/* Empties an offer. Returns how many of its places the queue took. They stay until others are added. */
+/* Empties an offer. Returns how many of its places the queue took. They stay until others are
+ * added. */
 static inline uint32_t offer_renew(struct offer *offer, const struct progress *progress)
 {
     const uint64_t taken = least(progress->offer_cursor - offer->first_number, offer->count);
@@ -151,10 +152,17 @@ static inline uint32_t offer_renew(struct offer *offer, const struct progress *p
     return (uint32_t)taken;
 }
 
-static inline void offer_add(struct offer *offer, struct offered offered)
+/* Returns false if the offer is full, or has that place already. */
+static inline bool offer_add(struct offer *offer, struct offered offered)
 {
-    if (offer->count < MOST_OFFERED)
-        AT(offer->each, offer->count++) = offered;
+    for (uint32_t i = 0; i < offer->count; i++)
+        if (AT(offer->each, i).place.offset == offered.place.offset &&
+            AT(offer->each, i).place.part == offered.place.part)
+            return false;
+    if (offer->count == MOST_OFFERED)
+        return false;
+    AT(offer->each, offer->count++) = offered;
+    return true;
 }
 
 /* What a source is told about one read. */

@@ -222,9 +222,9 @@ enum submission queue_submit(const struct step *step, struct order *order);
 
 /* What has been requested for a stream, and lies ahead of its reader. */
 struct backlog {
-    uint64_t requests;    /* that the reader has not come to */
-    uint64_t bytes;       /* of those */
-    uint64_t begun_bytes; /* left of the one that it is in */
+    uint64_t requests;      /* that the reader has not come to */
+    uint64_t bytes;         /* of those */
+    uint64_t begun_bytes;   /* left of the one that it is in */
     uint64_t offered_bytes; /* taken from offers, which the other figures leave out */
 };
 
@@ -370,8 +370,8 @@ struct stream {
     uint64_t ceiling_bytes;  /* on its distance, which evictions set; 0 for none */
     uint64_t ceiling_ns;     /* when that was last lowered */
     uint64_t guess_credit_bytes; /* that it may yet spend on guesses */
-    uint32_t last_hit;       /* its thread's count of hits for its source, as of its own last */
-    uint8_t turns;           /* the fewer of its last two gaps in that count; 0 before any */
+    uint32_t last_hit;           /* its thread's count of hits for its source, as of its own last */
+    uint8_t turns;               /* the fewer of its last two gaps in that count; 0 before any */
     uint8_t last_gap;
     uint8_t misses; /* reads in a row that waited for a page that was not hinted */
     uint8_t evictions;

@@ -350,9 +350,9 @@ static void fill(struct turn *turn, uint64_t trusted_bytes)
 /*
  * ---- Offers ----
  *
- * What a source offers comes after its sequence, and keeps to the window like that. A guess is made
- * only where it keeps the device from standing idle. So a device that is full, from its own limit or
- * from other sessions, gets next to none.
+ * What a source offers keeps to the window, as its sequence does. A guess is made only when all of
+ * the sequence has been requested, and only to keep the device from standing idle. So a device that
+ * is full, from its own limit or from other sessions, gets next to none.
  *
  * Guesses are also paid for from a credit. Each block that the stream uses adds a part of its size,
  * and a guess that is used pays itself back. That part is thus the most that guesses can waste.
@@ -362,7 +362,8 @@ static void earn_guesses(struct stream *stream, const struct lookup *lookup)
 {
     const uint64_t earned_bytes = percent_of(lookup->used_bytes, GUESS_WASTE_PERCENT) +
                                   (lookup->was_guessed ? lookup->used_bytes : 0);
-    stream->guess_credit_bytes = least(stream->guess_credit_bytes + earned_bytes, GUESS_CREDIT_BYTES);
+    stream->guess_credit_bytes =
+        least(stream->guess_credit_bytes + earned_bytes, GUESS_CREDIT_BYTES);
 }
 
 static bool admits_offered(const struct turn *turn, const struct offered *offered)
@@ -388,17 +389,15 @@ static void take_offer(struct turn *turn)
     const struct prediction *prediction = turn->prediction;
     struct stream *stream = turn->stream;
     struct extent unrequested;
-    if (prediction->next && prediction->next(prediction, turn->progress->cursor, &unrequested))
-        return;
+    const bool has_unrequested = prediction->next(prediction, turn->progress->cursor, &unrequested);
     for (uint32_t taken = 0; taken < prediction->offer->count; taken++) {
         struct offered offered = AT(prediction->offer->each, taken);
-        if (!admits_offered(turn, &offered))
+        if ((offered.is_guess && has_unrequested) || !admits_offered(turn, &offered))
             return;
         const enum submission submission =
-            find_file(turn, offered.place)
-                ? submit(turn, &offered.place, offered.position,
-                         offered.is_guess ? ROLE_GUESS : ROLE_OFFERED)
-                : SUBMISSION_NEEDLESS;
+            find_file(turn, offered.place) ? submit(turn, &offered.place, offered.position,
+                                                    offered.is_guess ? ROLE_GUESS : ROLE_OFFERED)
+                                           : SUBMISSION_NEEDLESS;
         if (submission > SUBMISSION_NEEDLESS)
             return;
         turn->progress->offer_cursor++;
@@ -433,8 +432,9 @@ static uint64_t first_throughput(const struct turn *turn)
 static void adopt_plan(struct turn *turn)
 {
     struct stream *stream = turn->stream;
-    const enum limit_kind side =
-        turn->plan.tactic == TACTIC_THROUGH ? LIMIT_BYTES : side_for(turn->prediction->extent_bytes);
+    const enum limit_kind side = turn->plan.tactic == TACTIC_THROUGH
+                                     ? LIMIT_BYTES
+                                     : side_for(turn->prediction->extent_bytes);
     if (stream->tactic != turn->plan.tactic || stream->side != side)
         window_open(&turn->device, side, first_throughput(turn), turn->plan.measured,
                     turn->step->now_ns);
@@ -470,8 +470,7 @@ static enum reason act(struct turn *turn)
         return reason;
     }
     adopt_plan(turn);
-    if (turn->prediction->next)
-        fill(turn, trusted_bytes);
+    fill(turn, trusted_bytes);
     if (turn->prediction->offer)
         take_offer(turn);
     return turn->over_rate               ? REASON_RATE
@@ -586,7 +585,7 @@ static void move_reader(struct turn *turn, bool own_request)
     const struct step *step = turn->step;
     struct stream *stream = turn->stream;
     const uint64_t bytes_before = stream->backlog.bytes;
-    if (turn->progress->cursor > 0 || turn->prediction->offer)
+    if (turn->progress->cursor > 0)
         stream->backlog = queue_advance(step->queue, turn->owner, turn->prediction->reader);
     if (own_request) {
         stream->reached_bytes += excess(bytes_before, stream->backlog.bytes);
@@ -670,8 +669,7 @@ bool stream_follow(struct step *step, struct stream_ref ref, const struct answer
     const bool hinted = step->lookup.verdict != VERDICT_MISS;
     const bool own_request = hinted && step->lookup.owner == ref.owner;
     if (prediction) {
-        INVARIANT(prediction->next ? prediction->locate != NULL : prediction->offer != NULL);
-        INVARIANT(prediction->density <= CERTAIN);
+        INVARIANT(prediction->next && prediction->locate && prediction->density <= CERTAIN);
         INVARIANT(prediction->evidence.basis < BASIS_KINDS);
         turn.plan = plan_choose(step, prediction, &turn.device.estimate, &stream->backoff,
                                 (enum tactic)stream->tactic);

@@ -4,10 +4,12 @@
  */
 #include "include/source.h"
 
-extern INTERNAL const struct source hnsw_source, ivfflat_source, postgres_walks_source, postgres_rows_source,
-    postgres_workers_source, sqlite_source, offsets_source, relayed_offsets_source;
+extern INTERNAL const struct source hnsw_source, ivfflat_source, postgres_walks_source,
+    postgres_rows_source, postgres_workers_source, sqlite_source, offsets_source,
+    relayed_offsets_source;
 
 const struct source *const sources[SOURCES] = {
-    &hnsw_source, &ivfflat_source, &postgres_walks_source, &postgres_rows_source, &postgres_workers_source,
-    &sqlite_source,         &offsets_source,       &relayed_offsets_source,
+    &hnsw_source,          &ivfflat_source,          &postgres_walks_source,
+    &postgres_rows_source, &postgres_workers_source, &sqlite_source,
+    &offsets_source,       &relayed_offsets_source,
 };

@@ -1,28 +1,13 @@
 /* Plays a backend's waits for its I/O workers, with queues of any length, sound or damaged. */
 #include <stdlib.h>
 
-#include "policy/engine.h"
 #include "tests/fuzz/order.h"
-#include "tests/sim/fake_platform.h"
+#include "tests/sim/fake_backend.h"
 
 enum { MOST_IOS = 160, MOST_COPIES_PER_WAIT = 8, MOST_WAITS = 400 };
 
-static struct device devices[STATE_DEVICES];
-static struct traffic traffic[STATE_DEVICES];
-static _Atomic uint64_t rate_clock;
-static struct fake_platform fake;
-static struct reader reader;
-static uint64_t now_ns;
 static struct built_io ios[MOST_IOS];
 static uint32_t count, next_block, waits;
-static const struct image image = {fake.image, FAKE_IMAGE};
-static const struct settings settings = {
-    .postgres = POSTGRES_ON, .limits = {DEFAULT_DEPTH, DEFAULT_WINDOW, DEFAULT_OVERREAD, 0}};
-static const struct engine engine = {.settings = &settings,
-                                     .platform = &fake.platform,
-                                     .devices = &devices,
-                                     .traffic = &traffic,
-                                     .rate_clock = &rate_clock};
 
 static void end_wait(const struct fuzz_order *order)
 {
@@ -63,7 +48,7 @@ static void move_on(const struct fuzz_order *order)
         ios[count] = (struct built_io){1 + (order->large % 64 == count), next_block, blocks};
         next_block += blocks + (order->large >> 8) % 4 * (count * count % 97);
     }
-    build_queue(image, ios, count);
+    build_queue(backend_image, ios, count);
 }
 
 static void obey(const struct fuzz_order *order)
@@ -71,11 +56,11 @@ static void obey(const struct fuzz_order *order)
     const uint64_t at = AT_BACKEND + order->medium % (1024 + 20 * BUILT_HANDLE_BYTES);
     switch (order->kind % 8) {
     case 0:
-        put(image, at, order->large, 1 + order->small % 4);
+        put(backend_image, at, order->large, 1 + order->small % 4);
         break;
     case 1:
-        put_address(image, AT_HANDLES + order->small % 20 * (uint64_t)BUILT_HANDLE_BYTES + 32,
-                    at / 8 * 8);
+        put_address(backend_image,
+                    AT_HANDLES + order->small % 20 * (uint64_t)BUILT_HANDLE_BYTES + 32, at / 8 * 8);
         break;
     case 2:
         next_block = order->large >> order->small % 20;
@@ -91,15 +76,7 @@ static void obey(const struct fuzz_order *order)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    fake_platform_free(&fake);
-    memset(&fake, 0, sizeof fake);
-    memset(devices, 0, sizeof devices);
-    memset(traffic, 0, sizeof traffic);
-    fake.platform = fake_platform_functions;
-    fake.split = true;
-    fake.program = "postgres";
-    reader = (struct reader){.id = 1};
-    now_ns = SECOND;
+    start_backend();
     count = next_block = waits = 0;
     for (struct fuzz_order order; waits < MOST_WAITS && next_order(&data, &size, &order);)
         obey(&order);

@@ -5,30 +5,15 @@
 #include <stdlib.h>
 
 #include "include/arithmetic.h"
-#include "policy/engine.h"
 #include "tests/fuzz/order.h"
-#include "tests/sim/fake_platform.h"
+#include "tests/sim/fake_backend.h"
 
 /* A search, and one extension of a bitmap's list. */
 enum { MOST_COPIES_PER_READ = 2 * 192, BLOCK_BYTES = 8192, SEGMENT_BLOCKS = 131072 };
 enum { MOST_READS = 1000 };
 
-static struct device devices[STATE_DEVICES];
-static struct traffic traffic[STATE_DEVICES];
-static _Atomic uint64_t rate_clock;
-static struct fake_platform fake;
-static struct reader reader;
-static uint64_t now_ns;
 static uint32_t blocks[MOST_BUILT_PAGES], current, reads;
 static struct built_list list;
-static const struct image image = {fake.image, FAKE_IMAGE};
-static const struct settings settings = {
-    .postgres = POSTGRES_ON, .limits = {DEFAULT_DEPTH, DEFAULT_WINDOW, DEFAULT_OVERREAD, 0}};
-static const struct engine engine = {.settings = &settings,
-                                     .platform = &fake.platform,
-                                     .devices = &devices,
-                                     .traffic = &traffic,
-                                     .rate_clock = &rate_clock};
 
 static void read_block(uint32_t block, const struct fuzz_order *order)
 {
@@ -69,7 +54,7 @@ static void lay_out(const struct fuzz_order *order)
     for (uint32_t i = 0; i < list.count; i++)
         blocks[i] = (order->large >> 12) + i + i * (order->large % 256) / 4;
     current = order->small / 16 % (uint32_t)most(list.count, 1);
-    fake.stack[FAKE_STACK_WORDS / 2] = build_scan(image, &list, current);
+    fake.stack[FAKE_STACK_WORDS / 2] = build_scan(backend_image, &list, current);
 }
 
 /* Most of what matters lies near the start of one of a few parts of the image. */
@@ -87,10 +72,10 @@ static void obey(const struct fuzz_order *order)
         lay_out(order);
         break;
     case 1:
-        put(image, place_of(order), order->large, 1 + order->kind / 8 % 4);
+        put(backend_image, place_of(order), order->large, 1 + order->kind / 8 % 4);
         break;
     case 2:
-        put_address(image, place_of(order) / 8 * 8, order->large % (2 * IMAGE_BYTES));
+        put_address(backend_image, place_of(order) / 8 * 8, order->large % (2 * IMAGE_BYTES));
         break;
     case 3:
         fake.stack[order->medium % FAKE_STACK_WORDS] =
@@ -101,7 +86,7 @@ static void obey(const struct fuzz_order *order)
         break;
     case 5:
         if (list.count > 0)
-            build_scan(image, &list, current % list.count);
+            build_scan(backend_image, &list, current % list.count);
         break;
     default:
         for (uint32_t turn = 0; turn <= order->small % 64 && list.count > 0; turn++) {
@@ -113,15 +98,7 @@ static void obey(const struct fuzz_order *order)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    fake_platform_free(&fake);
-    memset(&fake, 0, sizeof fake);
-    memset(devices, 0, sizeof devices);
-    memset(traffic, 0, sizeof traffic);
-    fake.platform = fake_platform_functions;
-    fake.split = true;
-    fake.program = "postgres";
-    reader = (struct reader){.id = 1};
-    now_ns = SECOND;
+    start_backend();
     list.count = reads = 0;
 
     memcpy(fake.image, data, least(size, IMAGE_BYTES));

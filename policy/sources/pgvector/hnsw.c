@@ -46,8 +46,8 @@ struct hnsw {
     struct list_search neighbour_search;
     struct neighbours step;
     struct known_block before[LISTED_NEIGHBOURS]; /* what was known of each when the step began */
-    uint64_t blocks_before;            /* in the earlier steps */
-    uint32_t read_to;                  /* the place in the step after that of the last read */
+    uint64_t blocks_before;                       /* in the earlier steps */
+    uint32_t read_to; /* the place in the step after that of the last read */
     uint64_t proofs;
     uint32_t read; /* of late, of the blocks that were not known: those read, and those passed */
     uint32_t passed;
@@ -114,15 +114,20 @@ static void learn(struct hnsw *hnsw, uint32_t block, enum knowledge knowledge)
 {
     const struct slot slot = find_slot(hnsw, block);
     struct bucket *bucket = slot.bucket;
-    copy_bytes(ROOM(bucket->newest_first, 1, slot.place), ITEMS(bucket->newest_first, 0, slot.place));
+    copy_bytes(ROOM(bucket->newest_first, 1, slot.place),
+               ITEMS(bucket->newest_first, 0, slot.place));
     bucket->newest_first[0] = (struct known_block){
         slot.entry.tag, most(knowledge, slot.entry.knowledge) & 3, hnsw->steps};
 }
 
-/* Takes a block that had no request, because it had been known for so many steps. */
-static void note_fetched_again(struct hnsw *hnsw, uint32_t age)
+/* Takes the read of a block that was known. A quick one has only set off the kernel's readahead. */
+static void note_known_read(struct hnsw *hnsw, const struct question *question,
+                            struct known_block entry)
 {
-    if (age >= LEAST_STEPS_TO_FORGET)
+    const struct read_event *read = question->read;
+    const uint32_t age = age_of(hnsw, entry);
+    if (read->fetched_bytes > 0 && read->duration_ns > question->latency_ns / 2 &&
+        age >= LEAST_STEPS_TO_FORGET)
         hnsw->steps_to_forget = age / 2;
 }
 
@@ -169,10 +174,12 @@ static void pass_to(struct hnsw *hnsw, uint32_t end)
     }
 }
 
-/* Moves the reader to the block, in this step or in a new one. Returns false if it is in neither. */
+/* Moves the reader to the block, in this step or in a new one. Returns false if it is in neither.
+ */
 static bool follow_step(struct hnsw *hnsw, const struct question *question, uint32_t block)
 {
-    uint32_t place = find_number(ITEMS(hnsw->step.blocks, 0, hnsw->step.count), hnsw->read_to, block);
+    uint32_t place =
+        find_number(ITEMS(hnsw->step.blocks, 0, hnsw->step.count), hnsw->read_to, block);
     if (place == NOT_FOUND) {
         const struct scan_finder finder = {find_neighbours_at, &(struct sought_block){hnsw, block}};
         if (!list_search_follow(&hnsw->neighbour_search, question, finder,
@@ -184,8 +191,8 @@ static bool follow_step(struct hnsw *hnsw, const struct question *question, uint
     }
     hnsw->proofs += place > 0;
     hnsw->read += needs_request(hnsw, place);
-    if (!needs_request(hnsw, place) && read_was_fetched(question))
-        note_fetched_again(hnsw, age_of(hnsw, AT(hnsw->before, place)));
+    if (!needs_request(hnsw, place))
+        note_known_read(hnsw, question, AT(hnsw->before, place));
     pass_to(hnsw, place + 1);
     return true;
 }
@@ -246,12 +253,8 @@ static bool find_candidates(struct hnsw *hnsw, const struct question *question)
 
 static void guess(struct hnsw *hnsw, uint32_t block)
 {
-    if (knowledge_of(hnsw, block) != BLOCK_UNKNOWN)
-        return;
-    for (uint32_t place = 0; place < hnsw->guesses.count; place++)
-        if (block_at(AT(hnsw->guesses.each, place).place) == block)
-            return;
-    offer_add(&hnsw->guesses,
+    if (knowledge_of(hnsw, block) == BLOCK_UNKNOWN)
+        offer_add(&hnsw->guesses,
                   (struct offered){
                       place_in_relation(hnsw->fd, (uint64_t)block * PG_PAGE_BYTES, PG_PAGE_BYTES),
                       position_of(hnsw, GUESS_LASTS_BLOCKS), true});
@@ -265,7 +268,8 @@ static struct bytes neighbours_in_layer(struct bytes page, struct graph_node nod
     if (item.length < sizeof tuple)
         return (struct bytes){0};
     copy_from(BUFFER_OF(tuple), item, 0);
-    const size_t upper_layer_bytes = tuple.count / (node.top_layer + 2) * sizeof(struct row_pointer);
+    const size_t upper_layer_bytes =
+        tuple.count / (node.top_layer + 2) * sizeof(struct row_pointer);
     const size_t start = sizeof tuple + (node.top_layer - layer) * upper_layer_bytes;
     const size_t length = layer == 0 ? 2 * upper_layer_bytes : upper_layer_bytes;
     return tuple.type == NEIGHBOUR_TUPLE_TYPE && start + length <= item.length
@@ -300,6 +304,20 @@ static void guess_neighbours(struct hnsw *hnsw, const struct question *question,
         if (row_is_sound(neighbour))
             guess(hnsw, row_block(neighbour));
     }
+}
+
+/* Looking at the candidates after each of a step's reads takes about this long in all. */
+#define LOOKS_OF_A_STEP_NS (250 * MICROSECOND)
+
+/* On a disk that is faster than those looks, they are made only after a wait and as a step ends. */
+static bool wants_guesses(struct hnsw *hnsw, const struct question *question)
+{
+    uint32_t place = hnsw->read_to;
+    while (place < hnsw->step.count &&
+           knowledge_of(hnsw, AT(hnsw->step.blocks, place)) == BLOCK_READ)
+        place++;
+    return question->latency_ns > LOOKS_OF_A_STEP_NS || question->read->waited ||
+           place == hnsw->step.count;
 }
 
 /* Above layer 0, a query follows only its nearest candidate. */
@@ -337,7 +355,7 @@ static void hnsw_predict(void *state, const struct question *question, struct an
     answer->stream = 0;
     answer->generation = 1;
     answer->claims = answer->predicted = density >= LEAST_DENSITY_OF_A_LIST;
-    if (answer->predicted && progress->fetching)
+    if (answer->predicted && progress->fetching && wants_guesses(hnsw, question))
         make_guesses(hnsw, question);
     answer->prediction = (struct prediction){
         .pattern = PATTERN_VECTOR,

@@ -2,132 +2,282 @@
  * The source for pgvector's IVFFlat index.
  *
  * An IVFFlat search picks a few lists of vectors, and reads each from start to end. A list is a
- * chain of pages, in which each page names the next. CREATE INDEX lays each list out as one run of
- * pages. Those that are added later lie one by one at the end of the file.
+ * chain of pages, in which each page names the next. CREATE INDEX lays the lists out one after
+ * another, each as one run of pages. Pages that are added later go to the end of the file, and make
+ * up the list's tail. A directory at the start of the file says where each run begins.
  *
- *     file   | list 0 | list 1     | list 2 | ... | 1 | 0 | 2 | 1 | 1 | 0 |
+ *     | directory | run 0 | run 1     | run 2 | ... | 1 | 0 | 2 | 1 | 1 | 0 |
+ *                                                   '------- tails -------'
  *
- * The kernel's readahead starts anew with each run, and cannot help with the single pages at all.
- * The backend's memory says which lists will be read, so this source walks along all their chains
- * at once. It offers the next pages of each chain, and copies their links from the file once they
- * have arrived. A search then waits for its longest list, and not for the sum of them.
+ * The kernel's readahead starts anew with each run, and cannot help with a tail at all. The
+ * backend's memory says which lists will be read, and their runs are this source's sequence.
+ *
+ * A tail can only be followed link by link, at one wait for the disk each. So the source walks
+ * along the tails of all those lists at once: it offers the next page of each, and copies its link
+ * from the file when it has arrived. A search then waits for its longest tail, and not for their
+ * sum.
  */
 #include "policy/sources/pgvector/searches.h"
 
 enum {
-    CHAINS = 1 + COMING_LISTS,
-    FIRST_RUN_PAGES = USUAL_READAHEAD_BYTES / PG_PAGE_BYTES, /* until some run has been measured */
-    MOST_REQUEST_PAGES = 64,
-    MOST_LINKS_PER_READ = CAPACITY(128, 4), /* each is a system call */
-    RUNS_REMEMBERED = 8,
+    KNOWN_LISTS = CAPACITY(MOST_PROBES, 8),
+    FOLLOWED_LISTS = 1 + COMING_LISTS,
+    MOST_COPIES_PER_READ = CAPACITY(64, 4), /* from the file; each is a system call */
+    MOST_TAIL_PAGES = 64,                   /* in one request */
 };
 
-/* No list is longer. Each has a stretch of the sequence of this size, and no order within it. */
+/* Each list has a stretch of the sequence of this size. A longer run is cut short. */
 #define LIST_BYTES (UINT64_C(1) << 32)
 
-struct chain {
+/* No list starts at these blocks, so they can stand for what is known of one. */
+enum { START_UNKNOWN, START_REQUESTED };
+
+/* As much of the directory as has been copied. */
+struct directory {
+    uint32_t lists_per_page; /* 0 until its first page has been seen */
+    uint32_t lists;          /* at most; the last page may not be full */
+    uint64_t requested_ns;
+    uint32_t starts[KNOWN_LISTS];
+};
+
+struct list {
     uint32_t first_block;
-    uint32_t next;      /* the first page whose link is not known; NO_PAGE at the end */
-    uint32_t run_pages; /* that lie just before that one, in the file as in the chain */
-    bool has_left_first_run;
+    uint32_t run_end;  /* the block after its run; 0 until that is known */
+    uint32_t tail;     /* the first page whose link is not known; NO_PAGE after the last */
+    uint32_t adjacent; /* pages that lie just before that one, in the file as in the list */
     uint32_t requested_from;
     uint32_t requested_pages;
     uint64_t requested_ns;
 };
 
-struct ivfflat {
-    uint64_t series;
-    uint32_t expected; /* the link of the page that was read last */
-    uint64_t lists_before;
-    uint64_t proofs;
-    uint32_t usual_run_pages;
+enum { FOR_THE_DIRECTORY = UINT8_MAX };
 
-    uint32_t chain_count;
-    struct chain chains[CHAINS]; /* of the list that is being read, and of those after it */
+struct ivfflat {
+    uint64_t series; /* of the index that was searched last */
+    int32_t fd;
+    bool is_blind; /* pages of its file cannot be copied */
+    uint32_t copies_left;
+
+    uint32_t last_block; /* that was read */
+    uint32_t last_link;
+    uint64_t proofs;
+    uint64_t lists_before;
+    uint32_t list_count;
+    struct list lists[FOLLOWED_LISTS]; /* the one that is being read, and those after it */
 
     struct offer offer;
-    uint8_t offered_chains[MOST_OFFERED];
+    uint8_t offered_for[MOST_OFFERED]; /* the place of a list, or FOR_THE_DIRECTORY */
     uint64_t offered_ns;
 
     struct list_search search;
     struct coming_lists found;
+    uint8_t page[PG_PAGE_BYTES];
+    struct directory directory;
 };
 
-/* ---- Walking along one chain ---- */
+static uint64_t start_of_list(const struct ivfflat *ivfflat, uint64_t place)
+{
+    return (ivfflat->lists_before + place) * LIST_BYTES;
+}
+
+/* Returns false if the bytes, which were requested at that time, have yet to arrive. */
+static bool copy_arrived(struct ivfflat *ivfflat, const struct question *question, uint64_t offset,
+                         uint64_t requested_ns, struct buffer to)
+{
+    if (ivfflat->copies_left == 0)
+        return false;
+    ivfflat->copies_left--;
+    const bool is_due =
+        requested_ns && distance(question->read->now_ns, requested_ns) >= question->latency_ns;
+    const enum file_copy copy = copy_from_relation(question, offset, is_due, to);
+    ivfflat->is_blind |= copy == FILE_COPY_REFUSED;
+    return copy == FILE_COPY_DONE;
+}
+
+static void offer_pages(struct ivfflat *ivfflat, uint64_t block, uint64_t pages, uint32_t purpose)
+{
+    const uint32_t place = ivfflat->offer.count;
+    const struct offered offered = {
+        place_in_relation(ivfflat->fd, block * PG_PAGE_BYTES, pages * PG_PAGE_BYTES),
+        start_of_list(ivfflat, purpose == FOR_THE_DIRECTORY ? 0 : purpose) + LIST_BYTES / 2, false};
+    if (!ivfflat->is_blind && offer_add(&ivfflat->offer, offered))
+        AT(ivfflat->offered_for, place) = (uint8_t)purpose;
+}
+
+/*
+ * ---- The directory ----
+ *
+ * A run ends where the next begins. The backend has the directory in its shared buffers, where we
+ * cannot find it, so it is copied from the file. A binary search needs only a few of its pages.
+ */
+
+/* Each item is the list's first block, its page for inserts, and its centre. */
+static uint32_t start_in_item(struct bytes page, uint32_t line)
+{
+    const struct bytes item = vector_page_item(page, line);
+    const uint32_t start = item.length >= sizeof start ? load32(item, 0) : 0;
+    return is_vector_page(page, IVFFLAT_ID) && start > START_REQUESTED ? start : NO_PAGE;
+}
+
+/* The directory begins at block 1, and the first list right after it. */
+static void take_directory_page(struct directory *directory, uint32_t first_list, struct bytes page)
+{
+    if (first_list == 0) {
+        directory->lists_per_page = 1;
+        while (start_in_item(page, directory->lists_per_page + 1) != NO_PAGE)
+            directory->lists_per_page++;
+        directory->lists = (uint32_t)least(
+            (uint64_t)directory->lists_per_page * (start_in_item(page, 1) - 1), KNOWN_LISTS);
+    }
+    for (uint32_t i = 0; i < directory->lists_per_page && first_list + i < directory->lists; i++)
+        AT(directory->starts, first_list + i) = start_in_item(page, i + 1);
+}
+
+/* Gives the first block of a list, or else offers the page that has it. */
+static bool look_up_start(struct ivfflat *ivfflat, const struct question *question, uint32_t number,
+                          uint32_t *start)
+{
+    struct directory *directory = &ivfflat->directory;
+    const uint64_t page = quotient(number, directory->lists_per_page);
+    const uint32_t first_list = (uint32_t)page * directory->lists_per_page;
+    if (AT(directory->starts, number) <= START_REQUESTED) {
+        const bool is_requested = AT(directory->starts, first_list) == START_REQUESTED;
+        if (copy_arrived(ivfflat, question, (1 + page) * PG_PAGE_BYTES,
+                         is_requested ? directory->requested_ns : 0, BUFFER_OF(ivfflat->page)))
+            take_directory_page(directory, first_list, BYTES_OF(ivfflat->page));
+        else if (!is_requested)
+            offer_pages(ivfflat, 1 + page, 1, FOR_THE_DIRECTORY);
+    }
+    *start = AT(directory->starts, number);
+    return *start > START_REQUESTED;
+}
+
+static void end_run_at(struct list *list, uint32_t end)
+{
+    list->run_end = end;
+    list->tail = end - 1;
+}
+
+/* Nothing says where the last run ends, so that is walked as a tail is. */
+static void find_run_end(struct ivfflat *ivfflat, const struct question *question,
+                         struct list *list)
+{
+    uint32_t start, end = NO_PAGE;
+    if (!look_up_start(ivfflat, question, 0, &start))
+        return;
+    for (uint32_t from = 0, to = ivfflat->directory.lists; from < to;) {
+        const uint32_t middle = from + (to - from) / 2;
+        if (!look_up_start(ivfflat, question, middle, &start))
+            return;
+        if (start > list->first_block) {
+            end = start;
+            to = middle;
+        } else {
+            from = middle + 1;
+        }
+    }
+    const bool is_known =
+        end != NO_PAGE && end - list->first_block < LIST_BYTES / 2 / PG_PAGE_BYTES;
+    end_run_at(list, is_known ? end : list->first_block + 1);
+}
+
+/* ---- The tails. Each is walked from the last page of its run. ---- */
 
 /* New pages are only ever added at the end of the file, so a link that leads back is no link. */
-static void follow_link(struct ivfflat *ivfflat, struct chain *chain, uint32_t link)
+static void follow_link(struct list *list, uint32_t link)
 {
-    chain->run_pages++;
-    if (link != chain->next + 1) {
-        const uint64_t usual = ivfflat->usual_run_pages ? ivfflat->usual_run_pages : chain->run_pages;
-        if (!chain->has_left_first_run)
-            ivfflat->usual_run_pages =
-                (uint32_t)((usual * (RUNS_REMEMBERED - 1) + chain->run_pages + RUNS_REMEMBERED / 2) /
-                           RUNS_REMEMBERED);
-        chain->has_left_first_run = true;
-        chain->run_pages = 0;
-    }
-    chain->next = link > chain->next ? link : NO_PAGE;
+    list->adjacent = link == list->tail + 1 ? list->adjacent + 1 : 0;
+    list->tail = link > list->tail ? link : NO_PAGE;
 }
 
-static bool awaits_request(const struct chain *chain)
+static bool tail_is_requested(const struct list *list)
 {
-    return chain->next != NO_PAGE && chain->next - chain->requested_from < chain->requested_pages;
+    return list->tail != NO_PAGE && list->tail - list->requested_from < list->requested_pages;
 }
 
-/* Follows the link of the chain's next page. Returns false if that page has yet to arrive. */
-static bool take_arrived_link(struct ivfflat *ivfflat, struct chain *chain,
-                              const struct question *question)
+/* Pages that have been adjacent for a while are likely to stay so for half as long again. */
+static void walk_tail(struct ivfflat *ivfflat, const struct question *question, uint32_t place)
 {
+    struct list *list = &AT(ivfflat->lists, place);
     struct vector_special special;
-    const bool is_due = distance(question->read->now_ns, chain->requested_ns) >= question->latency_ns;
-    if (copy_from_relation(question, (uint64_t)chain->next * PG_PAGE_BYTES + VECTOR_SPECIAL_START,
-                           is_due, BUFFER_OF(special)) != FILE_COPY_DONE)
-        return false;
-    follow_link(ivfflat, chain, special.page_id == IVFFLAT_ID ? special.next : NO_PAGE);
-    return true;
+    while (tail_is_requested(list) &&
+           copy_arrived(ivfflat, question,
+                        (uint64_t)list->tail * PG_PAGE_BYTES + VECTOR_SPECIAL_START,
+                        list->requested_ns, BUFFER_OF(special)))
+        follow_link(list, special.page_id == IVFFLAT_ID ? special.next : NO_PAGE);
+    const uint64_t pages = clamp(list->adjacent / 2, 1, MOST_TAIL_PAGES);
+    const bool is_read_at_once = pages == 1 && list->tail == ivfflat->last_link;
+    if (list->tail != NO_PAGE && !tail_is_requested(list) && !is_read_at_once)
+        offer_pages(ivfflat, list->tail, pages, place);
 }
 
-/* Nothing says where a run ends, so it is asked for in parts that are half of its likely length. */
-static uint32_t pages_to_offer(const struct ivfflat *ivfflat, const struct chain *chain)
+static void look_ahead(struct ivfflat *ivfflat, const struct question *question)
 {
-    const uint64_t usual = ivfflat->usual_run_pages ? ivfflat->usual_run_pages : 2 * FIRST_RUN_PAGES;
-    const uint64_t likely = most(chain->run_pages, chain->has_left_first_run ? 0 : usual);
-    return (uint32_t)clamp(likely / 2, 1, MOST_REQUEST_PAGES);
-}
-
-static void walk_chains(struct ivfflat *ivfflat, const struct question *question, bool is_fetching)
-{
-    uint32_t links = is_fetching ? MOST_LINKS_PER_READ : 0;
-    for (uint32_t place = 0; place < ivfflat->chain_count; place++) {
-        struct chain *chain = &AT(ivfflat->chains, place);
-        while (links > 0 && awaits_request(chain) && take_arrived_link(ivfflat, chain, question))
-            links--;
-        const uint64_t pages = pages_to_offer(ivfflat, chain);
-        const bool is_read_at_once = pages == 1 && chain->next == ivfflat->expected;
-        if (chain->next == NO_PAGE || awaits_request(chain) || is_read_at_once ||
-            ivfflat->offer.count == MOST_OFFERED)
-            continue;
-        AT(ivfflat->offered_chains, ivfflat->offer.count) = (uint8_t)place;
-        offer_add(&ivfflat->offer,
-                  (struct offered){place_in_relation(question->read->file.fd,
-                                                     (uint64_t)chain->next * PG_PAGE_BYTES,
-                                                     pages * PG_PAGE_BYTES),
-                                   (ivfflat->lists_before + place) * LIST_BYTES, false});
-    }
+    ivfflat->copies_left = MOST_COPIES_PER_READ;
     ivfflat->offered_ns = question->read->now_ns;
+    for (uint32_t place = 0; place < ivfflat->list_count && !ivfflat->is_blind; place++) {
+        struct list *list = &AT(ivfflat->lists, place);
+        if (list->run_end == 0)
+            find_run_end(ivfflat, question, list);
+        if (list->run_end != 0)
+            walk_tail(ivfflat, question, place);
+    }
 }
 
 static void note_requests(struct ivfflat *ivfflat, const struct progress *progress)
 {
+    struct directory *directory = &ivfflat->directory;
     for (uint32_t taken = offer_renew(&ivfflat->offer, progress); taken-- > 0;) {
         const struct place place = AT(ivfflat->offer.each, taken).place;
-        struct chain *chain = &AT(ivfflat->chains, AT(ivfflat->offered_chains, taken));
-        chain->requested_from = block_at(place);
-        chain->requested_pages = (uint32_t)(place.length / PG_PAGE_BYTES);
-        chain->requested_ns = ivfflat->offered_ns;
+        if (AT(ivfflat->offered_for, taken) == FOR_THE_DIRECTORY) {
+            uint32_t *start =
+                &AT(directory->starts, (block_at(place) - 1) * directory->lists_per_page);
+            *start = (uint32_t)most(*start, START_REQUESTED);
+            directory->requested_ns = ivfflat->offered_ns;
+            continue;
+        }
+        struct list *list = &AT(ivfflat->lists, AT(ivfflat->offered_for, taken));
+        list->requested_from = block_at(place);
+        list->requested_pages = (uint32_t)(place.length / PG_PAGE_BYTES);
+        list->requested_ns = ivfflat->offered_ns;
     }
+}
+
+/* ---- The sequence: each run, but for its last page ---- */
+
+static uint64_t position_of(const struct ivfflat *ivfflat, uint64_t place, uint64_t block)
+{
+    const struct list *list = &AT(ivfflat->lists, place);
+    const uint64_t within_run = list->run_end ? least(block, list->run_end - 1) : block;
+    return start_of_list(ivfflat, place) +
+           least(excess(within_run, list->first_block) * PG_PAGE_BYTES, LIST_BYTES / 2);
+}
+
+static uint64_t place_of(const struct ivfflat *ivfflat, uint64_t position)
+{
+    return excess(position / LIST_BYTES, ivfflat->lists_before);
+}
+
+static bool next(const struct prediction *self, uint64_t position, struct extent *extent)
+{
+    const struct ivfflat *ivfflat = self->source;
+    for (uint64_t place = place_of(ivfflat, position);
+         place < ivfflat->list_count && AT(ivfflat->lists, place).run_end != 0; place++) {
+        *extent =
+            (struct extent){start_of_list(ivfflat, place), position_of(ivfflat, place, NO_PAGE)};
+        if (extent->to > most(position, extent->from))
+            return true;
+    }
+    return false;
+}
+
+static struct place locate(const struct prediction *self, struct extent extent)
+{
+    const struct ivfflat *ivfflat = self->source;
+    const uint64_t first =
+        ivfflat->lists[place_of(ivfflat, extent.from) % FOLLOWED_LISTS].first_block;
+    return place_in_relation(ivfflat->fd, first * PG_PAGE_BYTES + extent.from % LIST_BYTES,
+                             extent.to - extent.from);
 }
 
 /* ---- Following the search from list to list ---- */
@@ -137,73 +287,84 @@ static bool find_lists_at(struct host_memory *memory, uint64_t address, void *co
     return ivfflat_lists_find(memory, address, context);
 }
 
-/* The chain that the search has come to. Its first pages may have been in shared buffers. */
-static uint32_t present_chain(const struct ivfflat *ivfflat, uint32_t block)
+/* The list that the search has come to, or the count. Pages in shared buffers have gone unseen. */
+static uint32_t present_list(const struct ivfflat *ivfflat, uint32_t block)
 {
     const struct coming_lists *coming = &ivfflat->found;
-    uint32_t place = 0;
-    while (place < ivfflat->chain_count &&
-           !(place > 0 && AT(ivfflat->chains, place).first_block == block) &&
-           !(coming->count > 0 && place + 1 < ivfflat->chain_count &&
-             AT(ivfflat->chains, place + 1).first_block == coming->first_blocks[0]))
-        place++;
-    return place;
+    for (uint32_t place = 0; place < ivfflat->list_count; place++) {
+        const struct list *list = &AT(ivfflat->lists, place);
+        const bool is_in_run =
+            block == list->first_block || (block > list->first_block && block < list->run_end);
+        const bool is_in_tail = place == 0 && coming->count > 0 && ivfflat->list_count > 1 &&
+                                ivfflat->lists[1].first_block == coming->first_blocks[0];
+        if ((is_in_run || is_in_tail) && (place > 0 || block > ivfflat->last_block))
+            return place;
+    }
+    return ivfflat->list_count;
 }
 
 static void take_lists(struct ivfflat *ivfflat, uint32_t block)
 {
     const struct coming_lists *coming = &ivfflat->found;
-    const uint32_t gone = present_chain(ivfflat, block);
-    const uint32_t kept = ivfflat->chain_count - gone;
-    ivfflat->lists_before += most(gone, kept == 0);
-    copy_bytes(BUFFER_OF(ivfflat->chains), ITEMS(ivfflat->chains, gone, kept));
+    const uint32_t gone = present_list(ivfflat, block), kept = ivfflat->list_count - gone;
+    ivfflat->lists_before += kept ? gone : FOLLOWED_LISTS;
+    copy_bytes(BUFFER_OF(ivfflat->lists), ITEMS(ivfflat->lists, gone, kept));
     for (uint32_t place = 0; place <= coming->count; place++) {
         const uint32_t first = place == 0 ? block : AT(coming->first_blocks, place - 1);
-        struct chain *chain = &AT(ivfflat->chains, place);
-        if (place >= kept || (place > 0 && chain->first_block != first))
-            *chain = (struct chain){.first_block = first, .next = first};
+        struct list *list = &AT(ivfflat->lists, place);
+        if (place >= kept || (place > 0 && list->first_block != first))
+            *list = (struct list){.first_block = first};
     }
-    ivfflat->chain_count = 1 + coming->count;
+    ivfflat->list_count = 1 + coming->count;
 }
 
-/* The first pages of the index hold the centres of the lists, in items of another shape. */
-static bool is_page_of_a_list(struct bytes page)
+static void forget_index(struct ivfflat *ivfflat)
 {
-    const struct bytes item = vector_page_item(page, 1);
-    return item.length < ITEM_HEADER_BYTES ||
-           (load16(item, ITEM_INFO_FIELD) & INFO_SIZE) == item.length;
+    struct directory *directory = &ivfflat->directory;
+    fill_bytes(ROOM(directory->starts, 0, most(directory->lists, 1)), 0);
+    directory->lists = directory->lists_per_page = 0;
+    ivfflat->list_count = ivfflat->offer.count = 0;
+    ivfflat->is_blind = false;
 }
 
 /* Returns false if the read is no part of a search. */
 static bool follow_search(struct ivfflat *ivfflat, const struct question *question, uint32_t block)
 {
     const struct read_event *read = question->read;
-    if (ivfflat->series != read->file.series) {
-        ivfflat->lists_before += ivfflat->chain_count;
-        ivfflat->chain_count = 0;
-        ivfflat->series = read->file.series;
-    }
-    if (ivfflat->chain_count == 0 || block != ivfflat->expected) {
+    if (ivfflat->series != read->file.series)
+        forget_index(ivfflat);
+    ivfflat->series = read->file.series;
+    ivfflat->fd = read->file.fd;
+    if (ivfflat->list_count == 0 || block != ivfflat->last_link) {
         if (!list_search_follow(&ivfflat->search, question,
                                 (struct scan_finder){find_lists_at, &ivfflat->found},
                                 progress_of(question, 0)->fetching))
             return false;
         take_lists(ivfflat, block);
     }
-    struct chain *present = &ivfflat->chains[0];
+    struct list *present = &ivfflat->lists[0];
     ivfflat->proofs++;
-    ivfflat->expected = load32(read->data, VECTOR_SPECIAL_START);
-    /* A miss among pages that have been walked shows that they are gone, or another list's. */
-    if (block < present->next && read_was_fetched(question))
-        *present = (struct chain){.first_block = block};
-    if (block >= present->next) {
-        present->next = block;
-        follow_link(ivfflat, present, ivfflat->expected);
+    ivfflat->last_block = block;
+    ivfflat->last_link = load32(read->data, VECTOR_SPECIAL_START);
+    if (present->run_end == 0 && ivfflat->last_link != block + 1)
+        end_run_at(present, block + 1);
+    if (present->run_end != 0 && block >= present->tail) {
+        present->tail = block;
+        follow_link(present, ivfflat->last_link);
     }
     return true;
 }
 
 /* ---- The source ---- */
+
+/* The items of a list are index tuples, which state their own size. Those of the directory are not.
+ */
+static bool is_page_of_a_list(struct bytes page)
+{
+    const struct bytes item = vector_page_item(page, 1);
+    return item.length < ITEM_HEADER_BYTES ||
+           (load16(item, ITEM_INFO_FIELD) & INFO_SIZE) == item.length;
+}
 
 static void ivfflat_predict(void *state, const struct question *question, struct answer *answer)
 {
@@ -215,32 +376,36 @@ static void ivfflat_predict(void *state, const struct question *question, struct
         !is_page_of_a_list(read->data))
         return;
     note_requests(ivfflat, progress);
-    const bool is_single = ivfflat->chains[0].has_left_first_run && block == ivfflat->expected;
     if (!follow_search(ivfflat, question, block))
         return;
-    walk_chains(ivfflat, question, progress->fetching && !question->observing);
+    if (progress->fetching && !question->observing)
+        look_ahead(ivfflat, question);
+    if (ivfflat->is_blind)
+        return;
 
-    const uint64_t position = ivfflat->lists_before * LIST_BYTES;
+    const bool is_in_tail = ivfflat->lists[0].run_end != 0 && block >= ivfflat->lists[0].run_end;
     answer->stream = 0;
     answer->generation = 1;
     answer->predicted = true;
-    /*
-     * No link could have named a single page sooner, so its wait must not count against the hints.
-     * If such pages lie close together, the source for offsets can still fetch all between them.
+    /* No link could have named a page of a tail sooner, so its wait must not count against hints.
      */
-    answer->out_of_sequence = progress->fetching && is_single && read_was_fetched(question);
-    answer->claims = !is_single;
+    answer->out_of_sequence = progress->fetching && is_in_tail && read->waited;
+    /* If such pages lie close together, the source for offsets can fetch all between them. */
+    answer->claims = !is_in_tail;
     answer->prediction = (struct prediction){
         .pattern = PATTERN_VECTOR,
         .evidence = {BASIS_GATHERED_LIST, ivfflat->proofs, ivfflat->proofs * PG_PAGE_BYTES},
         .from_host_memory = true,
         .sequence = 1,
         .device = read->file.device,
-        .reader = {position, position},
+        .reader = {position_of(ivfflat, 0, block), position_of(ivfflat, 0, (uint64_t)block + 1)},
         .extent_bytes = USUAL_READAHEAD_BYTES,
         .density = CERTAIN,
         .ascending = true,
         .offer = &ivfflat->offer,
+        .next = next,
+        .locate = locate,
+        .source = ivfflat,
     };
 }
 
@@ -251,9 +416,7 @@ static bool ivfflat_recognises(struct bytes data)
 
 static void ivfflat_reset(void *state)
 {
-    struct ivfflat *ivfflat = state;
-    ivfflat->lists_before += CHAINS;
-    ivfflat->chain_count = ivfflat->offer.count = 0;
+    forget_index(state);
 }
 
 const struct source ivfflat_source = {

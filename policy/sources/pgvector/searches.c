@@ -1,6 +1,6 @@
 /*
- * Reads the plans of pgvector's searches out of a backend's memory: the neighbours and candidates of
- * an HNSW search, the lists that an IVFFlat search will probe, and the results of both.
+ * Reads the plans of pgvector's searches out of a backend's memory: the neighbours and candidates
+ * of an HNSW search, the lists that an IVFFlat search will probe, and the results of both.
  *
  * Nothing tells us pgvector's version, so each part tries the layouts in layout.h and believes only
  * what is consistent. Distances are taken as pgvector has computed them. The type of the vectors

@@ -17,12 +17,6 @@ static inline bool pgvector_is_on(const struct settings *settings)
 /* Whether the read is one that a backend has made of a page of this kind of index. */
 bool pgvector_block_of(const struct question *question, uint16_t page_id, uint32_t *block);
 
-/* Whether the read had to fetch its own page. A quick one has only set off the kernel's readahead. */
-static inline bool read_was_fetched(const struct question *question)
-{
-    return question->read->fetched_bytes > 0 && question->read->duration_ns > question->latency_ns / 2;
-}
-
 /* ---- HNSW ---- */
 
 enum { LISTED_NEIGHBOURS = CAPACITY(MOST_NEIGHBOURS, 6) };
@@ -34,7 +28,8 @@ struct neighbours {
     uint32_t blocks[LISTED_NEIGHBOURS];
 };
 
-/* Fills the list if `address` leads to neighbours of which one lies in `block`. That comes first. */
+/* Fills the list if `address` leads to neighbours of which one lies in `block`. That comes first.
+ */
 bool hnsw_neighbours_find(struct host_memory *memory, uint64_t address, uint32_t block,
                           struct neighbours *neighbours);
 

@@ -193,7 +193,8 @@ bool list_search_follow(struct list_search *search, const struct question *quest
             return true;
         /* The scan is known to be there, and its hints pay for looking again soon. */
         struct call_path *path = path_of(search, read);
-        path->wait_to_pass_ns = least(path->wait_to_pass_ns, question->latency_ns << path->failures);
+        path->wait_to_pass_ns =
+            least(path->wait_to_pass_ns, question->latency_ns << path->failures);
     }
     return list_search_run(search, question->platform, read, finder);
 }

@@ -321,7 +321,8 @@ bool index_scan_predict(const struct tracked_index *index, struct prediction *pr
     const struct itinerary *way = &AT(scan->ways, direction);
     const uint64_t density = least(scale(way->read, CERTAIN, way->passed), CERTAIN);
     /* Where the heap is in index order, offsets see much farther than one leaf does. */
-    if (index_scan_steps(scan) < STEPS_TO_LOCK_ON || scan->in_heap_order || density < LEAST_DENSITY_OF_A_LIST)
+    if (index_scan_steps(scan) < STEPS_TO_LOCK_ON || scan->in_heap_order ||
+        density < LEAST_DENSITY_OF_A_LIST)
         return false;
     const uint64_t sibling = direction == SCAN_FORWARD ? index->leaf.right : index->leaf.left;
     *prediction = (struct prediction){

@@ -387,7 +387,8 @@ static bool find_list_at(struct host_memory *memory, uint64_t address, void *con
 {
     const struct sought_block *sought = context;
     struct listed_set *set = sought->set;
-    return row_list_find(memory, address, sought->block, pgvector_results_take, &set->scratch, &set->found) ||
+    return row_list_find(memory, address, sought->block, pgvector_results_take, &set->scratch,
+                         &set->found) ||
            page_list_find(memory, address, sought->block, &set->found);
 }
 
