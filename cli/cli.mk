@@ -9,9 +9,9 @@ HAVE_NCURSES := $(shell echo 'int main(void) { return endwin(); }' | $(CC) $(CPP
 # Only libpq's header is needed here. The command loads the library when it is to ask a server.
 LIBPQ_INCLUDE ?= $(or $(shell pg_config --includedir),$(error libpq's header was not found. \
     Install libpq-dev (Debian) or libpq-devel (Fedora), or set LIBPQ_INCLUDE))
-$(BUILD)/cli/postgres/connection.o: LATE_CFLAGS += -idirafter $(LIBPQ_INCLUDE)
+$(BUILD)/cli/shared/postgres/connection.o: LATE_CFLAGS += -idirafter $(LIBPQ_INCLUDE)
 
-CLI_SOURCES := $(filter-out cli/top$(if $(HAVE_NCURSES),_absent).c,$(wildcard cli/*.c cli/*/*.c)) \
+CLI_SOURCES := $(filter-out cli/top/$(if $(HAVE_NCURSES),absent,top).c,$(sort $(shell find cli -name '*.c'))) \
     $(COMMON_SOURCES) policy/bounds.c
 
 .PHONY: install uninstall

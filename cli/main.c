@@ -5,10 +5,10 @@
 #include <string.h>
 
 #include "cli/commands.h"
-#include "cli/fail.h"
-#include "cli/help.h"
-#include "cli/names.h"
-#include "cli/text.h"
+#include "cli/shared/fail.h"
+#include "cli/shared/help.h"
+#include "cli/shared/names.h"
+#include "cli/shared/text.h"
 #include "include/version.h"
 
 static const struct {

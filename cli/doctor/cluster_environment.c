@@ -12,10 +12,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli/doctor/doctor.h"
+#include "cli/doctor/checks.h"
 #include "cli/doctor/finding.h"
-#include "cli/environment.h"
-#include "cli/text.h"
+#include "cli/shared/environment.h"
+#include "cli/shared/text.h"
 #include "common/settings.h"
 
 #define BLANKS "[[:space:]]*"

@@ -5,11 +5,11 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/doctor/doctor.h"
+#include "cli/doctor/checks.h"
 #include "cli/doctor/finding.h"
-#include "cli/postgres/file_name.h"
-#include "cli/process.h"
-#include "cli/text.h"
+#include "cli/shared/postgres/file_name.h"
+#include "cli/shared/process.h"
+#include "cli/shared/text.h"
 
 struct survey {
     char direct_file[PATH_MAX]; /* empty if there is none */

@@ -1,4 +1,4 @@
-#include "cli/doctor/doctor.h"
+#include "cli/doctor/checks.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -8,9 +8,9 @@
 
 #include "cli/commands.h"
 #include "cli/doctor/finding.h"
-#include "cli/options.h"
-#include "cli/source.h"
-#include "cli/text.h"
+#include "cli/shared/options.h"
+#include "cli/shared/source.h"
+#include "cli/shared/text.h"
 #include "common/settings.h"
 
 /* The operand may be a command's bare name. */

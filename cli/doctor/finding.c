@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "cli/text.h"
+#include "cli/shared/text.h"
 
 enum level { LEVEL_PROBLEM, LEVEL_ADVICE, LEVEL_NOTE, LEVEL_OK };
 enum { MOST_WORTH_DOING = 2 };

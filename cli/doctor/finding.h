@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 
-#include "cli/fail.h"
+#include "cli/shared/fail.h"
 
 PRINTF_LIKE(1) void found_ok(const char *format, ...);
 PRINTF_LIKE(2) void found_note(const char *remedy, const char *format, ...);

@@ -13,10 +13,10 @@
 #include <liburing.h>
 #endif
 
-#include "cli/doctor/doctor.h"
+#include "cli/doctor/checks.h"
 #include "cli/doctor/finding.h"
-#include "cli/process.h"
-#include "cli/text.h"
+#include "cli/shared/process.h"
+#include "cli/shared/text.h"
 #include "include/os.h"
 
 /* Asks for a ring as the library does: in memory of its own, and with no fd. */

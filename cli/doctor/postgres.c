@@ -6,11 +6,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli/doctor/doctor.h"
+#include "cli/doctor/checks.h"
 #include "cli/doctor/finding.h"
-#include "cli/names.h"
-#include "cli/process.h"
-#include "cli/text.h"
+#include "cli/shared/names.h"
+#include "cli/shared/process.h"
+#include "cli/shared/text.h"
 #include "common/settings.h"
 
 enum { NEWEST_TESTED_VERSION = 18 };

@@ -5,14 +5,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli/doctor/doctor.h"
+#include "cli/doctor/checks.h"
 #include "cli/doctor/finding.h"
-#include "cli/environment.h"
-#include "cli/library.h"
-#include "cli/names.h"
-#include "cli/snapshot.h"
-#include "cli/source.h"
-#include "cli/text.h"
+#include "cli/shared/environment.h"
+#include "cli/shared/library.h"
+#include "cli/shared/names.h"
+#include "cli/shared/snapshot.h"
+#include "cli/shared/source.h"
+#include "cli/shared/text.h"
 #include "include/version.h"
 
 #define RESTART_FOR_NEW_LIBRARY "Restart the process to use the new library."

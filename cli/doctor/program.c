@@ -7,10 +7,10 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#include "cli/doctor/doctor.h"
+#include "cli/doctor/checks.h"
 #include "cli/doctor/finding.h"
-#include "cli/library.h"
-#include "cli/text.h"
+#include "cli/shared/library.h"
+#include "cli/shared/text.h"
 
 struct image {
     Elf64_Ehdr header;

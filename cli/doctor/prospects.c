@@ -9,11 +9,11 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "cli/doctor/doctor.h"
+#include "cli/doctor/checks.h"
 #include "cli/doctor/finding.h"
 #include "cli/doctor/workload.h"
-#include "cli/table.h"
-#include "cli/text.h"
+#include "cli/shared/table.h"
+#include "cli/shared/text.h"
 
 #define LEAST_SHARE 0.1 /* of the queries' time, for a gain to be worth a restart */
 #define LEAST_WORK_SECONDS 1.0

@@ -1,10 +1,10 @@
 /* Whether scouts run, and whether they should. */
 #include <inttypes.h>
 
-#include "cli/doctor/doctor.h"
+#include "cli/doctor/checks.h"
 #include "cli/doctor/finding.h"
-#include "cli/names.h"
-#include "cli/text.h"
+#include "cli/shared/names.h"
+#include "cli/shared/text.h"
 
 static const char *const remedies[OBSTACLE_KINDS] = {
     [OBSTACLE_THREADS] = "Only such backends go without. An extension made the threads.",

@@ -3,13 +3,13 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/doctor/doctor.h"
+#include "cli/doctor/checks.h"
 #include "cli/doctor/finding.h"
-#include "cli/environment.h"
-#include "cli/library.h"
-#include "cli/names.h"
-#include "cli/process.h"
-#include "cli/text.h"
+#include "cli/shared/environment.h"
+#include "cli/shared/library.h"
+#include "cli/shared/names.h"
+#include "cli/shared/process.h"
+#include "cli/shared/text.h"
 #include "common/settings.h"
 
 static void report_unknown(const char *name)

@@ -6,12 +6,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli/doctor/doctor.h"
+#include "cli/doctor/checks.h"
 #include "cli/doctor/finding.h"
-#include "cli/names.h"
-#include "cli/snapshot.h"
-#include "cli/source.h"
-#include "cli/text.h"
+#include "cli/shared/names.h"
+#include "cli/shared/snapshot.h"
+#include "cli/shared/source.h"
+#include "cli/shared/text.h"
 #include "common/settings.h"
 #include "common/state_file.h"
 

@@ -6,8 +6,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "cli/clock.h"
-#include "cli/fail.h"
+#include "cli/shared/clock.h"
+#include "cli/shared/fail.h"
 
 #define SETTINGS                                                                     \
     "SELECT " OWN_QUERY_MARK " current_setting('server_version_num'), "              \

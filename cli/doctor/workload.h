@@ -1,7 +1,7 @@
 /* What a PostgreSQL server's queries do and wait for, by its own statistics. */
 #pragma once
 
-#include "cli/postgres/statements.h"
+#include "cli/shared/postgres/statements.h"
 
 /* What the server has counted in one period. It counts a statement only when that has ended. */
 struct workload {

@@ -8,16 +8,16 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "cli/clock.h"
-#include "cli/environment.h"
-#include "cli/library.h"
-#include "cli/names.h"
-#include "cli/snapshot.h"
-#include "cli/temporary_state.h"
-#include "cli/text.h"
+#include "cli/shared/clock.h"
+#include "cli/shared/environment.h"
+#include "cli/shared/library.h"
+#include "cli/shared/names.h"
+#include "cli/shared/snapshot.h"
+#include "cli/shared/temporary_state.h"
+#include "cli/shared/text.h"
 #include "cli/trial/eviction.h"
+#include "cli/trial/result.h"
 #include "cli/trial/timed_run.h"
-#include "cli/trial/trial.h"
 
 /* With fewer, a settled answer may be luck, and so may outputs that agree. */
 enum { PAIRS_TO_SETTLE = 5, MOST_PAIRS_OF_RUNS = 30 };

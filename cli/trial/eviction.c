@@ -7,7 +7,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "cli/text.h"
+#include "cli/shared/text.h"
 #include "include/arithmetic.h"
 
 enum { PASSES = 20, PAUSE_MICROSECONDS = 50000, PAGES_ASKED = 1 << 16, OPEN_DIRECTORIES = 32 };

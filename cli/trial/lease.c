@@ -7,8 +7,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "cli/clock.h"
-#include "cli/fail.h"
+#include "cli/shared/clock.h"
+#include "cli/shared/fail.h"
 #include "common/state_layout.h"
 
 enum { RENEWALS_PER_LEASE = 8 };

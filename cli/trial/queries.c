@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/text.h"
+#include "cli/shared/text.h"
 #include "include/checked.h"
 
 /* Among a hundred queries, five would pass a plain 95% interval by chance. */

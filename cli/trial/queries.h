@@ -1,7 +1,7 @@
 /* The calls and times of each query, slice by slice. */
 #pragma once
 
-#include "cli/trial/trial.h"
+#include "cli/trial/result.h"
 
 struct queries {
     struct statement_source source;

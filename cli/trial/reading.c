@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "cli/clock.h"
+#include "cli/shared/clock.h"
 
 struct reading *reading_take(int state_fd)
 {

@@ -1,8 +1,8 @@
 /* What the processes that share a state file have done so far, and between two such readings. */
 #pragma once
 
-#include "cli/snapshot.h"
-#include "cli/trial/trial.h"
+#include "cli/shared/snapshot.h"
+#include "cli/trial/result.h"
 
 struct reading {
     double seconds;

@@ -5,11 +5,11 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "cli/export/json_writer.h"
-#include "cli/names.h"
-#include "cli/table.h"
-#include "cli/text.h"
-#include "cli/trial/trial.h"
+#include "cli/shared/json.h"
+#include "cli/shared/names.h"
+#include "cli/shared/table.h"
+#include "cli/shared/text.h"
+#include "cli/trial/result.h"
 #include "common/settings.h"
 
 static const char *const verdict_keys[] = {"unclear", "faster", "slower"};

@@ -6,9 +6,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "cli/clock.h"
-#include "cli/names.h"
-#include "cli/text.h"
+#include "cli/shared/clock.h"
+#include "cli/shared/names.h"
+#include "cli/shared/text.h"
 #include "cli/trial/lease.h"
 #include "cli/trial/queries.h"
 #include "cli/trial/reading.h"

@@ -11,10 +11,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "cli/child.h"
-#include "cli/clock.h"
-#include "cli/library.h"
-#include "cli/trial/trial.h"
+#include "cli/shared/clock.h"
+#include "cli/shared/launch.h"
+#include "cli/shared/library.h"
+#include "cli/trial/result.h"
 
 enum stream { OUTPUT, ERRORS, STREAMS };
 enum { BLOCK_BYTES = 512 };

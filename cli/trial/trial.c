@@ -1,14 +1,14 @@
 /* foreread trial: its command line, and how it ends. */
-#include "cli/trial/trial.h"
+#include "cli/trial/result.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
 
-#include "cli/child.h"
 #include "cli/commands.h"
-#include "cli/options.h"
-#include "cli/text.h"
+#include "cli/shared/launch.h"
+#include "cli/shared/options.h"
+#include "cli/shared/text.h"
 #include "common/settings.h"
 
 enum { OPTION_EVICT = OPTION_OWN, OPTION_FOR, OPTION_POSTGRES, OPTION_SCOUT, OPTION_JSON };
