@@ -1,4 +1,7 @@
-/* The subcommands. Each gets its own name as argv[0], and returns the exit status. */
+/*
+ * The subcommands, each of which has its own folder. Each gets its own name as argv[0], and
+ * returns the exit status.
+ */
 #pragma once
 
 int run_command(int argc, char **argv);

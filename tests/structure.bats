@@ -35,10 +35,23 @@ may_use() {
     may_use shim/fd/ shim/guard/ common/
     may_use shim/state/ shim/guard/ shim/os/ common/
     may_use cli/ common/
+    may_use cli/shared/ common/
 }
 
-@test "no units of the library include each other in a circle" {
-    includes common include policy shim | sed -E 's/\.[ch]( |$)/\1/g' | tsort >/dev/null
+@test "each command keeps to its own folder and to what all share" {
+    local folder
+    for folder in cli/*/; do
+        may_use "$folder" cli/shared/ cli/commands.h common/
+    done
+    expect "files outside a folder" "$(echo cli/*.[ch])" = 'cli/commands.h cli/main.c'
+}
+
+@test "each file of the command opens by saying what it is for" {
+    expect files "$(find cli -name '*.[ch]' -exec awk 'FNR == 1 && !/^\/\*/ { print FILENAME }' {} +)" = ''
+}
+
+@test "no units include each other in a circle" {
+    includes cli common include policy shim | sed -E 's/\.[ch]( |$)/\1/g' | tsort >/dev/null
 }
 
 @test "the policy calls nothing but memory functions and the end of a failed check, and has no mutable global" {

@@ -102,9 +102,9 @@ lease() {
     says "$stderr" 'did not end alike'
     expect output "$output" = ''
     run -1 trial_of "$LOADED || { echo first >&2; printf 'no \\033[2J\\n' >&2; exit 3; }"
-    says "$output" 'failed without the library, with exit status 3: no \x1b[2J'
+    says "$output" 'failed without foreread, with exit status 3: no \x1b[2J'
     run -1 trial_of 'kill -SEGV $$'
-    says "$output" 'failed with the library, with signal 11'
+    says "$output" 'failed with foreread, with signal 11'
     run -1 "$FOREREAD" trial -- no-such-program
     says "$output" 'cannot run no-such-program'
     run -0 trial_of 'date +%N'

@@ -28,9 +28,6 @@ void check_state_file(int fd, const char *path, const struct patient *patient);
 /* process.c */
 void check_process(struct patient *patient);
 
-/* descriptors.c */
-void check_descriptors(pid_t pid);
-
 /* postgres.c. The check says nothing of other programs. */
 bool is_postgres_server(pid_t pid);
 void check_postgres(const struct patient *patient);
@@ -44,13 +41,10 @@ void check_all_cluster_environments(void);
 /* prospects.c. It watches the server for that long, and ends by saying whether it could gain. */
 void check_prospects(const char *conninfo, double seconds);
 
-/* waits.c */
+/* advice.c */
 void check_waits(const struct snapshot *snapshot, enum mode mode);
 void check_unseen_waits(const struct process_view *process);
-
-/* scouts.c */
 void check_scouts(enum scout_setting setting, uint64_t sent, enum obstacle obstacle);
-void suggest_scouts(const struct snapshot *snapshot);
 
 /* program.c */
 void check_library(void);

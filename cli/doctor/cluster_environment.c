@@ -6,6 +6,7 @@
 #include <glob.h>
 #include <libgen.h>
 #include <regex.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -15,8 +16,7 @@
 #include "cli/doctor/checks.h"
 #include "cli/doctor/finding.h"
 #include "cli/shared/environment.h"
-#include "cli/shared/text.h"
-#include "common/settings.h"
+#include "cli/shared/memory.h"
 
 #define BLANKS "[[:space:]]*"
 #define ASSIGNMENT "([A-Za-z0-9_.-]+)" BLANKS "[=[:space:]]" BLANKS
@@ -105,13 +105,10 @@ static void take_inclusion(struct reading *reading, const char *line, const regm
         include_file(reading, path,
                      groups[DIRECTIVE].rm_eo - groups[DIRECTIVE].rm_so > (int)strlen("include"));
     } else {
-        char *pattern = text_format("%s/*.conf", path);
-        glob_t files;
-        const bool any = glob(pattern, 0, NULL, &files) == 0;
-        for (size_t i = 0; any && i < files.gl_pathc; i++)
+        glob_t files = paths_matching(path, "/*.conf");
+        for (size_t i = 0; i < files.gl_pathc; i++)
             include_file(reading, files.gl_pathv[i], true);
         globfree(&files);
-        free(pattern);
     }
     free(path);
 }
@@ -176,7 +173,7 @@ static void check_state_directory(const char *environment_path, const char *stat
                                  "server's user at each boot.";
     if (!check_state_is_absolute(state_path))
         return;
-    char *state_copy = allocated(strdup(state_path)), *copy = allocated(strdup(environment_path));
+    char *state_copy = text_copy(state_path), *copy = text_copy(environment_path);
     const char *const directory = dirname(state_copy);
     /* pg_ctlcluster makes this one itself. */
     const bool is_usual =
@@ -238,11 +235,8 @@ void check_cluster_environment(const char *path, bool in_full)
 void check_all_cluster_environments(void)
 {
     const char *root = getenv("PG_CLUSTER_CONF_ROOT");
-    char *pattern = text_format("%s/*/*/environment", root ? root : "/etc/postgresql");
-    glob_t files;
-    const bool any = glob(pattern, 0, NULL, &files) == 0;
-    for (size_t i = 0; any && i < files.gl_pathc; i++)
+    glob_t files = paths_matching(root ? root : "/etc/postgresql", "/*/*/environment");
+    for (size_t i = 0; i < files.gl_pathc; i++)
         check_cluster_environment(files.gl_pathv[i], false);
     globfree(&files);
-    free(pattern);
 }

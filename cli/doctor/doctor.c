@@ -1,23 +1,26 @@
-#include "cli/doctor/checks.h"
-
+/*
+ * `foreread doctor` says what keeps the library from helping, and whether it could help at all.
+ * This file chooses the checks from what was named: a process, a path, a server, or nothing.
+ */
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "cli/commands.h"
+#include "cli/doctor/checks.h"
 #include "cli/doctor/finding.h"
+#include "cli/shared/memory.h"
 #include "cli/shared/options.h"
-#include "cli/shared/source.h"
-#include "cli/shared/text.h"
 #include "common/settings.h"
 
 /* The operand may be a command's bare name. */
 static char *search_path(const char *name)
 {
     const char *variable = getenv("PATH");
-    char *list = allocated(strdup(variable ? variable : ""));
+    char *list = text_copy(variable ? variable : "");
     char *rest = list;
     char *found = NULL;
     for (const char *directory; !found && (directory = strsep(&rest, ":"));) {
@@ -46,9 +49,9 @@ static void check_admission(const struct settings *settings, const char *path, b
     /* What counts for a directory is the files in it, which a narrower glob may yet admit. */
     char *subject = text_format("%s%s", path, is_directory ? "/" : "");
     if (!settings_admit_path(settings, subject))
-        (is_directory ? found_note : found_problem)(
-            "Change FOREREAD_INCLUDE or FOREREAD_EXCLUDE if it is meant to be prefetched.",
-            "%s is left out by the path settings", path);
+        found(is_directory ? LEVEL_NOTE : LEVEL_PROBLEM,
+              "Change FOREREAD_INCLUDE or FOREREAD_EXCLUDE if it is meant to be prefetched.",
+              "%s is left out by the path settings", path);
     free(subject);
 }
 
@@ -77,14 +80,12 @@ static void check_path(const struct patient *patient, const char *path)
 static void check_working_directory(const struct patient *patient)
 {
     const pid_t pid = patient->pid ? patient->pid : getpid();
-    char *link = text_format("/proc/%d/cwd", pid);
-    char name[PATH_MAX] = {0};
-    if (readlink(link, name, sizeof name - 1) > 0) {
-        char *described = text_format("the working directory, %s,", name);
-        check_storage(link, described, pid, false);
-        free(described);
-    }
-    free(link);
+    char name[PATH_MAX];
+    if (!process_read_link(pid, "cwd", name))
+        return;
+    char *described = text_format("the working directory, %s,", name);
+    check_storage(process_path(pid, "cwd").text, described, pid, false);
+    free(described);
 }
 
 /* With nothing named, the operator most likely means the servers of this machine. */
@@ -137,33 +138,18 @@ static void check_machine(struct source source, const char *operand)
 
 int doctor_command(int argc, char **argv)
 {
-    enum { OPTION_POSTGRES = OPTION_OWN, OPTION_FOR };
     enum { USUAL_SECONDS = 5 };
-    static const struct option options[] = {HELP_OPTION,
-                                            SOURCE_OPTIONS,
-                                            {"postgres", required_argument, NULL, OPTION_POSTGRES},
-                                            {"for", required_argument, NULL, OPTION_FOR},
-                                            {0}};
-    struct source source = {0};
-    const char *conninfo = NULL;
-    double seconds = 0;
-    for (int option; (option = options_next(argc, argv, options, &source)) != -1;) {
-        if (option == OPTION_FOR)
-            seconds = options_seconds();
-        else
-            conninfo = options_conninfo();
-    }
-    if (seconds > 0 && !conninfo)
+    struct options options = options_parse(argc, argv, "postgres for", OPERANDS_PATH);
+    if (options.seconds > 0 && !options.conninfo)
         fail_usage("--for is the time for which to watch a server, so it needs --postgres");
-    if (argc - optind > 1)
-        fail_usage("doctor takes one PATH, but \"%s\" is a second", argv[optind + 1]);
-    const bool of_machine = !conninfo || argv[optind] || source.pid || source.path;
+    const bool of_machine =
+        !options.conninfo || options.path || options.source.pid || options.source.path;
     if (of_machine)
-        check_machine(source, argv[optind]);
-    if (of_machine && conninfo)
+        check_machine(options.source, options.path);
+    if (of_machine && options.conninfo)
         putchar('\n');
-    if (conninfo)
-        check_prospects(conninfo, seconds > 0 ? seconds : USUAL_SECONDS);
-    free(source.path);
+    if (options.conninfo)
+        check_prospects(options.conninfo, options.seconds > 0 ? options.seconds : USUAL_SECONDS);
+    options_free(&options);
     return found_any_problem() ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -1,25 +1,31 @@
+/* Prints doctor's findings as they come, and remembers those that are most worth acting on. */
 #include "cli/doctor/finding.h"
 
 #include <limits.h>
 #include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "cli/shared/memory.h"
 #include "cli/shared/text.h"
 
-enum level { LEVEL_PROBLEM, LEVEL_ADVICE, LEVEL_NOTE, LEVEL_OK };
 enum { MOST_WORTH_DOING = 2 };
 
 static char *worth_doing[LEVEL_NOTE][MOST_WORTH_DOING];
 static size_t counts[LEVEL_OK + 1];
 
-__attribute__((format(printf, 3, 0))) static void print(enum level level, const char *remedy,
-                                                        const char *format, va_list arguments)
+void found(enum level level, const char *remedy, const char *format, ...)
 {
     static const char *const labels[] = {"PROBLEM", "note", "note", "ok"};
     char finding[2 * PATH_MAX];
+    va_list arguments;
+    va_start(arguments, format);
     vsnprintf(finding, sizeof finding, format, arguments);
-    char *text = text_escaped(finding, TEXT_FOR_TERMINAL);
+    va_end(arguments);
+    struct draft draft;
+    text_write(draft_begin(&draft), finding, TEXT_FOR_TERMINAL);
+    char *text = draft_end(&draft);
     printf("%-8s %s", labels[level], text);
     if (remedy)
         printf("\n%-8s -> %s", "", remedy);
@@ -28,38 +34,6 @@ __attribute__((format(printf, 3, 0))) static void print(enum level level, const 
         worth_doing[level][counts[level]] = text_format("%s\n     (%s)", remedy, text);
     counts[level]++;
     free(text);
-}
-
-void found_ok(const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    print(LEVEL_OK, NULL, format, arguments);
-    va_end(arguments);
-}
-
-void found_note(const char *remedy, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    print(LEVEL_NOTE, remedy, format, arguments);
-    va_end(arguments);
-}
-
-void found_advice(const char *remedy, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    print(LEVEL_ADVICE, remedy, format, arguments);
-    va_end(arguments);
-}
-
-void found_problem(const char *remedy, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    print(LEVEL_PROBLEM, remedy, format, arguments);
-    va_end(arguments);
 }
 
 /* In a container, root lacks the right to look into the processes of other users. */

@@ -5,11 +5,15 @@
 
 #include "cli/shared/fail.h"
 
-PRINTF_LIKE(1) void found_ok(const char *format, ...);
-PRINTF_LIKE(2) void found_note(const char *remedy, const char *format, ...);
-/* A note that something is to be gained. */
-PRINTF_LIKE(2) void found_advice(const char *remedy, const char *format, ...);
-PRINTF_LIKE(2) void found_problem(const char *remedy, const char *format, ...);
+/* Advice is a note that something is to be gained. Only a problem makes doctor fail. */
+enum level { LEVEL_PROBLEM, LEVEL_ADVICE, LEVEL_NOTE, LEVEL_OK };
+
+PRINTF_LIKE(3) void found(enum level level, const char *remedy, const char *format, ...);
+
+#define found_ok(...) found(LEVEL_OK, NULL, __VA_ARGS__)
+#define found_note(remedy, ...) found(LEVEL_NOTE, remedy, __VA_ARGS__)
+#define found_advice(remedy, ...) found(LEVEL_ADVICE, remedy, __VA_ARGS__)
+#define found_problem(remedy, ...) found(LEVEL_PROBLEM, remedy, __VA_ARGS__)
 
 /* Says what to do about a process or a file that the user may not look into. */
 const char *remedy_for_denial(void);

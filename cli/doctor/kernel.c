@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <linux/btrfs.h>
 #include <linux/magic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -15,8 +16,8 @@
 
 #include "cli/doctor/checks.h"
 #include "cli/doctor/finding.h"
+#include "cli/shared/memory.h"
 #include "cli/shared/process.h"
-#include "cli/shared/text.h"
 #include "include/os.h"
 
 /* Asks for a ring as the library does: in memory of its own, and with no fd. */
@@ -50,7 +51,7 @@ static int64_t number_in_file(const char *path)
 static const char *io_uring_obstacle(pid_t pid)
 {
     const int64_t disabled = number_in_file("/proc/sys/kernel/io_uring_disabled");
-    if (process_field(pid ? pid : getpid(), "status", "Seccomp:", 10) > 0)
+    if (process_status(pid ? pid : getpid(), "Seccomp:") > 0)
         return "under a seccomp filter the library does not try it";
     if (disabled == 1 && pid && geteuid() == 0)
         return "kernel.io_uring_disabled keeps it to root and kernel.io_uring_group";
@@ -112,7 +113,7 @@ static int64_t readahead_kib(dev_t device)
     static const char *const places[][2] = {
         {"class/bdi", "."}, {"dev/block", "queue"}, {"dev/block", "../queue"}};
     int64_t kib = -1;
-    for (size_t i = 0; i < sizeof places / sizeof *places && kib < 0; i++) {
+    for (size_t i = 0; i < COUNT_OF(places) && kib < 0; i++) {
         char *path = text_format("/sys/%s/%u:%u/%s/read_ahead_kb", places[i][0], major(device),
                                  minor(device), places[i][1]);
         kib = number_in_file(path);
@@ -171,14 +172,12 @@ void check_storage(const char *path, const char *name, pid_t viewer, bool asked)
     }
     const struct mount mount = find_mount(fd, viewer);
     if (is_in_memory(fd) || strcmp(mount.type, "proc") == 0 || strcmp(mount.type, "sysfs") == 0)
-        (asked ? found_problem : found_note)("Give the path of data that is on a disk.",
-                                             "%s is on %s, in memory: there is nothing to fetch",
-                                             name, mount.type);
+        found(asked ? LEVEL_PROBLEM : LEVEL_NOTE, "Give the path of data that is on a disk.",
+              "%s is on %s, in memory: there is nothing to fetch", name, mount.type);
     else if (strcmp(mount.type, "ceph") == 0)
-        (asked ? found_problem : found_note)(
-            "Keep the data on an RBD volume instead.",
-            "%s is on CephFS, which would widen each hint to megabytes, so nothing is prefetched",
-            name);
+        found(asked ? LEVEL_PROBLEM : LEVEL_NOTE, "Keep the data on an RBD volume instead.",
+              "%s is on CephFS, which would widen each hint to megabytes, so nothing is prefetched",
+              name);
     else
         check_disk(path, name, &mount);
     close(fd);

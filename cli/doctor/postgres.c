@@ -8,31 +8,27 @@
 
 #include "cli/doctor/checks.h"
 #include "cli/doctor/finding.h"
+#include "cli/shared/memory.h"
 #include "cli/shared/names.h"
 #include "cli/shared/process.h"
-#include "cli/shared/text.h"
 #include "common/settings.h"
 
 enum { NEWEST_TESTED_VERSION = 18 };
 
 bool is_postgres_server(pid_t pid)
 {
-    char *path = text_format("/proc/%d/exe", pid);
-    char program[PATH_MAX] = {0};
-    const ssize_t length = readlink(path, program, sizeof program - 1);
-    free(path);
-    return length > 0 && (strcmp(basename(program), "postgres") == 0 ||
-                          strcmp(basename(program), "postgres (deleted)") == 0);
+    char program[PATH_MAX];
+    return process_read_link(pid, "exe", program) &&
+           (strcmp(basename(program), "postgres") == 0 ||
+            strcmp(basename(program), "postgres (deleted)") == 0);
 }
 
 /* The kernel gives the file to root if the process may not dump core. */
 static bool can_open_own_memory(pid_t pid)
 {
-    char *path = text_format("/proc/%d/mem", pid);
     struct stat status;
-    const bool exists = stat(path, &status) == 0;
-    free(path);
-    return exists && status.st_uid == process_field(pid, "status", "Uid:", 10);
+    return stat(process_path(pid, "mem").text, &status) == 0 &&
+           status.st_uid == process_status(pid, "Uid:");
 }
 
 /* 0 if it cannot be read. A server works in its data directory. */
@@ -47,32 +43,24 @@ static unsigned long major_version(pid_t pid)
 static void check_storage_admitted(const struct patient *patient, const char *directory,
                                    const char *files)
 {
-    char *pattern = text_format("%s/%s/[0-9]*", directory, files);
-    glob_t found;
-    char *path =
-        glob(pattern, GLOB_NOSORT, NULL, &found) ? NULL : realpath(found.gl_pathv[0], NULL);
+    glob_t paths = paths_matching(directory, files);
+    char *path = paths.gl_pathc > 0 ? realpath(paths.gl_pathv[0], NULL) : NULL;
     char *name = realpath(directory, NULL);
     if (path && name && !settings_admit_path(&patient->settings, path))
         found_advice("Add it to FOREREAD_INCLUDE, or take it out of FOREREAD_EXCLUDE, and restart.",
                      "the tables in %s are left out by the path settings", name);
     free(name);
     free(path);
-    globfree(&found);
-    free(pattern);
+    globfree(&paths);
 }
 
 static void check_tablespaces(const struct patient *patient)
 {
-    char *base = text_format("/proc/%d/cwd/base", patient->pid);
-    check_storage_admitted(patient, base, "[0-9]*");
-    char *pattern = text_format("/proc/%d/cwd/pg_tblspc/[0-9]*", patient->pid);
-    glob_t links;
-    const bool any = glob(pattern, 0, NULL, &links) == 0;
-    for (size_t i = 0; any && i < links.gl_pathc; i++)
-        check_storage_admitted(patient, links.gl_pathv[i], "PG_*/[0-9]*");
+    check_storage_admitted(patient, process_path(patient->pid, "cwd/base").text, "/[0-9]*/[0-9]*");
+    glob_t links = paths_matching(process_path(patient->pid, "cwd/pg_tblspc").text, "/[0-9]*");
+    for (size_t i = 0; i < links.gl_pathc; i++)
+        check_storage_admitted(patient, links.gl_pathv[i], "/PG_*/[0-9]*/[0-9]*");
     globfree(&links);
-    free(pattern);
-    free(base);
 }
 
 void check_next_start(const struct patient *patient)
@@ -107,7 +95,7 @@ void check_postgres(const struct patient *patient)
     if (process_shares_our_mounts(patient->pid))
         check_tablespaces(patient);
     const unsigned long version = major_version(patient->pid);
-    const bool filtered = process_field(patient->pid, "status", "Seccomp:", 10) > 0;
+    const bool filtered = process_status(patient->pid, "Seccomp:") > 0;
     if (patient->settings.postgres != POSTGRES_ON)
         found_advice(
             "Restart it with FOREREAD_POSTGRES=on.",

@@ -1,5 +1,11 @@
+/*
+ * Checks a running process: whether it has loaded the library, in which version and with which
+ * settings, and whether its reads can be prefetched for at all.
+ */
+#include <dirent.h>
 #include <elf.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -7,12 +13,12 @@
 
 #include "cli/doctor/checks.h"
 #include "cli/doctor/finding.h"
+#include "cli/shared/capture.h"
 #include "cli/shared/environment.h"
-#include "cli/shared/library.h"
+#include "cli/shared/memory.h"
 #include "cli/shared/names.h"
-#include "cli/shared/snapshot.h"
+#include "cli/shared/postgres/file_name.h"
 #include "cli/shared/source.h"
-#include "cli/shared/text.h"
 #include "include/version.h"
 
 #define RESTART_FOR_NEW_LIBRARY "Restart the process to use the new library."
@@ -39,13 +45,12 @@ static void explain_absence(struct patient *patient, char *const *environment)
                         "/etc/postgresql/VERSION/CLUSTER/environment: systemd's is discarded.",
                   "process %d has not loaded the library", patient->pid);
     check_preload(patient, environment);
-    char *program = text_format("/proc/%d/exe", patient->pid);
+
     if (runs_in_secure_mode(patient->pid))
         found_problem("Start it as its final user, without setuid bits or file capabilities.",
                       "it runs in secure-execution mode, in which LD_PRELOAD is ignored");
     else
-        check_program(program, "its program");
-    free(program);
+        check_program(process_path(patient->pid, "exe").text, "its program");
     check_environment(patient, environment);
 }
 
@@ -148,6 +153,57 @@ static void explain_stillness(struct patient *patient, char *const *environment)
         check_state_path(patient, patient->settings.state);
 }
 
+/* ---- Reads that the library cannot fetch for, or cannot see ---- */
+
+struct survey {
+    char direct_file[PATH_MAX]; /* empty if there is none */
+    bool has_ring;
+};
+
+static void survey_process(pid_t pid, struct survey *survey)
+{
+    DIR *directory = opendir(process_path(pid, "fd").text);
+    if (!directory)
+        return;
+    for (const struct dirent *entry; (entry = readdir(directory));) {
+        char name[PATH_MAX] = {0};
+        if (readlinkat(dirfd(directory), entry->d_name, name, sizeof name - 1) <= 0)
+            continue;
+        survey->has_ring |= strcmp(name, "anon_inode:[io_uring]") == 0;
+        /* PostgreSQL opens its log for reading too, but scans do not read it. */
+        if (survey->direct_file[0] || name[0] != '/' || is_wal_segment(name))
+            continue;
+        char *info = text_format("fdinfo/%s", entry->d_name);
+        const int64_t flags = process_field(pid, info, "flags:", 8);
+        free(info);
+        if (flags >= 0 && (flags & O_DIRECT) && (flags & O_ACCMODE) != O_WRONLY)
+            memcpy(survey->direct_file, name, sizeof name);
+    }
+    closedir(directory);
+}
+
+static void check_descriptors(pid_t pid)
+{
+    struct survey survey = {0};
+    survey_process(pid, &survey);
+    /* The postmaster opens no table itself. */
+    const bool is_server = is_postgres_server(pid);
+    for (struct process_walk walk = {0}; is_server && process_walk_on(&walk);)
+        if (process_status(walk.pid, "PPid:") == pid)
+            survey_process(walk.pid, &survey);
+    if (survey.direct_file[0])
+        found_problem(
+            is_server ? "Take `data` out of debug_io_direct, and restart the server."
+                      : "Switch direct I/O off in the program: it bypasses the page cache.",
+            "it reads %s with direct I/O, which cannot be prefetched for", survey.direct_file);
+    if (survey.has_ring)
+        found_advice(
+            "In PostgreSQL 18, the default, io_method = worker, lets the library see all reads.",
+            "it uses io_uring, and reads made that way are invisible");
+}
+
+/* ---- The process as a whole ---- */
+
 void check_process(struct patient *patient)
 {
     struct process_maps maps;
@@ -171,7 +227,7 @@ void check_process(struct patient *patient)
     check_descriptors(patient->pid);
     if (is_postgres_server(patient->pid))
         check_next_start(patient);
-    if (maps.library.start && process_field(patient->pid, "status", "Seccomp:", 10) > 0)
+    if (maps.library.start && process_status(patient->pid, "Seccomp:") > 0)
         found_note(
             "If stats counts no reads, that is why; one set by systemd or Docker is fine.",
             "it has a seccomp filter; the library stands aside if a program confines itself");

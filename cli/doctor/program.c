@@ -9,8 +9,8 @@
 
 #include "cli/doctor/checks.h"
 #include "cli/doctor/finding.h"
-#include "cli/shared/library.h"
-#include "cli/shared/text.h"
+#include "cli/shared/environment.h"
+#include "cli/shared/memory.h"
 
 struct image {
     Elf64_Ehdr header;
@@ -103,7 +103,7 @@ bool check_program(const char *path, const char *name)
 /* The first of the file and its directories that is closed to other users, or NULL. */
 static char *closed_part(const char *path)
 {
-    char *part = allocated(strdup(path));
+    char *part = text_copy(path);
     mode_t needed = S_IROTH;
     for (char *slash; (slash = strrchr(part, '/')); *slash = '\0', needed = S_IXOTH) {
         struct stat status;

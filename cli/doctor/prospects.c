@@ -6,13 +6,14 @@
  */
 #include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "cli/doctor/checks.h"
 #include "cli/doctor/finding.h"
 #include "cli/doctor/workload.h"
-#include "cli/shared/table.h"
+#include "cli/shared/memory.h"
 #include "cli/shared/text.h"
 
 #define LEAST_SHARE 0.1 /* of the queries' time, for a gain to be worth a restart */
@@ -162,7 +163,7 @@ static void show_waiting(const struct workload *workload, const char *period,
 static int longer_wait_first(const void *left, const void *right)
 {
     const struct statement *a = left, *b = right;
-    return (a->read_seconds < b->read_seconds) - (a->read_seconds > b->read_seconds);
+    return ORDER(b->read_seconds, a->read_seconds);
 }
 
 static void list_statements(struct workload *workload, const char *period)
@@ -181,7 +182,7 @@ static void list_statements(struct workload *workload, const char *period)
                statement->key.queryid, brief_seconds(statement->read_seconds).text,
                brief_seconds(statement->seconds).text, is_lookup(statement),
                statement->blocks_read / statement->calls);
-        table_statement(statement->text);
+        text_print_statement(statement->text);
     }
 }
 

@@ -1,3 +1,7 @@
+/*
+ * Checks LD_PRELOAD and the FOREREAD_ variables of an environment, or those that a process has
+ * recorded, and shows the settings that they give.
+ */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -6,11 +10,10 @@
 #include "cli/doctor/checks.h"
 #include "cli/doctor/finding.h"
 #include "cli/shared/environment.h"
-#include "cli/shared/library.h"
+#include "cli/shared/memory.h"
 #include "cli/shared/names.h"
 #include "cli/shared/process.h"
 #include "cli/shared/text.h"
-#include "common/settings.h"
 
 static void report_unknown(const char *name)
 {
@@ -24,10 +27,9 @@ static bool check_names(char *const *environment)
 {
     bool all_known = true;
     for (; *environment; environment++) {
-        const struct span span = settings_unknown_name(*environment);
-        if (span.length == 0)
+        char *name = environment_unknown_name(*environment);
+        if (!name)
             continue;
-        char *name = allocated(strndup(span.start, span.length));
         report_unknown(name);
         free(name);
         all_known = false;
@@ -89,7 +91,7 @@ void check_recorded_settings(struct patient *patient, const struct state_setting
 void check_preload(const struct patient *patient, char *const *environment)
 {
     const char *variable = environment_value(environment, "LD_PRELOAD");
-    char *list = allocated(strdup(variable ? variable : ""));
+    char *list = text_copy(variable ? variable : "");
     char *rest = list;
     for (const char *entry; (entry = strsep(&rest, PRELOAD_SEPARATORS));) {
         if (!strstr(entry, "foreread") || !strchr(entry, '/') || strchr(entry, '$'))

@@ -1,3 +1,7 @@
+/*
+ * Checks a state file: whether it can be made or opened, whether it is sound, and which mode it
+ * puts in force.
+ */
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
@@ -8,12 +12,12 @@
 
 #include "cli/doctor/checks.h"
 #include "cli/doctor/finding.h"
+#include "cli/shared/capture.h"
+#include "cli/shared/memory.h"
 #include "cli/shared/names.h"
-#include "cli/shared/snapshot.h"
 #include "cli/shared/source.h"
 #include "cli/shared/text.h"
 #include "common/settings.h"
-#include "common/state_file.h"
 
 static const char choose_another[] =
     "Remove it, or give FOREREAD_STATE another name, and restart the program.";
@@ -112,7 +116,7 @@ void check_state_file(int fd, const char *path, const struct patient *patient)
 static void check_future_file(const struct patient *patient, const char *reachable,
                               const char *path)
 {
-    char *copy = allocated(strdup(reachable));
+    char *copy = text_copy(reachable);
     if (access(dirname(copy), W_OK | X_OK) != 0)
         found_problem(errno == ENOENT ? "Make that directory, and give it to the program's user."
                                       : "Let the program's user write in that directory.",
@@ -151,14 +155,15 @@ void check_state_path(const struct patient *patient, const char *path)
     char *reachable = check_state_is_absolute(path) || !patient->pid
                           ? text_format("%s%s", patient->root, path)
                           : text_format("/proc/%d/cwd/%s", patient->pid, path);
-    char *self = text_format("/proc/%d", patient->pid ? patient->pid : getpid());
+
     struct stat status;
     struct stat user;
     const bool exists = lstat(reachable, &status) == 0;
     const char *cause;
     if (!exists || (S_ISREG(status.st_mode) && status.st_size == 0)) {
         check_future_file(patient, reachable, path);
-    } else if (patient->pid && stat(self, &user) == 0 && user.st_uid != status.st_uid) {
+    } else if (patient->pid && stat(process_path(patient->pid, ".").text, &user) == 0 &&
+               user.st_uid != status.st_uid) {
         found_problem(choose_another, "state file %s: it belongs to another user", path);
     } else {
         const int fd = state_file_open(reachable, STATE_TO_READ, &cause);
@@ -169,6 +174,6 @@ void check_state_path(const struct patient *patient, const char *path)
             close(fd);
         }
     }
-    free(self);
+
     free(reachable);
 }

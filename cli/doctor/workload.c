@@ -1,3 +1,7 @@
+/*
+ * Measures a server's work for `doctor --postgres`. It samples the statistics views before and
+ * after a period, and looks at the running queries in between.
+ */
 #include "cli/doctor/workload.h"
 
 #include <math.h>
@@ -7,7 +11,7 @@
 #include <unistd.h>
 
 #include "cli/shared/clock.h"
-#include "cli/shared/fail.h"
+#include "cli/shared/memory.h"
 
 #define SETTINGS                                                                     \
     "SELECT " OWN_QUERY_MARK " current_setting('server_version_num'), "              \
@@ -173,7 +177,7 @@ void observation_free(struct observation *observation)
 static int ascending(const void *left, const void *right)
 {
     const double a = *(const double *)left, b = *(const double *)right;
-    return (a > b) - (a < b);
+    return ORDER(a, b);
 }
 
 /* As in a server, each block is read once and into a buffer of its own, out of order. */

@@ -1,14 +1,18 @@
-/* foreread on, off, observe and reset. */
+/*
+ * `foreread on`, `off`, `observe` and `reset` write the mode into the state file, where running
+ * processes find it. This is the off switch, so it says whenever a process that the user may have
+ * meant was not reached.
+ */
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "cli/commands.h"
+#include "cli/shared/capture.h"
 #include "cli/shared/names.h"
 #include "cli/shared/options.h"
-#include "cli/shared/snapshot.h"
-#include "cli/shared/source.h"
 #include "cli/shared/text.h"
 
 /* Returns the number of live processes that the file has. It closes the fd. */
@@ -82,15 +86,13 @@ static void switch_by_name(struct source *source, uint32_t mode)
 
 int mode_command(int argc, char **argv)
 {
-    static const struct option options[] = {HELP_OPTION, SOURCE_OPTIONS, {0}};
+
     uint32_t mode = MODE_OFF;
     while (mode > 0 && strcmp(argv[0], mode_name(mode)) != 0)
         mode--;
-    struct source source = {0};
-    options_next(argc, argv, options, &source);
-    options_refuse_operands(argc, argv);
-    source_locate(&source, STATE_TO_COMMAND);
-    (source.pid ? switch_file : switch_by_name)(&source, mode);
-    free(source.path);
+    struct options options = options_parse(argc, argv, "", OPERANDS_NONE);
+    source_locate(&options.source, STATE_TO_COMMAND);
+    (options.source.pid ? switch_file : switch_by_name)(&options.source, mode);
+    options_free(&options);
     return EXIT_SUCCESS;
 }

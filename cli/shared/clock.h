@@ -1,3 +1,4 @@
+/* The command's clocks, in nanoseconds as the state file has them and in seconds. */
 #pragma once
 
 #include <time.h>

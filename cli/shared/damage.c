@@ -1,12 +1,11 @@
 /*
+ * Looks for figures in a state file that contradict each other.
+ *
  * There is no checksum, since many processes write without a lock. But the counters bound one
  * another. They are not updated or copied in one step, and a process may be killed between two of
  * them, so each bound has slack: only what is far out counts as damage.
  */
 #include "cli/shared/damage.h"
-
-#include "include/arithmetic.h"
-#include "include/outcome.h"
 
 /* A hundred million a second for ten years. */
 #define MOST_EVENTS (UINT64_C(1) << 55)

@@ -1,3 +1,4 @@
+/* Tells the user what went wrong, and ends the command with the status that foreread(1) gives. */
 #include "cli/shared/fail.h"
 
 #include <errno.h>
@@ -8,43 +9,29 @@
 #include <string.h>
 
 #include "cli/shared/text.h"
-#include "include/checked.h"
 
 static int failure_status = 1;
 static int usage_status = 2;
 
-__attribute__((format(printf, 1, 0))) static void say(const char *format, va_list arguments)
+void warn_user(const char *format, ...)
 {
     char message[2 * PATH_MAX];
+    va_list arguments;
+    va_start(arguments, format);
     vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
     fputs("foreread: ", stderr);
     text_write(stderr, message, TEXT_FOR_TERMINAL);
     fputc('\n', stderr);
 }
 
-void warn_user(const char *format, ...)
+void exit_after_failure(void)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    say(format, arguments);
-    va_end(arguments);
-}
-
-void fail(const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    say(format, arguments);
-    va_end(arguments);
     exit(failure_status);
 }
 
-void fail_usage(const char *format, ...)
+void exit_after_mistake(void)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    say(format, arguments);
-    va_end(arguments);
     fputs("Try 'foreread --help'.\n", stderr);
     exit(usage_status);
 }
@@ -59,16 +46,4 @@ void finish(int status)
     if (fflush(stdout) != 0 || ferror(stdout))
         fail("cannot write the output: %s", strerror(errno));
     exit(status);
-}
-
-void *allocated(void *memory)
-{
-    if (!memory)
-        fail("out of memory");
-    return memory;
-}
-
-void check_failed(void)
-{
-    fail("an internal check failed; please report this");
 }

@@ -1,14 +1,19 @@
+/*
+ * Writes JSON as it goes. No library does this, because `foreread off` must start on a machine or
+ * in a container that has nothing but the server, and because a library would refuse or pass on
+ * the bytes of a name that are not UTF-8.
+ */
 #include "cli/shared/json.h"
 
-#include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
 
 #include "cli/shared/text.h"
 
 /* Whether the next member is the first of its object or array. */
 static bool is_first = true;
 
-void json_member(const char *key)
+static void json_member(const char *key)
 {
     if (!is_first)
         putchar(',');
@@ -38,22 +43,30 @@ void json_string(const char *key, const char *text)
     putchar('"');
 }
 
-void json_number(const char *key, uint64_t value)
+void json_literal(const char *key, const char *value)
 {
     json_member(key);
-    printf("%" PRIu64, value);
+    fputs(value, stdout);
+}
+
+void json_number(const char *key, uint64_t value)
+{
+    json_literal(key, exact_count(value).text);
+}
+
+void json_seconds(const char *key, uint64_t nanoseconds)
+{
+    json_literal(key, exact_seconds(nanoseconds).text);
 }
 
 void json_boolean(const char *key, bool value)
 {
-    json_member(key);
-    fputs(value ? "true" : "false", stdout);
+    json_literal(key, value ? "true" : "false");
 }
 
 void json_null(const char *key)
 {
-    json_member(key);
-    fputs("null", stdout);
+    json_literal(key, "null");
 }
 
 void json_real(const char *key, double value)

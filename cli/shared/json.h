@@ -4,13 +4,14 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* For a value that the caller then prints. */
-void json_member(const char *key);
+/* Takes a value that is valid JSON already. */
+void json_literal(const char *key, const char *value);
 
 void json_begin(const char *key, char bracket);
 void json_end(char bracket);
 void json_string(const char *key, const char *text);
 void json_number(const char *key, uint64_t value);
+void json_seconds(const char *key, uint64_t nanoseconds);
 void json_boolean(const char *key, bool value);
 void json_null(const char *key);
 

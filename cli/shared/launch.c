@@ -1,16 +1,20 @@
+/*
+ * Starts the user's command so that it behaves as if foreread were not there, and gives it a
+ * temporary state file where its figures are wanted.
+ */
 #include "cli/shared/launch.h"
 
 #include <errno.h>
 #include <signal.h>
-#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "cli/shared/fail.h"
+#include "cli/shared/memory.h"
+#include "common/settings.h"
+#include "common/state_file.h"
 
 void child_exec(char **command)
 {
@@ -18,47 +22,6 @@ void child_exec(char **command)
     const int error = errno;
     warn_user("cannot run %s: %s", command[0], strerror(error));
     _exit(error == ENOENT ? 127 : 126);
-}
-
-/* The terminal signals the whole group, and so the child too; but a hangup only the leader. */
-static bool reached_only_us(const siginfo_t *signal, pid_t child)
-{
-    if (signal->si_code == SI_KERNEL)
-        return signal->si_signo == SIGALRM || (signal->si_signo == SIGHUP && getsid(0) == getpid());
-    return signal->si_pid != child;
-}
-
-int child_supervise(char **command)
-{
-    sigset_t awaited;
-    sigset_t inherited;
-    sigfillset(&awaited);
-    /* Job control must stop us along with the child. */
-    sigdelset(&awaited, SIGTSTP);
-    sigdelset(&awaited, SIGTTIN);
-    sigdelset(&awaited, SIGTTOU);
-    sigprocmask(SIG_BLOCK, &awaited, &inherited);
-    const sighandler_t inherited_reaping = signal(SIGCHLD, SIG_DFL);
-
-    const pid_t child = fork();
-    if (child < 0)
-        fail("cannot start %s: %s", command[0], strerror(errno));
-    if (child == 0) {
-        prctl(PR_SET_PDEATHSIG, SIGKILL); /* the one signal that cannot be passed on */
-        signal(SIGCHLD, inherited_reaping);
-        sigprocmask(SIG_SETMASK, &inherited, NULL);
-        child_exec(command);
-    }
-    for (;;) {
-        siginfo_t received;
-        int status;
-        if (sigwaitinfo(&awaited, &received) < 0)
-            continue;
-        if (received.si_signo != SIGCHLD && reached_only_us(&received, child))
-            kill(child, received.si_signo);
-        if (waitpid(child, &status, WNOHANG) == child)
-            return status;
-    }
 }
 
 void child_imitate(int wait_status)
@@ -74,4 +37,45 @@ void child_imitate(int wait_status)
     sigprocmask(SIG_UNBLOCK, &only, NULL);
     raise(fatal);
     exit(128 + fatal);
+}
+
+/* ---- The temporary state file ---- */
+
+static char *temporary_directory;
+static char *temporary_file;
+
+void temporary_state_remove(void)
+{
+    if (temporary_file)
+        unlink(temporary_file);
+    if (temporary_directory)
+        rmdir(temporary_directory);
+    free(temporary_file);
+    free(temporary_directory);
+    temporary_file = temporary_directory = NULL;
+}
+
+int temporary_state_open(void)
+{
+    const char *const places[] = {getenv("XDG_RUNTIME_DIR"), "/dev/shm", getenv("TMPDIR"), "/tmp"};
+    const char *cause = "no temporary directory can be written";
+    atexit(temporary_state_remove);
+    for (size_t i = 0; i < COUNT_OF(places); i++) {
+        if (!places[i] || places[i][0] != '/')
+            continue;
+        char *directory = text_format("%s/foreread.XXXXXX", places[i]);
+        if (!mkdtemp(directory)) {
+            free(directory);
+            continue;
+        }
+        temporary_directory = directory;
+        temporary_file = text_format("%s/state", directory);
+        const int fd = state_file_open(temporary_file, STATE_AS_HOST, &cause);
+        if (fd >= 0) {
+            setenv(settings_table[SETTING_STATE].variable, temporary_file, 1);
+            return fd;
+        }
+        temporary_state_remove();
+    }
+    fail("cannot make a temporary state file: %s; set TMPDIR", cause);
 }

@@ -1,4 +1,7 @@
+/* The words for the numbers that a state file stores: counters, modes, patterns and reasons. */
 #include "cli/shared/names.h"
+
+#include <stdio.h>
 
 const struct counter_name counter_names[COUNTER_KINDS] = {
     [COUNT_READS] = {"reads", "Reads seen", false},
@@ -19,6 +22,14 @@ const struct counter_name counter_names[COUNTER_KINDS] = {
                         "Estimate of the waiting that prefetching took away, less its own cost",
                         true},
 };
+
+struct brief counter_exactly(const uint64_t counts[COUNTER_KINDS], enum counter counter)
+{
+    struct brief (*const show)(uint64_t) =
+        counter_names[counter].is_time ? exact_seconds : exact_count;
+    return counter_is_negative(counter, counts[counter]) ? brief_signed(show, counts[counter])
+                                                         : show(counts[counter]);
+}
 
 const char *mode_name(uint32_t mode)
 {

@@ -22,6 +22,9 @@ struct reason_name {
 
 extern const struct counter_name counter_names[COUNTER_KINDS];
 
+/* The counter as a number for programs, with a time in seconds. */
+struct brief counter_exactly(const uint64_t counts[COUNTER_KINDS], enum counter counter);
+
 /* These take numbers from a state file, which may be anything. */
 const char *mode_name(uint32_t mode);
 const char *backend_name(uint32_t backend);

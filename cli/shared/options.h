@@ -1,33 +1,38 @@
-/* What the subcommands' option loops have in common. */
+/* The command line of a subcommand. A mistake in it, or --help, ends the command. */
 #pragma once
 
 #include <getopt.h>
 #include <stdbool.h>
 
-/* Beyond any letter, so that getopt's errors can tell long options from short ones. */
-enum { OPTION_HELP = 256, OPTION_STATE, OPTION_PID, OPTION_OWN };
+#include "cli/shared/source.h"
 
-// clang-format off
-#define HELP_OPTION {"help", no_argument, NULL, OPTION_HELP}
-#define SOURCE_OPTIONS {"state", required_argument, NULL, OPTION_STATE}, \
-                       {"pid", required_argument, NULL, OPTION_PID}
-// clang-format on
+/* What a subcommand takes beside its options. Options end where a command begins. */
+enum operands { OPERANDS_NONE, OPERANDS_PATH, OPERANDS_COMMAND };
 
-struct source;
+/* What was not given is 0. */
+struct options {
+    struct source source; /* --state or --pid */
+    const char *conninfo; /* --postgres */
+    double seconds;       /* --for */
+    int interval_ms;
+    char **evicted_paths;
+    size_t evicted_count;
+    bool all;
+    bool json;
+    bool prometheus;
+    bool of_scouts; /* --scout */
+    const char *path;
+    char **command;
+};
 
-/*
- * Returns the next of the command's own options, or -1. It deals with --help and with mistakes,
- * and stores --state and --pid in `source`. Without a source, options end at the first operand.
- */
-int options_next(int argc, char **argv, const struct option *options, struct source *source);
+/* It accepts --help, --state, --pid, and the options in `own_names`, which spaces separate. */
+struct options options_parse(int argc, char **argv, const char *own_names, enum operands operands);
+void options_free(struct options *options);
 
-/* Takes --state or --pid, just after options_next() has returned it for want of a source. */
-void options_take_source(struct source *source, int option);
+/* It lies beyond any letter, so that getopt's errors can tell long options from short ones. */
+enum { OPTION_HELP = 256 };
 
-void options_refuse_operands(int argc, char **argv);
+/* For a subcommand with a table of its own: returns the next option, or -1 after the last. */
+int options_next(int argc, char **argv, const struct option *known, enum operands operands);
 
-/* The value of --postgres, just after options_next() has returned that option. */
-const char *options_conninfo(void);
-
-/* The value of --for in seconds, just after options_next() has returned that option. */
-double options_seconds(void);
+_Noreturn void help_and_exit(void);

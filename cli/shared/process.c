@@ -1,26 +1,46 @@
+/*
+ * Reads /proc to find out about other processes: what they have mapped, what they were started
+ * with and what they have used. Any of them may end at any moment, or be closed to this user.
+ */
 #include "cli/shared/process.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <math.h>
+#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-#include "cli/shared/library.h"
-#include "cli/shared/text.h"
+#include "cli/shared/environment.h"
+#include "cli/shared/memory.h"
 #include "common/state_layout.h"
+
+struct process_path process_path(pid_t pid, const char *format, ...)
+{
+    struct process_path path;
+    const size_t start = (size_t)snprintf(path.text, sizeof path.text, "/proc/%d/", pid);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(path.text + start, sizeof path.text - start, format, arguments);
+    va_end(arguments);
+    return path;
+}
 
 FILE *process_open(pid_t pid, const char *name)
 {
-    char *path = text_format("/proc/%d/%s", pid, name);
     /* The name may lead out of /proc, where a FIFO would keep us waiting. */
-    const int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    free(path);
+    const int fd = open(process_path(pid, "%s", name).text, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     return fd < 0 ? NULL : allocated(fdopen(fd, "r"));
+}
+
+bool process_read_link(pid_t pid, const char *name, char target[static PATH_MAX])
+{
+    const ssize_t length = readlink(process_path(pid, "%s", name).text, target, PATH_MAX - 1);
+    target[length > 0 ? length : 0] = '\0';
+    return length > 0;
 }
 
 static bool has_size(const struct mapping *mapping, uint64_t least_bytes, uint64_t most_bytes)
@@ -97,7 +117,7 @@ void process_read_maps_or_fail(pid_t pid, struct process_maps *maps)
     /* In a container, root may not trace the processes of others. */
     if (geteuid() == 0)
         fail("cannot look into process %d: %s; run this as its user, as with `docker exec -u %d`",
-             pid, cause, (int)process_field(pid, "status", "Uid:", 10));
+             pid, cause, (int)process_status(pid, "Uid:"));
     fail("cannot look into process %d: %s; run this as its user or as root", pid, cause);
 }
 
@@ -117,13 +137,15 @@ int64_t process_field(pid_t pid, const char *name, const char *label, int base)
     return value;
 }
 
+int64_t process_status(pid_t pid, const char *label)
+{
+    return process_field(pid, "status", label, 10);
+}
+
 static uint64_t namespace_of(pid_t pid, const char *kind)
 {
-    char *path = text_format("/proc/%d/ns/%s", pid, kind);
     struct stat status;
-    const uint64_t inode = stat(path, &status) == 0 ? status.st_ino : 0;
-    free(path);
-    return inode;
+    return stat(process_path(pid, "ns/%s", kind).text, &status) == 0 ? status.st_ino : 0;
 }
 
 uint64_t process_pid_namespace(pid_t pid)
@@ -138,35 +160,30 @@ bool process_shares_our_mounts(pid_t pid)
 
 char **process_environment(pid_t pid)
 {
-    char **entries = allocated(calloc(1, sizeof *entries));
+    char **entries = NULL, *entry = NULL;
+    size_t count = 0, capacity = 0;
     FILE *file = process_open(pid, "environ");
-    if (!file)
-        return entries;
-    char *entry = NULL;
-    size_t capacity = 0;
-    for (size_t count = 0; getdelim(&entry, &capacity, '\0', file) > 0;) {
-        if (!strchr(entry, '='))
-            continue;
-        entries = allocated(reallocarray(entries, count + 2, sizeof *entries));
-        entries[count++] = allocated(strdup(entry));
-        entries[count] = NULL;
-    }
+    while (file && getdelim(&entry, &capacity, '\0', file) > 0)
+        if (strchr(entry, '='))
+            APPEND(entries, count, text_copy(entry));
+    APPEND(entries, count, NULL);
     free(entry);
-    fclose(file);
+    if (file)
+        fclose(file);
     return entries;
 }
 
-void process_visit_children(pid_t parent, void (*visit)(pid_t child, void *context), void *context)
+bool process_walk_on(struct process_walk *walk)
 {
-    DIR *processes = opendir("/proc");
-    if (!processes)
-        return;
-    for (const struct dirent *entry; (entry = readdir(processes));) {
-        const pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
-        if (pid > 0 && process_field(pid, "status", "PPid:", 10) == parent)
-            visit(pid, context);
+    if (!walk->directory && !(walk->directory = opendir("/proc")))
+        return false;
+    for (const struct dirent *entry; (entry = readdir(walk->directory));) {
+        walk->pid = (pid_t)strtol(entry->d_name, NULL, 10);
+        if (walk->pid > 0)
+            return true;
     }
-    closedir(processes);
+    closedir(walk->directory);
+    return false;
 }
 
 void process_first_line(pid_t pid, const char *name, char *line, int capacity)

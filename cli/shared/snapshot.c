@@ -1,42 +1,34 @@
+/*
+ * Works with the figures of a snapshot: it adds and sorts them, takes one snapshot from another,
+ * and answers the questions that several commands ask. It reads no file.
+ */
 #include "cli/shared/snapshot.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/sysmacros.h>
-#include <unistd.h>
 
-#include "cli/shared/clock.h"
-#include "cli/shared/damage.h"
-#include "cli/shared/file_totals.h"
-#include "cli/shared/liveness.h"
+#include "cli/shared/memory.h"
 #include "cli/shared/names.h"
-#include "cli/shared/text.h"
-#include "cli/shared/warm_files.h"
-#include "common/state_layout.h"
 
-#define RECENT_NS UINT64_C(3000000000)
+/* ---- The figures of a process or a file ---- */
 
 uint64_t wasted_bytes(const uint64_t counts[COUNTER_KINDS])
 {
     return excess(counts[COUNT_HINTED_BYTES], counts[COUNT_USED_BYTES]);
 }
 
-void terminate_texts(struct state_settings *settings)
-{
-    settings->unknown_name[sizeof settings->unknown_name - 1] = '\0';
-    settings->include[sizeof settings->include - 1] = '\0';
-    settings->exclude[sizeof settings->exclude - 1] = '\0';
-}
-
-static bool is_recent(uint64_t then_ns, uint64_t now_ns)
-{
-    return then_ns > 0 && now_ns - then_ns < RECENT_NS;
-}
-
-static void copy_counts(uint64_t *copy, const _Atomic uint64_t *stored, size_t count)
+/* No count goes below 0. */
+static void subtract_each(uint64_t *counts, const uint64_t *earlier, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        copy[i] = stored[i];
+        counts[i] = excess(counts[i], earlier[i]);
+}
+
+static void counts_subtract(uint64_t counts[COUNTER_KINDS], const uint64_t earlier[COUNTER_KINDS])
+{
+    subtract_each(counts, earlier, FIRST_SIGNED_COUNTER);
+    for (size_t i = FIRST_SIGNED_COUNTER; i < COUNTER_KINDS; i++)
+        counts[i] -= earlier[i];
 }
 
 bool activity_was_mostly_fetched(const struct activity *activity, uint64_t waits)
@@ -45,68 +37,24 @@ bool activity_was_mostly_fetched(const struct activity *activity, uint64_t waits
     return activity->counts[COUNT_USED_BYTES] / PAGE_BYTES / PAGES_USED_PER_WAIT > waits;
 }
 
-struct activity activity_view(const struct state_activity *stored)
+/* The pattern and reason become those of the later. */
+static void activity_add(struct activity *sum, const struct activity *part)
 {
-    struct activity activity = {
-        .updated_ns = stored->updated_ns, .pattern = stored->pattern, .reason = stored->reason};
-    copy_counts(activity.counts, stored->counts, COUNTER_KINDS);
-    if (activity.reason != REASON_CACHED &&
-        activity_was_mostly_fetched(&activity, activity.counts[COUNT_WAITS]))
-        activity.reason = REASON_NONE;
-    return activity;
+    for (size_t i = 0; i < COUNTER_KINDS; i++)
+        sum->counts[i] += part->counts[i];
+    if (part->updated_ns >= sum->updated_ns) {
+        sum->updated_ns = part->updated_ns;
+        sum->pattern = part->pattern;
+        sum->reason = part->reason;
+    }
 }
 
-static void view_totals(struct totals *totals, const struct state_header *header)
-{
-    copy_counts(totals->counts, header->totals, COUNTER_KINDS);
-    copy_counts(totals->waits_by_reason, header->waits_by_reason, REASON_KINDS);
-    copy_counts(totals->hinted_bytes_by_pattern, header->hinted_bytes_by_pattern, PATTERN_KINDS);
-    totals->fallback_hints = header->fallback_hints;
-    totals->internal_faults = header->internal_faults;
-    totals->watch_ns = header->watch_ns;
-    totals->scouts = header->scouts.sent;
-    totals->scout_ns = header->scouts.spent_ns;
-    totals->scout_obstacle = state_last_obstacle(&header->scouts);
-    totals->processes = header->claims;
-    totals->processes_unplaced = header->claims_unplaced;
-}
-
-static void name_device(struct device_view *view, dev_t number)
-{
-    char *link = text_format("/sys/dev/block/%u:%u", major(number), minor(number));
-    char *target = realpath(link, NULL);
-    snprintf(view->name, sizeof view->name, "%s", basename(target ? target : link));
-    free(target);
-    free(link);
-}
-
-static void add_device(struct snapshot *snapshot, const struct device *device)
-{
-    struct device_view *view = &snapshot->devices[snapshot->device_count];
-    name_device(view, device->id - 1);
-    /* Two racing processes may each have made a record, of which the first is used. */
-    for (size_t i = 0; i < snapshot->device_count; i++)
-        if (strcmp(snapshot->devices[i].name, view->name) == 0)
-            return;
-    view->latency_ns = device->latency_ns;
-    view->bytes_per_second = device->limits[LIMIT_BYTES].per_second;
-    view->requests_per_second = device->limits[LIMIT_REQUESTS].per_second;
-    if (is_recent(device->census_started_ns, snapshot->taken_ns))
-        view->scans = device->scans_before;
-    snapshot->device_count++;
-}
-
-int compare_descending(uint64_t a, uint64_t b)
-{
-    return (a < b) - (a > b);
-}
-
-static int busier_first(const struct activity *a, const struct activity *b)
+int activity_order(const struct activity *a, const struct activity *b)
 {
     static const enum counter order[] = {COUNT_HINTED_BYTES, COUNT_WAITS, COUNT_READS};
-    for (size_t i = 0; i < sizeof order / sizeof *order; i++)
+    for (size_t i = 0; i < COUNT_OF(order); i++)
         if (a->counts[order[i]] != b->counts[order[i]])
-            return compare_descending(a->counts[order[i]], b->counts[order[i]]);
+            return ORDER(b->counts[order[i]], a->counts[order[i]]);
     return 0;
 }
 
@@ -114,197 +62,193 @@ static int compare_files(const void *left, const void *right)
 {
     const struct file_view *a = left;
     const struct file_view *b = right;
-    const int order = busier_first(&a->activity, &b->activity);
+    const int order = activity_order(&a->activity, &b->activity);
     return order ? order : strcmp(a->name, b->name);
 }
 
-static int compare_processes(const void *left, const void *right, void *now)
+void file_views_sort(struct file_view *files, size_t count)
 {
-    const struct process_view *a = left;
-    const struct process_view *b = right;
-    const uint64_t now_ns = *(const uint64_t *)now;
-    int order = b->live - a->live;
-    if (!order && !a->live)
-        order = compare_descending(a->activity.updated_ns, b->activity.updated_ns);
-    if (!order)
-        order =
-            is_recent(b->activity.updated_ns, now_ns) - is_recent(a->activity.updated_ns, now_ns);
-    if (!order)
-        order = busier_first(&a->activity, &b->activity);
-    return order ? order : compare_descending(b->claim, a->claim);
+    qsort(files, count, sizeof *files, compare_files);
 }
 
-static void add_process(struct snapshot *snapshot, const struct state *state, size_t slot)
+static bool absorb_file(void *sum_of_file, const void *part_of_file)
 {
-    const struct state_process *stored = &state->processes[slot];
-    struct process_view *view = &snapshot->processes[snapshot->process_count++];
-    const pid_t live_pid = liveness_of(state, slot);
-    view->live = live_pid != 0;
-    view->faulted = stored->faulted;
-    view->own_pid = state_owner_pid(state->owners[slot]);
-    view->pid = view->live ? live_pid : view->own_pid;
-    view->claimed_ns = state->origins[slot].claimed_ns;
-    view->claim = (uint32_t)(state->owners[slot] >> 32);
-    view->mode = snapshot->commanded_mode ? snapshot->commanded_mode : stored->settings.mode;
-    view->session = (struct session_choice){stored->session_mode, stored->session_scout};
-    memcpy(view->name, stored->name, sizeof view->name - 1);
-    view->settings = stored->settings;
-    terminate_texts(&view->settings);
-    view->activity = activity_view(&stored->activity);
-    for (size_t i = 0; i < STATE_FILES_PER_PROCESS; i++) {
-        if (stored->files[i].key == 0)
-            continue;
-        struct file_view *file = &view->files[view->file_count++];
-        memcpy(file->name, stored->files[i].name, sizeof file->name - 1);
-        file->activity = activity_view(&stored->files[i].activity);
+    struct file_view *const sum = sum_of_file;
+    const struct file_view *const part = part_of_file;
+    if (strcmp(sum->name, part->name) != 0)
+        return false;
+    activity_add(&sum->activity, &part->activity);
+    return true;
+}
+
+size_t file_views_merge(struct file_view *files, size_t count)
+{
+    return merge_rows(files, count, sizeof *files, absorb_file);
+}
+
+uint32_t commonest_reason(const uint64_t waits_by_reason[REASON_KINDS])
+{
+    uint32_t commonest = REASON_NONE;
+    for (uint32_t i = 0; i < REASON_KINDS; i++)
+        commonest = waits_by_reason[i] > waits_by_reason[commonest] ? i : commonest;
+    return commonest;
+}
+
+/* Any program takes a few faults to load its code. */
+bool unseen_faults_matter(uint64_t major_faults, const uint64_t counts[COUNTER_KINDS])
+{
+    return major_faults > most(counts[COUNT_WAITS], 32);
+}
+
+/* ---- The lasting totals by file ---- */
+
+void total_view_find_reason(struct total_view *view)
+{
+    const uint64_t *counts = view->activity.counts;
+    uint64_t waits[REASON_KINDS];
+    memcpy(waits, view->waits_by_reason, sizeof waits);
+    /* Once a file has had hints, a time in observe mode is no longer what holds it back. */
+    if (counts[COUNT_HINTS] > 0)
+        waits[REASON_MODE] = 0;
+    uint32_t commonest = commonest_reason(waits);
+    uint64_t held_back = 0;
+    for (uint32_t i = REASON_NONE + 1; i < REASON_KINDS; i++)
+        held_back += i == REASON_MODE || i == REASON_WORKER ? 0 : view->waits_by_reason[i];
+    if (activity_was_mostly_fetched(&view->activity, held_back))
+        commonest = REASON_NONE;
+    const bool all_cached = counts[COUNT_WAITS] == 0 && counts[COUNT_HINTS] == 0;
+    view->activity.reason = all_cached ? REASON_CACHED : commonest;
+}
+
+void file_totals_add(struct total_view *sum, const struct total_view *part)
+{
+    const uint32_t pattern = sum->activity.pattern;
+    activity_add(&sum->activity, &part->activity);
+    if (sum->activity.pattern == PATTERN_NONE)
+        sum->activity.pattern = pattern ? pattern : part->activity.pattern;
+    for (size_t i = 0; i < REASON_KINDS; i++)
+        sum->waits_by_reason[i] += part->waits_by_reason[i];
+    total_view_find_reason(sum);
+}
+
+static int most_at_stake_first(const void *left, const void *right)
+{
+    const struct total_view *a = left, *b = right;
+    int order =
+        ORDER(time_at_stake(b->activity.counts[COUNT_WAIT_NS], b->activity.counts[COUNT_SAVED_NS]),
+              time_at_stake(a->activity.counts[COUNT_WAIT_NS], a->activity.counts[COUNT_SAVED_NS]));
+    if (!order)
+        order = ORDER(b->activity.counts[COUNT_READS], a->activity.counts[COUNT_READS]);
+    return order ? order : strcmp(a->name, b->name);
+}
+
+void file_totals_sort(struct snapshot *snapshot)
+{
+    qsort(snapshot->files, snapshot->file_count, sizeof *snapshot->files, most_at_stake_first);
+}
+
+/*
+ * A file that had no annex at first has counts in no row, so the rest is taken from the totals.
+ * The rows were copied later than the totals, which may therefore have to catch up.
+ */
+void file_totals_balance(struct snapshot *snapshot)
+{
+    struct total_view sum = {0};
+    for (size_t i = 0; i < snapshot->file_count; i++)
+        file_totals_add(&sum, &snapshot->files[i]);
+    struct totals *totals = &snapshot->totals;
+    for (size_t i = 0; i < FIRST_SIGNED_COUNTER; i++)
+        totals->counts[i] = most(totals->counts[i], sum.activity.counts[i]);
+
+    struct total_view *other = &snapshot->other;
+    *other = (struct total_view){.name = "other"};
+    memcpy(other->activity.counts, totals->counts, sizeof totals->counts);
+    counts_subtract(other->activity.counts, sum.activity.counts);
+    for (size_t i = 0; i < REASON_KINDS; i++)
+        other->waits_by_reason[i] = excess(totals->waits_by_reason[i], sum.waits_by_reason[i]);
+    total_view_find_reason(other);
+    file_totals_sort(snapshot);
+}
+
+static void file_totals_subtract(struct snapshot *snapshot, const struct snapshot *earlier)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < snapshot->file_count; i++) {
+        struct total_view file = snapshot->files[i];
+        for (const struct total_view *then = earlier->files;
+             then < earlier->files + earlier->file_count; then++) {
+            if (then->serial != file.serial)
+                continue;
+            counts_subtract(file.activity.counts, then->activity.counts);
+            subtract_each(file.waits_by_reason, then->waits_by_reason, REASON_KINDS);
+        }
+        total_view_find_reason(&file);
+        if (file.activity.counts[COUNT_READS] > 0 || file.activity.counts[COUNT_HINTS] > 0)
+            snapshot->files[kept++] = file;
     }
-    qsort(view->files, view->file_count, sizeof *view->files, compare_files);
-    snapshot->live_count += view->live;
+    snapshot->file_count = kept;
+    file_totals_balance(snapshot);
 }
 
-/* The processes whose settings count: the live ones, or all if none is live. */
-static size_t count_current(const struct snapshot *snapshot)
+/* ---- The files that are being warmed ---- */
+
+enum { NEARLY_ALL_PERCENT = 90 };
+
+/* A file is held back for the reason of its busiest unfinished region. */
+void warm_files_merge(struct warm_view *sum, const struct warm_view *part)
 {
-    return snapshot->live_count ? snapshot->live_count : snapshot->process_count;
+    sum->file_bytes = most(sum->file_bytes, part->file_bytes);
+    sum->warmed_bytes += part->warmed_bytes;
+    sum->done_bytes += part->done_bytes;
+    sum->misses += part->misses;
+    if (part->misses_held_back > sum->misses_held_back) {
+        sum->misses_held_back = part->misses_held_back;
+        sum->reason = part->reason;
+    }
 }
 
-enum scout_setting snapshot_scout_setting(const struct snapshot *snapshot)
+/* What has really been fetched counts for more than what observe mode imagined. */
+static bool outranks(const struct warm_view *a, const struct warm_view *b)
 {
-    enum scout_setting widest = SCOUT_OFF;
-    for (size_t i = 0; i < count_current(snapshot) && widest != SCOUT_ON; i++)
-        if (snapshot->processes[i].settings.scout)
-            widest = state_scout_setting(&snapshot->processes[i].settings);
-    return widest;
+    const bool a_fetched = !a->observed && a->warmed_bytes > 0;
+    const bool b_fetched = !b->observed && b->warmed_bytes > 0;
+    return a_fetched != b_fetched ? a_fetched : a->misses > b->misses;
 }
 
-size_t snapshot_count_held_back(const struct snapshot *snapshot)
+/* Its waits were those that led to the warming. */
+static void clear_reason(struct snapshot *snapshot, const char *name)
 {
-    size_t count = 0;
-    for (size_t i = 0; i < snapshot->live_count; i++)
-        count += snapshot->processes[i].session.mode > MODE_ON;
-    return count;
+    for (size_t i = 0; i < snapshot->file_count; i++)
+        if (strcmp(snapshot->files[i].name, name) == 0)
+            snapshot->files[i].activity.reason = REASON_NONE;
 }
 
-static void view_configured_mode(struct snapshot *snapshot)
+static bool absorb_namesake(void *kept_file, const void *other_file)
 {
-    const size_t count = count_current(snapshot);
-    const struct process_view *latest = NULL, *overridden = NULL;
-    for (const struct process_view *process = snapshot->processes;
-         process < snapshot->processes + count; process++) {
-        latest = !latest || process->claim > latest->claim ? process : latest;
-        if (process->live && process->mode != process->settings.mode) {
-            overridden = process;
-            snapshot->overridden_count++;
+    struct warm_view *const kept = kept_file;
+    const struct warm_view *const other = other_file;
+    if (strcmp(kept->name, other->name) != 0)
+        return false;
+    if (outranks(other, kept))
+        *kept = *other;
+    return true;
+}
+
+void warm_files_settle(struct snapshot *snapshot)
+{
+    for (size_t i = 0; i < snapshot->warm_count; i++) {
+        struct warm_view *const file = &snapshot->warm_files[i];
+        if (!file->observed &&
+            file->done_bytes >= percent_of(file->file_bytes, NEARLY_ALL_PERCENT)) {
+            file->reason = REASON_NONE;
+            clear_reason(snapshot, file->name);
         }
     }
-    snapshot->configured_mode = latest ? (overridden ? overridden : latest)->settings.mode : 0;
+    snapshot->warm_count = merge_rows(snapshot->warm_files, snapshot->warm_count,
+                                      sizeof *snapshot->warm_files, absorb_namesake);
 }
 
-static void view_versions(struct snapshot *snapshot)
-{
-    for (size_t i = 0; i < snapshot->live_count; i++) {
-        const struct state_settings *settings = &snapshot->processes[i].settings;
-        /* A process that is taking its slot this very moment has recorded nothing yet. */
-        if (settings->mode == 0)
-            continue;
-        size_t at = 0;
-        while (at < snapshot->version_count && snapshot->versions[at].version != settings->version)
-            at++;
-        snapshot->version_count += at == snapshot->version_count;
-        snapshot->versions[at].version = settings->version;
-        snapshot->versions[at].processes++;
-    }
-}
-
-bool snapshot_has_conflict(const struct snapshot *snapshot)
-{
-    return snapshot->commanded_mode && snapshot->configured_mode &&
-           snapshot->commanded_mode != snapshot->configured_mode;
-}
-
-static void withhold_figures(struct snapshot *snapshot)
-{
-    snapshot->totals = (struct totals){0};
-    snapshot->device_count = snapshot->warm_count = 0;
-    for (size_t i = 0; i < snapshot->process_count; i++) {
-        snapshot->processes[i].activity = (struct activity){0};
-        snapshot->processes[i].file_count = 0;
-    }
-}
-
-static struct snapshot *view_state(const struct state *state)
-{
-    struct snapshot *snapshot = allocated(calloc(1, sizeof *snapshot));
-    snapshot->taken_ns = clock_ns(CLOCK_MONOTONIC);
-
-    const uint32_t mode = state->core.header.commanded_mode;
-    snapshot->commanded_mode = mode <= MODE_OFF ? mode : 0;
-    const uint64_t since_boot_ns = clock_ns(CLOCK_BOOTTIME);
-    snapshot->trial_mode = trial_mode(state->core.header.trial, since_boot_ns);
-    snapshot->trial_withholds_scouts =
-        snapshot->trial_mode && trial_mode(state->core.header.trial_without_scouts, since_boot_ns);
-    view_totals(&snapshot->totals, &state->core.header);
-    for (size_t i = 0; i < STATE_DEVICES; i++)
-        if (state->core.devices[i].id != 0)
-            add_device(snapshot, &state->core.devices[i]);
-    liveness_refresh();
-    for (size_t slot = 0; slot < STATE_PROCESSES; slot++)
-        if (state->owners[slot] != 0)
-            add_process(snapshot, state, slot);
-    warm_files_view(snapshot, state);
-    snapshot->damage = damage_in(state);
-    if (snapshot->damage)
-        withhold_figures(snapshot);
-    file_totals_view(snapshot, snapshot->damage ? NULL : &state->annex.files);
-    warm_files_settle(snapshot);
-    qsort_r(snapshot->processes, snapshot->process_count, sizeof *snapshot->processes,
-            compare_processes, &snapshot->taken_ns);
-    view_configured_mode(snapshot);
-    view_versions(snapshot);
-    return snapshot;
-}
-
-static bool read_part(int fd, struct state *state, size_t offset, size_t bytes)
-{
-    return pread(fd, (char *)state + offset, bytes, (off_t)offset) == (ssize_t)bytes;
-}
-
-struct snapshot *snapshot_take(int fd)
-{
-    struct state *state = allocated(calloc(1, sizeof *state));
-    bool whole = read_part(fd, state, 0, offsetof(struct state, reserved));
-    for (size_t slot = 0; whole && slot < STATE_PROCESSES; slot++)
-        if (state->owners[slot] != 0)
-            whole = read_part(fd, state,
-                              offsetof(struct state, processes) + slot * sizeof *state->processes,
-                              sizeof *state->processes);
-    /* A file may end before its annex, which then stays zeros. */
-    read_part(fd, state, STATE_BASE_BYTES, sizeof state->annex);
-    struct snapshot *snapshot = whole ? view_state(state) : NULL;
-    free(state);
-    return snapshot;
-}
-
-struct snapshot *snapshot_take_or_fail(int fd)
-{
-    struct snapshot *snapshot = snapshot_take(fd);
-    if (!snapshot)
-        fail("the state file has been cut short");
-    return snapshot;
-}
-
-void subtract_each(uint64_t *counts, const uint64_t *earlier, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        counts[i] = excess(counts[i], earlier[i]);
-}
-
-void counts_subtract(uint64_t counts[COUNTER_KINDS], const uint64_t earlier[COUNTER_KINDS])
-{
-    subtract_each(counts, earlier, FIRST_SIGNED_COUNTER);
-    for (size_t i = FIRST_SIGNED_COUNTER; i < COUNTER_KINDS; i++)
-        counts[i] -= earlier[i];
-}
+/* ---- The snapshot as a whole ---- */
 
 void snapshot_subtract(struct snapshot *snapshot, const struct snapshot *earlier)
 {
@@ -335,6 +279,34 @@ void snapshot_subtract(struct snapshot *snapshot, const struct snapshot *earlier
     snapshot->process_count = kept;
 }
 
+size_t snapshot_count_current(const struct snapshot *snapshot)
+{
+    return snapshot->live_count ? snapshot->live_count : snapshot->process_count;
+}
+
+enum scout_setting snapshot_scout_setting(const struct snapshot *snapshot)
+{
+    enum scout_setting widest = SCOUT_OFF;
+    for (size_t i = 0; i < snapshot_count_current(snapshot) && widest != SCOUT_ON; i++)
+        if (snapshot->processes[i].settings.scout)
+            widest = state_scout_setting(&snapshot->processes[i].settings);
+    return widest;
+}
+
+size_t snapshot_count_held_back(const struct snapshot *snapshot)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < snapshot->live_count; i++)
+        count += snapshot->processes[i].session.mode > MODE_ON;
+    return count;
+}
+
+bool snapshot_has_conflict(const struct snapshot *snapshot)
+{
+    return snapshot->commanded_mode && snapshot->configured_mode &&
+           snapshot->commanded_mode != snapshot->configured_mode;
+}
+
 const char *snapshot_mode(const struct snapshot *snapshot)
 {
     if (snapshot->trial_mode)
@@ -349,35 +321,15 @@ const char *snapshot_mode(const struct snapshot *snapshot)
     return mode_name(snapshot->processes[0].mode);
 }
 
-void activity_add(struct activity *sum, const struct activity *part)
-{
-    for (size_t i = 0; i < COUNTER_KINDS; i++)
-        sum->counts[i] += part->counts[i];
-    if (part->updated_ns >= sum->updated_ns) {
-        sum->updated_ns = part->updated_ns;
-        sum->pattern = part->pattern;
-        sum->reason = part->reason;
-    }
-}
-
 struct file_view *snapshot_live_files(const struct snapshot *snapshot, size_t *count)
 {
-    const size_t processes = snapshot->live_count;
     struct file_view *files =
-        allocated(calloc(processes * STATE_FILES_PER_PROCESS + 1, sizeof *files));
+        allocated(calloc(snapshot->live_count * STATE_FILES_PER_PROCESS + 1, sizeof *files));
     *count = 0;
-    for (size_t p = 0; p < processes; p++) {
-        for (size_t f = 0; f < snapshot->processes[p].file_count; f++) {
-            const struct file_view *file = &snapshot->processes[p].files[f];
-            size_t at = 0;
-            while (at < *count && strcmp(files[at].name, file->name) != 0)
-                at++;
-            if (at == *count)
-                files[(*count)++] = *file;
-            else
-                activity_add(&files[at].activity, &file->activity);
-        }
-    }
-    qsort(files, *count, sizeof *files, compare_files);
+    for (size_t p = 0; p < snapshot->live_count; p++)
+        for (size_t f = 0; f < snapshot->processes[p].file_count; f++)
+            files[(*count)++] = snapshot->processes[p].files[f];
+    *count = file_views_merge(files, *count);
+    file_views_sort(files, *count);
     return files;
 }

@@ -1,6 +1,6 @@
 /*
- * A checked copy of a state file. It is read rather than mapped, so that a file cut short cannot
- * kill the command. Every text in it is terminated, but may hold any bytes.
+ * A checked copy of a state file, as capture.h makes it. Every text in it is terminated, but may
+ * hold any bytes.
  */
 #pragma once
 
@@ -112,10 +112,6 @@ struct snapshot {
     struct process_view processes[STATE_PROCESSES]; /* the live first, and of those the busy */
 };
 
-/* The caller frees it. NULL if the file has been cut short. */
-struct snapshot *snapshot_take(int fd);
-struct snapshot *snapshot_take_or_fail(int fd);
-
 /* Leaves only what has happened since `earlier`, and the processes that began since. */
 void snapshot_subtract(struct snapshot *snapshot, const struct snapshot *earlier);
 
@@ -128,7 +124,10 @@ const char *snapshot_mode(const struct snapshot *snapshot);
 /* Whether a command overrides FOREREAD_MODE with another mode. */
 bool snapshot_has_conflict(const struct snapshot *snapshot);
 
-/* The FOREREAD_SCOUT that allows most among the live processes, or among all if none is live. */
+/* How many of the first processes' settings count: those of the live, or all if none is live. */
+size_t snapshot_count_current(const struct snapshot *snapshot);
+
+/* The FOREREAD_SCOUT that allows most among those processes. */
 enum scout_setting snapshot_scout_setting(const struct snapshot *snapshot);
 
 /* How many live processes have foreread.mode at observe or off. */
@@ -137,15 +136,41 @@ size_t snapshot_count_held_back(const struct snapshot *snapshot);
 /* Sums each file over the live processes, the busiest first. The caller frees the list. */
 struct file_view *snapshot_live_files(const struct snapshot *snapshot, size_t *count);
 
+/* ---- The figures of a process or a file ---- */
+
+uint64_t wasted_bytes(const uint64_t counts[COUNTER_KINDS]);
+
 /* Whether so few reads waited, for all that was fetched for it, that no reason is worth giving. */
 bool activity_was_mostly_fetched(const struct activity *activity, uint64_t waits);
 
-struct activity activity_view(const struct state_activity *stored);
-/* The pattern and reason become those of the later. */
-void activity_add(struct activity *sum, const struct activity *part);
-int compare_descending(uint64_t a, uint64_t b);
-/* No count goes below 0. */
-void subtract_each(uint64_t *counts, const uint64_t *earlier, size_t count);
-void counts_subtract(uint64_t counts[COUNTER_KINDS], const uint64_t earlier[COUNTER_KINDS]);
-uint64_t wasted_bytes(const uint64_t counts[COUNTER_KINDS]);
-void terminate_texts(struct state_settings *settings);
+/* Compares as qsort wants it, with the busier first. */
+int activity_order(const struct activity *a, const struct activity *b);
+void file_views_sort(struct file_view *files, size_t count);
+
+/* Sums the files that have the same name, and returns how many are left. */
+size_t file_views_merge(struct file_view *files, size_t count);
+
+uint32_t commonest_reason(const uint64_t waits_by_reason[REASON_KINDS]);
+
+/* Whether the kernel's counts show that a program mostly waits in mmap, where no hook can see it.
+ */
+bool unseen_faults_matter(uint64_t major_faults, const uint64_t counts[COUNTER_KINDS]);
+
+/* ---- The lasting totals by file ---- */
+
+/* Sets the row's reason from its waits. */
+void total_view_find_reason(struct total_view *view);
+
+void file_totals_add(struct total_view *sum, const struct total_view *part);
+void file_totals_sort(struct snapshot *snapshot);
+
+/* Works out the row `other`, so that the rows add up to the totals, and sorts them. */
+void file_totals_balance(struct snapshot *snapshot);
+
+/* ---- The files that are being warmed ---- */
+
+/* Adds up two parts of a file. Its size is the larger that they give. */
+void warm_files_merge(struct warm_view *sum, const struct warm_view *part);
+
+/* Leaves one row for each name, and no reason beside a file that is nearly all fetched. */
+void warm_files_settle(struct snapshot *snapshot);

@@ -1,6 +1,10 @@
+/*
+ * Finds and opens the state file that a command is about. The file may be in a container, or may
+ * have been removed while a server still uses it, so it is often reached through a process that
+ * has it mapped.
+ */
 #include "cli/shared/source.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <libgen.h>
@@ -10,7 +14,7 @@
 #include <unistd.h>
 
 #include "cli/shared/environment.h"
-#include "cli/shared/text.h"
+#include "cli/shared/memory.h"
 
 /* That of examples/deploy, for when its server is down or cannot be looked into. */
 #define USUAL_PATH "/run/postgresql/foreread.state"
@@ -18,10 +22,9 @@
 /* Only root may go this way, which also leads to a file that has been removed. */
 static int open_through_mapping(pid_t pid, const struct mapping *mapping, enum state_access access)
 {
-    char *path =
-        text_format("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, mapping->start, mapping->end);
-    const int fd = open(path, O_CLOEXEC | (access == STATE_TO_READ ? O_RDONLY : O_RDWR));
-    free(path);
+    const int fd =
+        open(process_path(pid, "map_files/%" PRIx64 "-%" PRIx64, mapping->start, mapping->end).text,
+             O_CLOEXEC | (access == STATE_TO_READ ? O_RDONLY : O_RDWR));
     if (fd < 0)
         return -1;
     struct state_signature found;
@@ -42,9 +45,7 @@ int source_open_mapped(pid_t pid, const struct mapping *mapping, enum state_acce
     *cause = gone;
     if (mapping->deleted)
         return -1;
-    char *path = text_format("/proc/%d/root%s", pid, mapping->path);
-    fd = state_file_open(path, access, cause);
-    free(path);
+    fd = state_file_open(process_path(pid, "root%s", mapping->path).text, access, cause);
     struct stat status;
     if (fd >= 0 && (fstat(fd, &status) != 0 || status.st_ino != mapping->inode)) {
         close(fd);
@@ -74,40 +75,39 @@ static char *path_from_environment(void)
     environment_warn_of_unknown_names();
     if (!settings_apply(&settings, setting, value))
         fail("%s=\"%s\": expected %s", setting->variable, value, setting->accepted);
-    return settings.state[0] ? allocated(strdup(settings.state)) : NULL;
+    return settings.state[0] ? text_copy(settings.state) : NULL;
 }
 
 typedef bool source_filter(const struct found_source *found, const void *context);
+
+/* Of two users of one file the parent is kept, since a server outlasts its backends. */
+static bool absorb_user(void *kept_user, const void *other_user)
+{
+    struct found_source *const kept = kept_user;
+    const struct found_source *const other = other_user;
+    if (kept->mapping.device != other->mapping.device ||
+        kept->mapping.inode != other->mapping.inode)
+        return false;
+    if (process_status(kept->pid, "PPid:") == other->pid)
+        *kept = *other;
+    return true;
+}
 
 /* Lists each state file once, with the topmost of the processes that use it. */
 static size_t find_files(source_filter *is_wanted, const void *context, struct found_source **list)
 {
     size_t count = 0;
     *list = NULL;
-    DIR *processes = opendir("/proc");
-    for (const struct dirent *entry; processes && (entry = readdir(processes));) {
-        const pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+    for (struct process_walk walk = {0}; process_walk_on(&walk);) {
         struct process_maps maps;
-        if (pid <= 0 || pid == getpid() || !process_read_maps(pid, &maps) || !maps.library.start ||
+        if (walk.pid == getpid() || !process_read_maps(walk.pid, &maps) || !maps.library.start ||
             !maps.state_file.start)
             continue;
-        const struct found_source found = {pid, maps.state_file};
-        if (!is_wanted(&found, context))
-            continue;
-        size_t at = 0;
-        while (at < count && ((*list)[at].mapping.device != found.mapping.device ||
-                              (*list)[at].mapping.inode != found.mapping.inode))
-            at++;
-        if (at == count) {
-            *list = allocated(reallocarray(*list, ++count, sizeof found));
-            (*list)[at] = found;
-        } else if (process_field((*list)[at].pid, "status", "PPid:", 10) == found.pid) {
-            (*list)[at] = found; /* a server outlasts its backends */
-        }
+        const struct found_source found = {walk.pid, maps.state_file};
+        if (is_wanted(&found, context))
+            APPEND(*list, count, found);
     }
-    if (processes)
-        closedir(processes);
-    return count;
+    return merge_rows(*list, count, sizeof **list, absorb_user);
 }
 
 /* A removed file counts even if it is out of reach, lest another server be switched instead. */
@@ -132,7 +132,7 @@ static bool was_removed_from(const struct found_source *found, const void *path)
     if (!found->mapping.deleted)
         return false;
     char *theirs = text_format("/proc/%d/root%s", found->pid, found->mapping.path);
-    char *ours = allocated(strdup(path));
+    char *ours = text_copy(path);
     const bool same_name = strcmp(strrchr(theirs, '/') + 1, basename(ours)) == 0;
     struct stat their_directory, our_directory;
     const bool same =
@@ -176,7 +176,7 @@ static void find_source(struct source *source, enum state_access access)
     if (count == 1)
         source->pid = list[0].pid;
     else if (faccessat(AT_FDCWD, USUAL_PATH, F_OK, 0) == 0)
-        source->path = allocated(strdup(USUAL_PATH));
+        source->path = text_copy(USUAL_PATH);
     else
         fail_usage("which state file? No process that you may look into uses one. Run this as the "
                    "server's user or root, or give --state FILE");
@@ -195,7 +195,7 @@ void source_locate(struct source *source, enum state_access access)
     if (!source->pid && !source->path && !(source->path = path_from_environment()))
         find_source(source, access);
     if (!source->path)
-        source->path = allocated(strdup(state_mapping_of(source->pid).path));
+        source->path = text_copy(state_mapping_of(source->pid).path);
 }
 
 int source_open(struct source *source, enum state_access access)

@@ -28,8 +28,8 @@ struct found_source {
 size_t source_find_all(enum state_access access, struct found_source **list);
 
 /*
- * Likewise, the files that once had this path. They have been removed or replaced, but processes
- * still use them, and pay no heed to what is there now.
+ * Lists the files that once had this path. They have been removed or replaced, but processes still
+ * use them, and pay no heed to what is there now. The caller frees the list.
  */
 size_t source_find_removed(const char *path, struct found_source **list);
 

@@ -1,9 +1,10 @@
+/* Lays out the figures of a snapshot for people, so that each part fits the terminal. */
 #include "cli/shared/table.h"
 
 #include <inttypes.h>
-#include <sys/ioctl.h>
 
 #include "cli/shared/names.h"
+#include "cli/shared/postgres/file_name.h"
 #include "cli/shared/text.h"
 #include "include/version.h"
 
@@ -14,22 +15,11 @@ enum {
     WARMING_COLUMNS = 38,
     LEAST_NAME_COLUMNS = 18,
     FILE_INDENT = 2,
-    STATEMENT_COLUMNS = 200, /* where there is no terminal */
+
     ENDED_PROCESSES_SHOWN = 10,
 };
 
-int table_columns_of(FILE *out)
-{
-    struct winsize size;
-    return ioctl(fileno(out), TIOCGWINSZ, &size) == 0 ? size.ws_col : 0;
-}
-
-void table_statement(const char *text)
-{
-    const int room = table_columns_of(stdout) - printf("    ");
-    text_write_statement(stdout, text, room > 0 ? room : STATEMENT_COLUMNS);
-    putchar('\n');
-}
+/* ---- The summary ---- */
 
 /* Ends the line of the mode. Only a version that is not the installed one takes a line itself. */
 static void write_versions(FILE *out, const struct snapshot *snapshot)
@@ -75,7 +65,8 @@ void table_heading(FILE *out, const struct snapshot *snapshot, const char *path,
         fprintf(out, "Damaged   %s, so no figure is shown\n", snapshot->damage);
 }
 
-bool table_shows_observing(const struct snapshot *snapshot)
+/* Whether observe mode is in force, or has left estimates. */
+static bool shows_observing(const struct snapshot *snapshot)
 {
     const uint64_t *counts = snapshot->totals.counts;
     return counts[COUNT_SAVABLE_NS] > 0 ||
@@ -92,7 +83,7 @@ static void write_verdict(FILE *out, const struct snapshot *snapshot)
     else if (saved_ns < 0)
         fprintf(out, "Lost      about %s, net of any gain (estimate)\n",
                 brief_time(-counts[COUNT_SAVED_NS]).text);
-    if (table_shows_observing(snapshot))
+    if (shows_observing(snapshot))
         fprintf(out, "Savable   at most %s of the waiting in observe mode\n",
                 brief_time(counts[COUNT_SAVABLE_NS]).text);
 }
@@ -147,9 +138,7 @@ void table_reasons(FILE *out, const struct totals *totals, size_t most_rows)
 {
     struct totals rest = *totals;
     for (size_t row = 0; row < most_rows; row++) {
-        uint32_t commonest = 0;
-        for (uint32_t i = 1; i < REASON_KINDS; i++)
-            commonest = rest.waits_by_reason[i] > rest.waits_by_reason[commonest] ? i : commonest;
+        const uint32_t commonest = commonest_reason(rest.waits_by_reason);
         if (rest.waits_by_reason[commonest] == 0)
             return;
         const struct reason_name name = reason_name(commonest);
@@ -157,6 +146,18 @@ void table_reasons(FILE *out, const struct totals *totals, size_t most_rows)
                 brief_count(rest.waits_by_reason[commonest]).text, name.meaning);
         rest.waits_by_reason[commonest] = 0;
     }
+}
+
+/* ---- Devices, warming and processes ---- */
+
+static const char *pattern_cell(uint32_t pattern)
+{
+    return pattern ? pattern_name(pattern) : "-";
+}
+
+static const char *reason_cell(uint32_t reason)
+{
+    return reason ? reason_name(reason).key : "-";
 }
 
 static struct brief if_measured(struct brief (*show)(uint64_t), uint64_t figure)
@@ -196,7 +197,7 @@ void table_warming(FILE *out, const struct snapshot *snapshot, size_t most_rows,
         fprintf(out, " %6s %6s %6s %4" PRIu64 "%% %s\n", brief_count(file->misses).text,
                 brief_bytes(file->file_bytes).text, brief_bytes(file->warmed_bytes).text,
                 least(scale(file->done_bytes, 100, file->file_bytes), 100),
-                file->reason ? reason_name(file->reason).key : "-");
+                reason_cell(file->reason));
     }
 }
 
@@ -225,12 +226,11 @@ static void write_figures(FILE *out, const struct activity *activity, const char
 {
     const uint64_t *counts = activity->counts;
     if (!held_back)
-        held_back = activity->reason ? reason_name(activity->reason).key : "-";
+        held_back = reason_cell(activity->reason);
     fprintf(out, FIGURES, brief_count(counts[COUNT_READS]).text,
             brief_count(counts[COUNT_WAITS]).text, brief_bytes(counts[COUNT_HINTED_BYTES]).text,
             brief_bytes(counts[COUNT_USED_BYTES]).text, brief_bytes(wasted_bytes(counts)).text,
-            brief_time(counts[COUNT_HINT_NS]).text,
-            activity->pattern ? pattern_name(activity->pattern) : "-", held_back);
+            brief_time(counts[COUNT_HINT_NS]).text, pattern_cell(activity->pattern), held_back);
 }
 
 static void write_process(FILE *out, const struct process_view *process, bool with_files, int width)
@@ -269,4 +269,110 @@ void table_processes(FILE *out, const struct snapshot *snapshot, bool with_files
         if (process->live || (process->file_count > 0 && ended++ < ENDED_PROCESSES_SHOWN))
             write_process(out, process, with_files, width);
     }
+}
+
+/* ---- The totals by file. Columns that could only be empty are left out. ---- */
+
+enum { LEAST_FILE_COLUMNS = 12, COMMON_COLUMNS = 41, KIND_COLUMNS = 9 };
+enum { SAVED_COLUMNS = 16, SAVABLE_COLUMNS = 9 };
+
+struct layout {
+    int name_columns;
+    bool with_kind;
+    bool with_saved;
+    bool with_savable;
+};
+
+static struct layout layout_for(const struct snapshot *snapshot, const bool *shown, int columns)
+{
+    struct layout layout = {.with_savable = shows_observing(snapshot)};
+    layout.with_saved = !layout.with_savable || snapshot->totals.counts[COUNT_HINTS] > 0;
+    uint64_t needed = 0;
+    for (size_t i = 0; i < snapshot->file_count; i++) {
+        if (!shown[i])
+            continue;
+        needed = most(needed, (uint64_t)text_columns(snapshot->files[i].name));
+        layout.with_kind |= snapshot->files[i].kind != NULL;
+    }
+    const int figures = COMMON_COLUMNS + layout.with_kind * KIND_COLUMNS +
+                        layout.with_saved * SAVED_COLUMNS + layout.with_savable * SAVABLE_COLUMNS;
+    if (columns > 0)
+        needed = least(needed, excess((uint64_t)columns, (uint64_t)figures));
+    layout.name_columns = (int)most(needed, LEAST_FILE_COLUMNS);
+    return layout;
+}
+
+struct cells {
+    const char *name, *kind, *pattern, *held_back;
+    struct brief reads, waits, waited, saved, wasted, savable;
+};
+
+static void write_cells(FILE *out, const struct layout *layout, const struct cells *cells)
+{
+    text_write_cell(out, cells->name, layout->name_columns);
+    if (layout->with_kind)
+        fprintf(out, " %-8s", cells->kind);
+    fprintf(out, " %5s %5s %6s", cells->reads.text, cells->waits.text, cells->waited.text);
+    if (layout->with_saved)
+        fprintf(out, " %8s %6s", cells->saved.text, cells->wasted.text);
+    if (layout->with_savable)
+        fprintf(out, " %8s", cells->savable.text);
+    fprintf(out, " %-10s %s\n", cells->pattern, cells->held_back);
+}
+
+static void write_row(FILE *out, const struct layout *layout, const struct total_view *file)
+{
+    const struct activity *activity = &file->activity;
+    const uint64_t *counts = activity->counts;
+    write_cells(out, layout,
+                &(struct cells){
+                    .name = file->name,
+                    .kind = file->kind ? file->kind : "-",
+                    .reads = brief_count(counts[COUNT_READS]),
+                    .waits = brief_count(counts[COUNT_WAITS]),
+                    .waited = brief_time(counts[COUNT_WAIT_NS]),
+                    .saved = brief_signed(brief_time, counts[COUNT_SAVED_NS]),
+                    .wasted = brief_bytes(wasted_bytes(counts)),
+                    .savable = brief_time(counts[COUNT_SAVABLE_NS]),
+                    .pattern = pattern_cell(activity->pattern),
+                    .held_back = reason_cell(activity->reason),
+                });
+}
+
+/* Any program has some that it read only to start. */
+static bool is_worth_showing(const struct snapshot *snapshot, const struct total_view *file)
+{
+    return file->activity.reason != REASON_CACHED ||
+           file->activity.counts[COUNT_READS] >= snapshot->totals.counts[COUNT_READS] / 100;
+}
+
+void table_files(FILE *out, const struct snapshot *snapshot, size_t most_rows, bool with_catalogs,
+                 int columns)
+{
+    bool shown[TOTALLED_FILES] = {0};
+    for (size_t i = 0, rows = 0; i < snapshot->file_count && rows < most_rows; i++) {
+        shown[i] = is_worth_showing(snapshot, &snapshot->files[i]) &&
+                   (with_catalogs || !is_catalog(snapshot->files[i].name));
+        rows += shown[i];
+    }
+    const struct layout layout = layout_for(snapshot, shown, columns);
+    write_cells(out, &layout,
+                &(struct cells){layout.with_kind ? "RELATION" : "FILE",
+                                "KIND",
+                                "PATTERN",
+                                "HELD BACK",
+                                {"READS"},
+                                {"WAITS"},
+                                {"WAITED"},
+                                {"SAVED"},
+                                {"WASTED"},
+                                {"SAVABLE"}});
+    struct total_view other = snapshot->other;
+    for (size_t i = 0; i < snapshot->file_count; i++)
+        if (shown[i])
+            write_row(out, &layout, &snapshot->files[i]);
+        else
+            file_totals_add(&other, &snapshot->files[i]);
+    other.activity.pattern = PATTERN_NONE;
+    write_row(out, &layout, &other);
 }

@@ -20,12 +20,3 @@ void table_live_processes(FILE *out, const struct snapshot *snapshot, size_t mos
 /* Files that are not shown go into the row "other". */
 void table_files(FILE *out, const struct snapshot *snapshot, size_t most_rows, bool with_catalogs,
                  int columns);
-
-/* Prints the start of a query's text on standard output, as one indented line. */
-void table_statement(const char *text);
-
-/* Whether observe mode is in force, or has left estimates. */
-bool table_shows_observing(const struct snapshot *snapshot);
-
-/* The width of the terminal behind `out`, or 0 if there is none. */
-int table_columns_of(FILE *out);

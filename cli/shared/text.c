@@ -1,15 +1,22 @@
+/*
+ * Prints names that anybody may have chosen, so that they stay text in a terminal, in JSON and in
+ * metrics. It also puts numbers into words. It allocates nothing, so even the message that memory
+ * has run out can use it.
+ */
 #include "cli/shared/text.h"
 
 #include <ctype.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <locale.h>
-#include <stdarg.h>
-#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <wchar.h>
 #include <wctype.h>
+
+#include "include/arithmetic.h"
+#include "include/checked.h"
 
 struct letter {
     size_t bytes;
@@ -83,7 +90,13 @@ void text_write_cell(FILE *out, const char *text, int columns)
     fprintf(out, "%*s", needed < columns ? columns - needed : 0, "");
 }
 
-void text_write_statement(FILE *out, const char *text, int columns)
+int terminal_columns(FILE *out)
+{
+    struct winsize size;
+    return ioctl(fileno(out), TIOCGWINSZ, &size) == 0 ? size.ws_col : 0;
+}
+
+static void write_start(FILE *out, const char *text, int columns)
 {
     static const char blanks[] = " \t\r\n";
     for (struct letter letter; *text; text += letter.bytes) {
@@ -101,42 +114,25 @@ void text_write_statement(FILE *out, const char *text, int columns)
     }
 }
 
-/* Failing that, ASCII is a subset. */
+void text_print_statement(const char *text)
+{
+    enum { COLUMNS_WITHOUT_TERMINAL = 200 };
+    const int room = terminal_columns(stdout) - printf("    ");
+    write_start(stdout, text, room > 0 ? room : COLUMNS_WITHOUT_TERMINAL);
+    putchar('\n');
+}
+
+/* Where the system has no such locale, all but ASCII is escaped, which is valid UTF-8 too. */
 void text_use_utf8(void)
 {
     if (!setlocale(LC_CTYPE, "C.UTF-8"))
         setlocale(LC_CTYPE, "C");
 }
 
-char *text_escaped(const char *text, enum text_target target)
-{
-    char *escaped = NULL;
-    size_t length = 0;
-    FILE *out = allocated(open_memstream(&escaped, &length));
-    text_write(out, text, target);
-    fclose(out);
-    return allocated(escaped);
-}
-
-char *text_format(const char *format, ...)
-{
-    char *text = NULL;
-    va_list arguments;
-    va_start(arguments, format);
-    const int length = vasprintf(&text, format, arguments);
-    va_end(arguments);
-    return allocated(length < 0 ? NULL : text);
-}
-
-static size_t least(size_t a, size_t b)
-{
-    return a < b ? a : b;
-}
-
 size_t text_distance(const char *typed, const char *known)
 {
     size_t row[64];
-    const size_t length = strnlen(known, sizeof row / sizeof *row - 1);
+    const size_t length = strnlen(known, COUNT_OF(row) - 1);
     for (size_t i = 0; i <= length; i++)
         row[i] = i;
     for (; *typed; typed++) {
@@ -170,12 +166,9 @@ static struct brief scaled(double value, double step, const char *const units[])
 
 struct brief brief_count(uint64_t count)
 {
-    if (count >= 100000)
-        return scaled((double)count, 1000,
-                      (const char *[]){"", "k", "M", "G", "T", "P", "E", NULL});
-    struct brief brief;
-    snprintf(brief.text, sizeof brief.text, "%" PRIu64, count);
-    return brief;
+    if (count < 100000)
+        return exact_count(count);
+    return scaled((double)count, 1000, (const char *[]){"", "k", "M", "G", "T", "P", "E", NULL});
 }
 
 struct brief brief_bytes(uint64_t bytes)
@@ -187,7 +180,7 @@ struct brief brief_exact_bytes(uint64_t bytes)
 {
     static const char *const units[] = {"", "K", "M", "G", "T"};
     size_t unit = 0;
-    for (; bytes > 0 && bytes % 1024 == 0 && unit + 1 < sizeof units / sizeof *units; unit++)
+    for (; bytes > 0 && bytes % 1024 == 0 && unit + 1 < COUNT_OF(units); unit++)
         bytes /= 1024;
     struct brief brief;
     snprintf(brief.text, sizeof brief.text, "%" PRIu64 "%s", bytes, units[unit]);
@@ -216,5 +209,20 @@ struct brief brief_signed(struct brief (*show)(uint64_t), uint64_t figure)
         return show(figure);
     struct brief brief;
     snprintf(brief.text, sizeof brief.text, "-%.22s", show(-figure).text);
+    return brief;
+}
+
+struct brief exact_count(uint64_t count)
+{
+    struct brief brief;
+    snprintf(brief.text, sizeof brief.text, "%" PRIu64, count);
+    return brief;
+}
+
+struct brief exact_seconds(uint64_t nanoseconds)
+{
+    struct brief brief;
+    snprintf(brief.text, sizeof brief.text, "%" PRIu64 ".%09" PRIu64, nanoseconds / SECOND,
+             nanoseconds % SECOND);
     return brief;
 }

@@ -4,8 +4,6 @@
 #include <stdint.h>
 #include <stdio.h>
 
-#include "cli/shared/fail.h"
-
 /* A byte that cannot be shown appears as \xNN. Characters are those of the LC_CTYPE in force. */
 enum text_target { TEXT_FOR_TERMINAL, TEXT_FOR_JSON, TEXT_FOR_PROMETHEUS };
 
@@ -15,15 +13,14 @@ void text_write(FILE *out, const char *text, enum text_target target);
 void text_write_cell(FILE *out, const char *text, int columns);
 int text_columns(const char *text);
 
-/* Prints the start of a statement on one line, in at most `columns`. */
-void text_write_statement(FILE *out, const char *text, int columns);
+/* The width of the terminal behind `out`, or 0 if there is none. */
+int terminal_columns(FILE *out);
+
+/* Prints the start of a query's text on standard output, as one indented line. */
+void text_print_statement(const char *text);
 
 /* JSON and metrics are UTF-8 whatever the user's locale. */
 void text_use_utf8(void);
-
-/* These two return memory for the caller to free. */
-char *text_escaped(const char *text, enum text_target target);
-PRINTF_LIKE(1) char *text_format(const char *format, ...);
 
 /* How many letters must change, in any case, to turn one word into the other. */
 size_t text_distance(const char *typed, const char *known);
@@ -43,3 +40,7 @@ struct brief brief_time(uint64_t nanoseconds);
 struct brief brief_seconds(double seconds);
 /* For a figure in two's complement. */
 struct brief brief_signed(struct brief (*show)(uint64_t), uint64_t figure);
+
+/* These two are for programs, and do not round. */
+struct brief exact_count(uint64_t count);
+struct brief exact_seconds(uint64_t nanoseconds);

@@ -1,43 +1,24 @@
-#include <inttypes.h>
+/* Writes a snapshot for `foreread stats --json`. docs/figures.md says what the keys mean. */
 #include <stdio.h>
 
 #include "cli/shared/json.h"
 #include "cli/shared/names.h"
+#include "cli/shared/text.h"
 #include "cli/stats/export.h"
 #include "include/version.h"
 
-void export_number(uint64_t value, bool is_time)
+static void number_or_null(const char *key, uint64_t value, struct brief (*show)(uint64_t))
 {
-    if (is_time)
-        printf("%" PRIu64 ".%09" PRIu64, value / 1000000000, value % 1000000000);
+    if (value > 0)
+        json_literal(key, show(value).text);
     else
-        printf("%" PRIu64, value);
-}
-
-void export_counter(const uint64_t counts[COUNTER_KINDS], enum counter counter)
-{
-    const bool negative = counter_is_negative(counter, counts[counter]);
-    if (negative)
-        putchar('-');
-    export_number(negative ? -counts[counter] : counts[counter], counter_names[counter].is_time);
-}
-
-static void number_or_null(const char *key, uint64_t value, bool is_time)
-{
-    if (value == 0) {
         json_null(key);
-        return;
-    }
-    json_member(key);
-    export_number(value, is_time);
 }
 
 static void write_counts(const uint64_t counts[COUNTER_KINDS])
 {
-    for (enum counter i = 0; i < COUNTER_KINDS; i++) {
-        json_member(counter_names[i].key);
-        export_counter(counts, i);
-    }
+    for (enum counter i = 0; i < COUNTER_KINDS; i++)
+        json_literal(counter_names[i].key, counter_exactly(counts, i).text);
     json_number("wasted_bytes", wasted_bytes(counts));
 }
 
@@ -52,13 +33,11 @@ static void write_totals(const struct totals *totals)
 {
     json_begin("totals", '{');
     write_counts(totals->counts);
-    json_member("watch_seconds");
-    export_number(totals->watch_ns, true);
+    json_seconds("watch_seconds", totals->watch_ns);
     json_number("fallback_hints", totals->fallback_hints);
     json_number("internal_faults", totals->internal_faults);
     json_number("scouts", totals->scouts);
-    json_member("scout_seconds");
-    export_number(totals->scout_ns, true);
+    json_seconds("scout_seconds", totals->scout_ns);
     json_string("scout_obstacle", obstacle_name(totals->scout_obstacle).key);
     json_number("processes", totals->processes);
     json_number("processes_without_slot", totals->processes_unplaced);
@@ -77,9 +56,9 @@ static void write_device(const struct device_view *device)
 {
     json_begin(NULL, '{');
     json_string("name", device->name);
-    number_or_null("estimated_latency_seconds", device->latency_ns, true);
-    number_or_null("estimated_bytes_per_second", device->bytes_per_second, false);
-    number_or_null("estimated_requests_per_second", device->requests_per_second, false);
+    number_or_null("estimated_latency_seconds", device->latency_ns, exact_seconds);
+    number_or_null("estimated_bytes_per_second", device->bytes_per_second, exact_count);
+    number_or_null("estimated_requests_per_second", device->requests_per_second, exact_count);
     json_number("estimated_scans", device->scans);
     json_end('}');
 }
@@ -105,7 +84,7 @@ static void write_settings(const struct state_settings *settings)
     json_number("depth", settings->limits.depth);
     json_number("window", settings->limits.window);
     json_number("overread", settings->limits.overread);
-    number_or_null("rate", settings->limits.rate, false);
+    number_or_null("rate", settings->limits.rate, exact_count);
     json_string("include", settings->include);
     json_string("exclude", settings->exclude);
     json_string("scout", scout_setting_name(state_scout_setting(settings)));

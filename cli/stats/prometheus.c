@@ -1,12 +1,16 @@
 /*
+ * Writes a snapshot for `foreread stats --prometheus`.
+ *
  * Every sample is labelled with its state file, since the node exporter merges the files of all
  * clusters. There is no label for a pid, and there are only so many files, to bound the series.
  */
-#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/shared/memory.h"
 #include "cli/shared/names.h"
+#include "cli/shared/postgres/relations.h"
 #include "cli/shared/text.h"
 #include "cli/stats/export.h"
 #include "include/version.h"
@@ -36,26 +40,22 @@ static void add_label(const char *label, const char *value)
     text_write(stdout, value, TEXT_FOR_PROMETHEUS);
 }
 
-static void end_with_number(uint64_t value, bool is_time)
+static void end_sample(struct brief value)
 {
-    fputs("\"} ", stdout);
-    export_number(value, is_time);
-    putchar('\n');
+    printf("\"} %s\n", value.text);
 }
 
-static void end_with_counter(const uint64_t counts[COUNTER_KINDS], enum counter counter)
-{
-    fputs("\"} ", stdout);
-    export_counter(counts, counter);
-    putchar('\n');
-}
-
-static void sample(const char *label, const char *label_value, uint64_t value, bool is_time)
+static void labelled_sample(const char *label, const char *label_value, struct brief value)
 {
     begin_sample();
-    if (label)
-        add_label(label, label_value);
-    end_with_number(value, is_time);
+    add_label(label, label_value);
+    end_sample(value);
+}
+
+static void sample(struct brief value)
+{
+    begin_sample();
+    end_sample(value);
 }
 
 static void counter_family(const char *prefix, enum counter counter)
@@ -68,30 +68,30 @@ static void write_totals(const struct totals *totals)
 {
     for (enum counter i = 0; i < COUNTER_KINDS; i++) {
         counter_family("", i);
-        begin_sample();
-        end_with_counter(totals->counts, i);
+        sample(counter_exactly(totals->counts, i));
     }
     family("", "wasted_bytes", false, "Bytes hinted and not, or not yet, used");
-    sample(NULL, NULL, wasted_bytes(totals->counts), false);
+    sample(exact_count(wasted_bytes(totals->counts)));
     family("pattern_", "hinted_bytes", true, "Bytes hinted, by the pattern that predicted them");
     for (uint32_t i = 0; i < PATTERN_KINDS; i++)
-        sample("pattern", pattern_name(i), totals->hinted_bytes_by_pattern[i], false);
+        labelled_sample("pattern", pattern_name(i),
+                        exact_count(totals->hinted_bytes_by_pattern[i]));
     family("held_back_", "reads", true, "Reads that waited, by the reason for not fetching");
     for (uint32_t i = 0; i < REASON_KINDS; i++)
-        sample("reason", reason_name(i).key, totals->waits_by_reason[i], false);
+        labelled_sample("reason", reason_name(i).key, exact_count(totals->waits_by_reason[i]));
     family("", "watch_seconds", true, "Time inside the library, other than hinting");
-    sample(NULL, NULL, totals->watch_ns, true);
+    sample(exact_seconds(totals->watch_ns));
     family("", "fallback_hints", true, "Hints that went by fadvise though io_uring was asked for");
-    sample(NULL, NULL, totals->fallback_hints, false);
+    sample(exact_count(totals->fallback_hints));
     family("", "internal_faults", true,
            "Faults of the library, each of which switched it off in a process");
-    sample(NULL, NULL, totals->internal_faults, false);
+    sample(exact_count(totals->internal_faults));
     family("", "scouts", true, "Copies of a backend that ran ahead of it");
-    sample(NULL, NULL, totals->scouts, false);
+    sample(exact_count(totals->scouts));
     family("", "scout_seconds", true, "The part of the time spent hinting that went on scouts");
-    sample(NULL, NULL, totals->scout_ns, true);
+    sample(exact_seconds(totals->scout_ns));
     family("", "attached_processes", true, "Processes that have used the state");
-    sample(NULL, NULL, totals->processes, false);
+    sample(exact_count(totals->processes));
 }
 
 static void write_build(const char *component, uint32_t version)
@@ -99,7 +99,7 @@ static void write_build(const char *component, uint32_t version)
     begin_sample();
     add_label("component", component);
     add_label("version", version_name(version).text);
-    end_with_number(1, false);
+    end_sample(exact_count(1));
 }
 
 static void write_builds(const struct snapshot *snapshot)
@@ -118,11 +118,11 @@ static void write_modes(const struct snapshot *snapshot)
         uint64_t count = 0;
         for (size_t i = 0; i < snapshot->live_count; i++)
             count += snapshot->processes[i].mode == mode;
-        sample("mode", mode_name(mode), count, false);
+        labelled_sample("mode", mode_name(mode), exact_count(count));
     }
     family("", "overridden_processes", false,
            "Live processes whose FOREREAD_MODE is overridden by a command");
-    sample(NULL, NULL, snapshot->overridden_count, false);
+    sample(exact_count(snapshot->overridden_count));
 }
 
 static void write_devices(const struct snapshot *snapshot)
@@ -133,7 +133,7 @@ static void write_devices(const struct snapshot *snapshot)
         {"requests_per_second", "Estimate of the requests that the device can serve", false},
         {"scans", "Estimate of the scans now being fetched for", false},
     };
-    for (size_t f = 0; f < sizeof figures / sizeof *figures; f++) {
+    for (size_t f = 0; f < COUNT_OF(figures); f++) {
         family("device_estimated_", figures[f].key, false, figures[f].meaning);
         for (size_t d = 0; d < snapshot->device_count; d++) {
             const struct device_view *device = &snapshot->devices[d];
@@ -141,18 +141,26 @@ static void write_devices(const struct snapshot *snapshot)
                                        device->requests_per_second, device->scans};
             const bool is_measured = values[f] > 0 || strcmp(figures[f].key, "scans") == 0;
             if (is_measured)
-                sample("device", device->name, values[f], figures[f].is_time);
+                labelled_sample("device", device->name,
+                                (figures[f].is_time ? exact_seconds : exact_count)(values[f]));
         }
     }
+}
+
+static char *label_of(const struct file_view *file)
+{
+    struct draft draft;
+    text_write(draft_begin(&draft), file->name, TEXT_FOR_PROMETHEUS);
+    return draft_end(&draft);
 }
 
 /* Two names may be escaped alike, and a repeated series would spoil the whole scrape. */
 static bool repeats_a_label(const struct file_view *files, size_t at)
 {
-    char *label = text_escaped(files[at].name, TEXT_FOR_PROMETHEUS);
+    char *label = label_of(&files[at]);
     bool repeats = false;
     for (size_t i = 0; i < at && !repeats; i++) {
-        char *earlier = text_escaped(files[i].name, TEXT_FOR_PROMETHEUS);
+        char *earlier = label_of(&files[i]);
         repeats = strcmp(label, earlier) == 0;
         free(earlier);
     }
@@ -166,14 +174,15 @@ static void write_live_files(const struct snapshot *snapshot)
                                             COUNT_USED_BYTES};
     size_t count;
     struct file_view *files = snapshot_live_files(snapshot, &count);
-    for (size_t c = 0; c < sizeof exported / sizeof *exported; c++) {
+    for (size_t c = 0; c < COUNT_OF(exported); c++) {
         const struct counter_name *name = &counter_names[exported[c]];
         char *help = text_format("%s, summed over the live processes", name->meaning);
         family("file_", name->key, false, help);
         free(help);
         for (size_t i = 0; i < count && i < FILES_EXPORTED; i++)
             if (!repeats_a_label(files, i))
-                sample("file", files[i].name, files[i].activity.counts[exported[c]], false);
+                labelled_sample("file", files[i].name,
+                                exact_count(files[i].activity.counts[exported[c]]));
     }
     free(files);
 }
@@ -184,13 +193,13 @@ static void write_file_total(const struct total_view *file, const struct relatio
 {
     begin_sample();
     add_label("file", file->name);
-    printf("\",row=\"%" PRIu64, file->serial);
+    add_label("row", exact_count(file->serial).text);
     const struct relation *relation = relations_find(relations, file->name);
     if (relation) {
         add_label("relation", relation->name);
         add_label("kind", relation->kind);
     }
-    end_with_counter(file->activity.counts, counter);
+    end_sample(counter_exactly(file->activity.counts, counter));
 }
 
 static void write_file_totals(const struct snapshot *snapshot, const struct relations *relations)
@@ -198,7 +207,7 @@ static void write_file_totals(const struct snapshot *snapshot, const struct rela
     static const enum counter exported[] = {COUNT_READS,        COUNT_WAITS,      COUNT_WAIT_NS,
                                             COUNT_HINTED_BYTES, COUNT_USED_BYTES, COUNT_SAVABLE_NS,
                                             COUNT_SAVED_NS};
-    for (size_t c = 0; c < sizeof exported / sizeof *exported; c++) {
+    for (size_t c = 0; c < COUNT_OF(exported); c++) {
         counter_family("file_", exported[c]);
         for (size_t i = 0; i < snapshot->file_count; i++)
             write_file_total(&snapshot->files[i], relations, exported[c]);
@@ -211,7 +220,7 @@ void export_prometheus(const struct snapshot *snapshot, const struct relations *
 {
     state_path = path;
     family("", "state_damaged", false, "1 if the state file is damaged, and its figures withheld");
-    sample(NULL, NULL, snapshot->damage != NULL, false);
+    sample(exact_count(snapshot->damage != NULL));
     if (!snapshot->damage)
         write_totals(&snapshot->totals);
     write_builds(snapshot);

@@ -1,13 +1,19 @@
+/*
+ * `foreread top` shows the tables of `stats` on a full screen, and takes a new snapshot each
+ * interval. The tables are written as text first, and ncurses only places their lines.
+ */
 #include <curses.h>
 #include <poll.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "cli/commands.h"
+#include "cli/shared/capture.h"
+#include "cli/shared/memory.h"
 #include "cli/shared/options.h"
 #include "cli/shared/postgres/relations.h"
-#include "cli/shared/source.h"
 #include "cli/shared/table.h"
 #include "cli/shared/text.h"
 
@@ -15,9 +21,9 @@ enum {
     WARM_FILES_SHOWN = 4,
     DEVICES_SHOWN = 3,
     LINES_WITHOUT_TOTALS = 18,
-    LEAST_LINES_OF_ROWS = 2
+    LEAST_LINES_OF_ROWS = 2,
+    USUAL_INTERVAL_MS = 1000,
 };
-enum { OPTION_INTERVAL = OPTION_OWN, OPTION_POSTGRES };
 
 /* The server is asked this often, and sooner if there are new files. */
 #define NAMES_LAST_NS (60 * SECOND)
@@ -53,11 +59,8 @@ static void name_files(struct view *view, struct snapshot *next)
 static void advance(struct view *view, struct snapshot *next)
 {
     for (size_t i = 0; view->now && i < COUNTER_KINDS; i++) {
-        const uint64_t before = view->now->totals.counts[i];
-        const uint64_t added =
-            next->totals.counts[i] > before ? next->totals.counts[i] - before : 0;
-        const uint64_t elapsed_ms = (next->taken_ns - view->now->taken_ns) / 1000000;
-        view->per_second[i] = added * 1000 / (elapsed_ms > 0 ? elapsed_ms : 1);
+        const uint64_t added = excess(next->totals.counts[i], view->now->totals.counts[i]);
+        view->per_second[i] = scale(added, SECOND, next->taken_ns - view->now->taken_ns);
     }
     if (view->conninfo)
         name_files(view, next);
@@ -97,12 +100,9 @@ static void write_rows(FILE *out, const struct view *view)
 
 static char *render(void (*write_part)(FILE *out, const struct view *view), const struct view *view)
 {
-    char *text = NULL;
-    size_t length = 0;
-    FILE *out = allocated(open_memstream(&text, &length));
-    write_part(out, view);
-    fclose(out);
-    return allocated(text);
+    struct draft draft;
+    write_part(draft_begin(&draft), view);
+    return draft_end(&draft);
 }
 
 static int count_lines(const char *text)
@@ -179,37 +179,16 @@ static bool terminal_is_gone(void)
     return poll(&terminal, 1, 0) > 0;
 }
 
-static int parse_interval_ms(const char *text)
-{
-    char *end;
-    const double seconds = strtod(text, &end);
-    if ((*end && strcmp(end, "s") != 0) || !(seconds >= 0.1 && seconds <= 3600))
-        fail_usage("--interval \"%s\": expected seconds, from 0.1 to 3600", text);
-    return (int)(seconds * 1000);
-}
-
 int top_command(int argc, char **argv)
 {
-    static const struct option options[] = {HELP_OPTION,
-                                            SOURCE_OPTIONS,
-                                            {"interval", required_argument, NULL, OPTION_INTERVAL},
-                                            {"postgres", required_argument, NULL, OPTION_POSTGRES},
-                                            {0}};
-    struct source source = {0};
-    int interval_ms = 1000;
-    const char *conninfo = NULL;
-    for (int option; (option = options_next(argc, argv, options, &source)) != -1;)
-        if (option == OPTION_POSTGRES)
-            conninfo = options_conninfo();
-        else
-            interval_ms = parse_interval_ms(optarg);
-    options_refuse_operands(argc, argv);
-    const int fd = source_open(&source, STATE_TO_READ);
+    struct options options = options_parse(argc, argv, "interval postgres", OPERANDS_NONE);
+    const int fd = source_open(&options.source, STATE_TO_READ);
     if (!isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO))
         fail("top needs a terminal; use foreread stats");
 
-    source_warn_of_removed(&source);
-    struct view view = {.path = source.path, .with_files = true, .conninfo = conninfo};
+    source_warn_of_removed(&options.source);
+    struct view view = {
+        .path = options.source.path, .with_files = true, .conninfo = options.conninfo};
     advance(&view, snapshot_take_or_fail(fd));
     if (!newterm(NULL, stdout, stdin))
         fail("this terminal's type is unknown; try TERM=xterm");
@@ -217,7 +196,7 @@ int top_command(int argc, char **argv)
     noecho();
     curs_set(0);
     keypad(stdscr, TRUE);
-    timeout(interval_ms);
+    timeout(options.interval_ms ? options.interval_ms : USUAL_INTERVAL_MS);
 
     for (int key = 0; key != 'q' && !terminal_is_gone();) {
         draw(&view);
@@ -235,6 +214,6 @@ int top_command(int argc, char **argv)
     endwin();
     relations_free(&view.relations);
     free(view.now);
-    free(source.path);
+    options_free(&options);
     return EXIT_SUCCESS;
 }

@@ -4,26 +4,24 @@
  */
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "cli/shared/capture.h"
 #include "cli/shared/clock.h"
 #include "cli/shared/environment.h"
-#include "cli/shared/library.h"
+#include "cli/shared/launch.h"
+#include "cli/shared/memory.h"
 #include "cli/shared/names.h"
-#include "cli/shared/snapshot.h"
-#include "cli/shared/temporary_state.h"
 #include "cli/shared/text.h"
-#include "cli/trial/eviction.h"
-#include "cli/trial/result.h"
+#include "cli/trial/pairs.h"
 #include "cli/trial/timed_run.h"
 
 /* With fewer, a settled answer may be luck, and so may outputs that agree. */
 enum { PAIRS_TO_SETTLE = 5, MOST_PAIRS_OF_RUNS = 30 };
 
 struct trial {
-    const struct trial_request *request;
+    const struct options *request;
     struct trial_result *result;
     enum scout_setting scouts; /* of the arm that has them, in a trial of scouts */
     bool coldness_unchecked;
@@ -32,7 +30,7 @@ struct trial {
     uint64_t output_hashes[MOST_PAIRS_OF_RUNS][ARMS];
 };
 
-static void announce(const struct trial_request *request)
+static void announce(const struct options *request)
 {
     warn_user("%s will now be run many times, up to %d, so it must be safe to repeat.",
               request->command[0], 2 * MOST_PAIRS_OF_RUNS + 1);
@@ -41,12 +39,6 @@ static void announce(const struct trial_request *request)
     for (size_t i = 0; i < request->evicted_count; i++)
         warn_user("Before each run, %s is dropped from the page cache, for all programs.",
                   request->evicted_paths[i]);
-}
-
-/* What one arm has and the other lacks. */
-static const char *tried(const struct trial *trial)
-{
-    return trial->request->of_scouts ? "scouts" : "the library";
 }
 
 /* With --scout the user has asked for scouts, unless FOREREAD_SCOUT says otherwise. */
@@ -62,7 +54,7 @@ static enum scout_setting choose_scouts(void)
 
 static struct timed_run run_cold(struct trial *trial, enum arm arm)
 {
-    const struct trial_request *request = trial->request;
+    const struct options *request = trial->request;
     for (size_t i = 0; i < request->evicted_count; i++)
         trial->coldness_unchecked |= !evict_path(request->evicted_paths[i]);
     if (request->of_scouts)
@@ -76,20 +68,18 @@ static struct timed_run run_cold(struct trial *trial, enum arm arm)
         return run;
     const bool exited = WIFEXITED(run.wait_status);
     fail("%s failed %s %s, with %s %d%s%s", request->command[0],
-         arm == ARM_WITH ? "with" : "without", tried(trial), exited ? "exit status" : "signal",
+         arm == ARM_WITH ? "with" : "without", result_tried(trial->result),
+         exited ? "exit status" : "signal",
          exited ? WEXITSTATUS(run.wait_status) : WTERMSIG(run.wait_status),
          run.complaint[0] ? ": " : "", run.complaint);
 }
 
 /* With the user's own state file, an earlier `foreread off` would make both arms alike. */
-static void check_commanded_mode(const char *value)
+static void check_commanded_mode(void)
 {
-    struct settings settings;
-    settings_set_defaults(&settings);
+    const struct settings settings = environment_settings();
     const char *cause;
-    const int fd = settings_apply(&settings, &settings_table[SETTING_STATE], value)
-                       ? state_file_open(settings.state, STATE_TO_READ, &cause)
-                       : -1;
+    const int fd = settings.state[0] ? state_file_open(settings.state, STATE_TO_READ, &cause) : -1;
     if (fd < 0)
         return;
     struct snapshot *snapshot = snapshot_take_or_fail(fd);
@@ -121,7 +111,7 @@ static void rehearse(struct trial *trial)
 {
     const char *const variable = settings_table[SETTING_STATE].variable;
     const char *const given = getenv(variable);
-    char *users_state = given ? allocated(strdup(given)) : NULL;
+    char *users_state = given ? text_copy(given) : NULL;
     const int fd = temporary_state_open();
     const struct timed_run run = run_cold(trial, ARM_WITH);
     struct snapshot *seen = snapshot_take_or_fail(fd);
@@ -184,7 +174,7 @@ static void check_runs(const struct trial *trial)
     else if (!printed_alike(trial, ARM_WITH))
         fail("the runs did not end alike: the output was always the same without %s, and "
              "differed with %s. Unless it prints its own time or environment, please report this",
-             tried(trial), trial->request->of_scouts ? "them" : "it");
+             result_tried(trial->result), trial->request->of_scouts ? "them" : "it");
     if (result->arms[ARM_WITHOUT].device_bytes == 0)
         result_note(result,
                     "It read nothing from a device, so there was nothing to gain. %s If a server "
@@ -196,7 +186,7 @@ static void check_runs(const struct trial *trial)
                             "files' owner, or root.");
 }
 
-void trial_of_command(const struct trial_request *request, struct trial_result *result)
+void trial_of_command(const struct options *request, struct trial_result *result)
 {
     struct trial trial = {.request = request, .result = result};
     result->measure = MEASURE_COMMAND;
@@ -204,7 +194,7 @@ void trial_of_command(const struct trial_request *request, struct trial_result *
     if (request->of_scouts)
         trial.scouts = choose_scouts();
     library_preload();
-    check_commanded_mode(getenv(settings_table[SETTING_STATE].variable));
+    check_commanded_mode();
     announce(request);
     const double deadline = clock_seconds() + request->seconds;
     rehearse(&trial);

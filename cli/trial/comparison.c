@@ -1,7 +1,10 @@
+/* Works out the ratio of the times in two arms, its interval and its verdict. */
 #include "cli/trial/comparison.h"
 
 #include <math.h>
 #include <stdint.h>
+
+#include "include/checked.h"
 
 /* Where code and stack happen to lie can do this much, and so can loading one more library. */
 #define LEAST_RATIO 1.03
@@ -13,7 +16,7 @@
 static double t_quantile(size_t degrees)
 {
     static const double few[] = {0, 12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262};
-    return degrees < sizeof few / sizeof *few ? few[degrees] : 1.96 + 2.6 / (double)degrees;
+    return degrees < COUNT_OF(few) ? few[degrees] : 1.96 + 2.6 / (double)degrees;
 }
 
 static struct effort total_but(const struct series *series, enum arm arm, size_t pairs,

@@ -1,3 +1,7 @@
+/*
+ * Sets the mode for a trial in a way that cannot outlast the trial. The mode is held by a lease of
+ * one second, which a thread keeps renewing, so even a trial that is killed leaves nothing behind.
+ */
 #include "cli/trial/lease.h"
 
 #include <pthread.h>

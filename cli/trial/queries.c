@@ -1,10 +1,13 @@
+/*
+ * Books each query's calls and time from pg_stat_statements to the slice in which they ended, and
+ * then finds the queries that gained and lost most.
+ */
 #include "cli/trial/queries.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/shared/text.h"
-#include "include/checked.h"
+#include "cli/shared/memory.h"
 
 /* Among a hundred queries, five would pass a plain 95% interval by chance. */
 #define CAUTION_TO_LIST 1.5
@@ -68,7 +71,7 @@ void queries_end_slice(struct queries *queries, enum arm arm)
     const char *const failure = now.failure ? now.failure : queries->latest.failure;
     if (failure) {
         free(queries->loss);
-        queries->loss = allocated(strdup(failure));
+        queries->loss = text_copy(failure);
         queries->pair_is_whole = false;
     } else {
         book_slice(queries, &now, arm);
@@ -90,7 +93,7 @@ static double seconds_gained(const struct query_result *query)
 static int greater_gain_first(const void *left, const void *right)
 {
     const double a = seconds_gained(left), b = seconds_gained(right);
-    return (a < b) - (a > b);
+    return ORDER(b, a);
 }
 
 static void list_changed(const struct queries *queries, const struct statements *texts,
@@ -112,7 +115,7 @@ static void list_changed(const struct queries *queries, const struct statements 
         if ((changed[i].verdict == VERDICT_FASTER ? i : count - 1 - i) >= QUERIES_SHOWN_EACH_WAY)
             continue;
         const struct statement *statement = statements_find(texts, changed[i].key);
-        changed[i].text = text_format("%s", statement ? statement->text : "");
+        changed[i].text = text_copy(statement ? statement->text : "");
         result->queries[result->query_count++] = changed[i];
     }
     free(changed);

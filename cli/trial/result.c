@@ -1,44 +1,29 @@
-/* What a trial has found, for people and as JSON. */
+/* Gathers what a trial has found, and prints it for people or as JSON. */
+#include "cli/trial/result.h"
+
 #include <inttypes.h>
 #include <math.h>
-#include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "cli/shared/environment.h"
 #include "cli/shared/json.h"
 #include "cli/shared/names.h"
-#include "cli/shared/table.h"
 #include "cli/shared/text.h"
-#include "cli/trial/result.h"
-#include "common/settings.h"
 
 static const char *const verdict_keys[] = {"unclear", "faster", "slower"};
 static const char *const arm_keys[ARMS] = {"without", "with"};
 static bool progress_is_shown;
 
-/* What one arm has and the other lacks. */
-static const char *tried(const struct trial_result *result)
+const char *result_tried(const struct trial_result *result)
 {
     return result->of_scouts ? "scouts" : "foreread";
 }
 
-void result_note(struct trial_result *result, const char *format, ...)
+void result_keep_note(struct trial_result *result, char *note)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    char *note;
-    result->notes = allocated(reallocarray(result->notes, result->note_count + 1, sizeof note));
-    if (vasprintf(&note, format, arguments) >= 0)
-        result->notes[result->note_count++] = note;
-    va_end(arguments);
-}
-
-static bool scouts_are_asked_for_here(void)
-{
-    const struct setting *const setting = &settings_table[SETTING_SCOUT];
-    struct settings settings;
-    settings_set_defaults(&settings);
-    return settings_apply(&settings, setting, getenv(setting->variable)) && settings.scout;
+    APPEND(result->notes, result->note_count, note);
 }
 
 void result_note_scouts(struct trial_result *result, const struct snapshot *snapshot, uint64_t sent)
@@ -46,7 +31,7 @@ void result_note_scouts(struct trial_result *result, const struct snapshot *snap
     const enum obstacle obstacle = snapshot->totals.scout_obstacle;
     const enum scout_setting setting = snapshot_scout_setting(snapshot);
     if (setting == SCOUT_OFF) {
-        if (scouts_are_asked_for_here())
+        if (environment_settings().scout != SCOUT_OFF)
             result_note(result, "No scout ran: FOREREAD_SCOUT is on only for this command, and "
                                 "counts only where the server is started.");
     } else if (obstacle != OBSTACLE_NONE) {
@@ -122,7 +107,7 @@ static void print_queries(const struct trial_result *result, enum verdict verdic
                brief_seconds(totals[ARM_WITHOUT].seconds / totals[ARM_WITHOUT].count).text,
                brief_seconds(totals[ARM_WITH].seconds / totals[ARM_WITH].count).text,
                brief_ratio(query->comparison.low).text, brief_ratio(query->comparison.high).text);
-        table_statement(query->text);
+        text_print_statement(query->text);
     }
     if (!*title)
         putchar('\n');
@@ -143,7 +128,7 @@ static void print_arms(const struct trial_result *result)
     puts("  DEVICE READ");
     for (enum arm arm = 0; arm < ARMS; arm++) {
         const struct arm_totals *totals = &result->arms[arm];
-        printf("%-7s %-8s %6zu %8s", arm_keys[arm], tried(result), result->pairs,
+        printf("%-7s %-8s %6zu %8s", arm_keys[arm], result_tried(result), result->pairs,
                brief_seconds(totals->seconds / each).text);
         if (!of_command)
             printf(" %7s %7s %7s", if_known(brief_count, totals->reads).text,
@@ -164,7 +149,7 @@ static void print_verdict(const struct trial_result *result)
         return;
     }
     printf("%s: with %s %s took %s times as long (95%% interval %s to %s)",
-           openings[verdict_of(comparison, 1)], tried(result), subjects[result->measure],
+           openings[verdict_of(comparison, 1)], result_tried(result), subjects[result->measure],
            brief_ratio(comparison->ratio).text, brief_ratio(comparison->low).text,
            brief_ratio(comparison->high).text);
     const double each = result->measure == MEASURE_COMMAND ? (double)result->pairs : 1;
@@ -230,7 +215,7 @@ void result_print_json(const struct trial_result *result)
     text_use_utf8();
     json_begin(NULL, '{');
     write_comparison(&result->comparison, verdict_of(&result->comparison, 1));
-    json_string("tried", tried(result));
+    json_string("tried", result_tried(result));
     json_string("measured", measures[result->measure]);
     json_number("pairs", result->pairs);
     for (enum arm arm = 0; arm < ARMS; arm++) {

@@ -1,23 +1,10 @@
-/* What the two kinds of trial have in common. */
+/* What a trial of either kind has found. */
 #pragma once
 
-#include <signal.h>
-
-#include "cli/shared/fail.h"
+#include "cli/shared/memory.h"
 #include "cli/shared/postgres/statements.h"
 #include "cli/shared/snapshot.h"
-#include "cli/shared/source.h"
 #include "cli/trial/comparison.h"
-
-struct trial_request {
-    double seconds;
-    bool of_scouts; /* both arms prefetch, and only one has scouts */
-    char **command; /* NULL for a running server */
-    char **evicted_paths;
-    size_t evicted_count;
-    struct source source;
-    const char *conninfo;
-};
 
 /* Sums over an arm's runs or slices. NAN where a figure is not known. */
 struct arm_totals {
@@ -40,7 +27,7 @@ enum measure { MEASURE_COMMAND, MEASURE_QUERIES, MEASURE_READS };
 enum { QUERIES_SHOWN_EACH_WAY = 5 };
 
 struct trial_result {
-    bool of_scouts;
+    bool of_scouts; /* both arms prefetch, and only one has scouts */
     enum measure measure;
     size_t pairs;
     struct comparison comparison;
@@ -51,18 +38,13 @@ struct trial_result {
     char **notes;
 };
 
-/* The signal that has asked for the trial to end early, or 0. */
-extern volatile sig_atomic_t trial_interruption;
+/* The word for what one arm has and the other lacks. */
+const char *result_tried(const struct trial_result *result);
 
-/* Which arm goes first in the next pair. */
-enum arm draw_first_arm(void);
+/* Takes a sentence that is on the heap, and frees it with the result. */
+void result_keep_note(struct trial_result *result, char *note);
+#define result_note(result, ...) result_keep_note(result, text_format(__VA_ARGS__))
 
-/* command.c and server.c */
-void trial_of_command(const struct trial_request *request, struct trial_result *result);
-void trial_of_server(struct trial_request *request, struct trial_result *result);
-
-/* result.c */
-PRINTF_LIKE(2) void result_note(struct trial_result *result, const char *format, ...);
 /* Says so if scouts were asked for and stayed out. `sent` is how many ran in the trial. */
 void result_note_scouts(struct trial_result *result, const struct snapshot *snapshot,
                         uint64_t sent);

@@ -1,4 +1,4 @@
-/* One run of the user's command, with no input and its output kept from the terminal. */
+/* One run of the user's command: cold, with no input, and with its output kept from view. */
 #pragma once
 
 #include <stdbool.h>
@@ -15,3 +15,9 @@ struct timed_run {
 
 /* The run ends when the command itself does, or early if the trial is interrupted. */
 struct timed_run timed_run(char **command, bool with_library);
+
+/*
+ * Drops a file, or all under a directory, from the page cache, and fails if over a hundredth stays.
+ * Returns false if the kernel would not say of some file how much of it is cached.
+ */
+bool evict_path(const char *path);

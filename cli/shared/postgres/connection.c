@@ -1,3 +1,7 @@
+/*
+ * Asks a PostgreSQL server through libpq. Every query is read-only and has a time limit, so that
+ * the command cannot harm or hold up the server that it looks at.
+ */
 #include "cli/shared/postgres/connection.h"
 
 #include <dlfcn.h>
@@ -6,7 +10,7 @@
 #include <string.h>
 
 #include "cli/shared/clock.h"
-#include "cli/shared/text.h"
+#include "cli/shared/memory.h"
 
 #define TIMEOUT_SECONDS "5"
 

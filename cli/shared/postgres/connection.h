@@ -38,7 +38,7 @@ void connection_close(struct connection *connection);
 /* Points `row` at the fields of the next row, with "" for NULL. Returns false after the last. */
 bool answer_take_row(struct answer *answer, const char **row, size_t columns);
 
-/* Likewise for a query that always has a row. The command fails if it has none. */
+/* Takes the row of a query that always has one. The command fails if it has none. */
 void answer_take_only_row(struct answer *answer, const char **row, size_t columns);
 
 void answer_free(struct answer *answer);

@@ -1,3 +1,4 @@
+/* Tells tables, catalogs and the log apart by PostgreSQL's rules for naming their files. */
 #include "cli/shared/postgres/file_name.h"
 
 #include <regex.h>

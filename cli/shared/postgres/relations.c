@@ -1,12 +1,17 @@
+/*
+ * The library knows only paths, and an administrator knows tables. This file asks the server's
+ * catalogs which relation each file belongs to, and puts those names into a snapshot.
+ */
 #include "cli/shared/postgres/relations.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/shared/memory.h"
 #include "cli/shared/postgres/connection.h"
 #include "cli/shared/postgres/file_name.h"
-#include "cli/shared/text.h"
 
 /* A TOAST table and its index go by the name of the table that they serve. */
 #define QUERY                                                                               \
@@ -121,14 +126,13 @@ static void take_row(const struct inquiry *inquiry, const char *const row[COLUMN
 static void ask_database(const struct inquiry *inquiry, struct connection *connection,
                          uint32_t database)
 {
-    char *nodes = NULL;
-    size_t length = 0;
-    FILE *list = allocated(open_memstream(&nodes, &length));
+    struct draft draft;
+    FILE *list = draft_begin(&draft);
     for (size_t i = 0; i < inquiry->relations->count; i++)
         if (inquiry->parsed[i].database == database)
             fprintf(list, ",%" PRIu32, inquiry->parsed[i].node);
-    fclose(list);
-    if (length > 0) {
+    char *nodes = draft_end(&draft);
+    if (nodes[0]) {
         char *query = text_format(QUERY, nodes);
         struct answer answer = connection_ask(connection, query);
         if (answer.failure)
@@ -167,9 +171,9 @@ static bool find_data_directory(struct inquiry *inquiry)
     struct answer answer = connection_ask(&inquiry->connection, DATA_DIRECTORY);
     const char *setting;
     if (answer.failure)
-        note_failure(inquiry->relations, allocated(strdup(answer.failure)));
+        note_failure(inquiry->relations, text_copy(answer.failure));
     else if (answer_take_row(&answer, &setting, 1))
-        inquiry->data_directory = allocated(strdup(setting));
+        inquiry->data_directory = text_copy(setting);
     else if (!(inquiry->data_directory = only_data_directory(inquiry)))
         note_failure(inquiry->relations,
                      text_format("the files are those of several clusters, and this role may not "
@@ -184,7 +188,7 @@ static void ask_databases(struct inquiry *inquiry)
     enum { OID, DATABASE_NAME, IS_CURRENT, DATABASE_COLUMNS };
     struct answer answer = connection_ask(&inquiry->connection, DATABASES);
     if (answer.failure)
-        note_failure(inquiry->relations, allocated(strdup(answer.failure)));
+        note_failure(inquiry->relations, text_copy(answer.failure));
     for (const char *row[DATABASE_COLUMNS]; answer_take_row(&answer, row, DATABASE_COLUMNS);) {
         struct connection other = {.conninfo = inquiry->connection.conninfo,
                                    .database = row[DATABASE_NAME]};
@@ -234,4 +238,62 @@ const struct relation *relations_find(const struct relations *relations, const c
         relations->count ? bsearch(&key, relations->files, relations->count, sizeof key, by_path)
                          : NULL;
     return found && found->kind ? found : NULL;
+}
+
+/* ---- Turning rows of files into rows of relations ---- */
+
+/* Returns the relation's kind, or NULL if the name stays a path. */
+static const char *rename_file(const struct relations *relations,
+                               char name[static STATE_NAME_BYTES])
+{
+    const struct relation *relation = relations_find(relations, name);
+    if (!relation)
+        return NULL;
+    memcpy(name, relation->name, STATE_NAME_BYTES);
+    return relation->kind;
+}
+
+static bool absorb_total(void *sum_of_relation, const void *part_of_relation)
+{
+    struct total_view *const sum = sum_of_relation;
+    const struct total_view *const part = part_of_relation;
+    if (!part->kind || sum->kind != part->kind || strcmp(sum->name, part->name) != 0)
+        return false;
+    file_totals_add(sum, part);
+    return true;
+}
+
+static bool absorb_warming(void *sum_of_relation, const void *part_of_relation)
+{
+    struct warm_view *const sum = sum_of_relation;
+    const struct warm_view *const part = part_of_relation;
+    if (sum->observed != part->observed || strcmp(sum->name, part->name) != 0)
+        return false;
+    sum->file_bytes += part->file_bytes;
+    warm_files_merge(sum, part);
+    return true;
+}
+
+void relations_rename(const struct relations *relations, struct snapshot *snapshot)
+{
+    if (relations->count == 0)
+        return;
+    for (size_t i = 0; i < snapshot->file_count; i++)
+        snapshot->files[i].kind = rename_file(relations, snapshot->files[i].name);
+    snapshot->file_count =
+        merge_rows(snapshot->files, snapshot->file_count, sizeof *snapshot->files, absorb_total);
+    file_totals_sort(snapshot);
+
+    for (size_t i = 0; i < snapshot->warm_count; i++)
+        rename_file(relations, snapshot->warm_files[i].name);
+    snapshot->warm_count = merge_rows(snapshot->warm_files, snapshot->warm_count,
+                                      sizeof *snapshot->warm_files, absorb_warming);
+    warm_files_settle(snapshot);
+
+    for (size_t p = 0; p < snapshot->process_count; p++) {
+        struct process_view *const process = &snapshot->processes[p];
+        for (size_t i = 0; i < process->file_count; i++)
+            rename_file(relations, process->files[i].name);
+        process->file_count = file_views_merge(process->files, process->file_count);
+    }
 }

@@ -1,9 +1,13 @@
+/*
+ * Takes samples of pg_stat_statements, and works out what ran between two of them. The server may
+ * evict or reset any entry in between.
+ */
 #include "cli/shared/postgres/statements.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/shared/text.h"
+#include "cli/shared/memory.h"
 
 #define LOCATE                                                                               \
     "SELECT " OWN_QUERY_MARK " extnamespace::regnamespace, (SELECT ',' || "                  \
@@ -24,8 +28,8 @@ struct statement_source statements_open(struct connection *connection)
     const char *row[COLUMNS];
     answer_take_only_row(&answer, row, COLUMNS);
     struct statement_source source = {.connection = connection,
-                                      .schema = allocated(strdup(row[SCHEMA])),
-                                      .columns = allocated(strdup(row[NAMES])),
+                                      .schema = text_copy(row[SCHEMA]),
+                                      .columns = text_copy(row[NAMES]),
                                       .sees_all_roles = row[SEES_ALL][0] == 't'};
     const bool is_loaded = row[IS_LOADED][0] == 't';
     if (!source.schema[0]) {
@@ -61,17 +65,15 @@ static char *list_query(const struct statement_source *source, bool with_texts)
 
 static void append(struct statements *statements, struct statement statement)
 {
-    statement.text = allocated(strdup(statement.text));
-    statements->each =
-        allocated(reallocarray(statements->each, statements->count + 1, sizeof statement));
-    statements->each[statements->count++] = statement;
+    statement.text = text_copy(statement.text);
+    APPEND(statements->each, statements->count, statement);
 }
 
 struct statements statements_ask(const struct statement_source *source, bool with_texts)
 {
     enum { DATABASE, QUERYID, ROLE, SINCE, CALLS, SECONDS, WAITED, BLOCKS, IS_OURS, TEXT, COLUMNS };
     if (source->absence)
-        return (struct statements){.failure = allocated(strdup(source->absence))};
+        return (struct statements){.failure = text_copy(source->absence)};
     struct statements statements = {0};
     char *query = list_query(source, with_texts);
     struct answer answer = connection_ask(source->connection, query);
@@ -98,15 +100,15 @@ struct statements statements_ask(const struct statement_source *source, bool wit
 int statements_by_key(const void *left, const void *right)
 {
     const struct statement_key *a = left, *b = right;
-    return a->database != b->database ? (a->database > b->database) - (a->database < b->database)
-                                      : (a->queryid > b->queryid) - (a->queryid < b->queryid);
+    return a->database != b->database ? ORDER(a->database, b->database)
+                                      : ORDER(a->queryid, b->queryid);
 }
 
 static int by_key_and_role(const void *left, const void *right)
 {
     const struct statement *a = left, *b = right;
     const int order = statements_by_key(a, b);
-    return order ? order : (a->role > b->role) - (a->role < b->role);
+    return order ? order : ORDER(a->role, b->role);
 }
 
 static const struct statement *search(const struct statements *statements, const void *wanted,

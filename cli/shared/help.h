@@ -1,3 +1,0 @@
-#pragma once
-
-_Noreturn void help_and_exit(void);
