@@ -1,26 +1,22 @@
 # The foreread command, and installation.
 PREFIX ?= /usr/local
+# For a target that has no ncurses, such as that of `make musl`, give NCURSES_LIBS= with no value.
+# The command is then built without `foreread top`.
 NCURSES_LIBS ?= -lncursesw -ltinfo
-
-# Where the target has no ncurses, all but `foreread top` is still built.
-HAVE_NCURSES := $(shell echo 'int main(void) { return endwin(); }' | $(CC) $(CPPFLAGS) \
-    -include curses.h -x c - $(LDFLAGS) $(NCURSES_LIBS) -o /dev/null 2>/dev/null && echo yes)
 
 # Only libpq's header is needed here. The command loads the library when it is to ask a server.
 LIBPQ_INCLUDE ?= $(or $(shell pg_config --includedir),$(error libpq's header was not found. \
     Install libpq-dev (Debian) or libpq-devel (Fedora), or set LIBPQ_INCLUDE))
 $(BUILD)/cli/shared/postgres/connection.o: LATE_CFLAGS += -idirafter $(LIBPQ_INCLUDE)
 
-CLI_SOURCES := $(filter-out cli/top/$(if $(HAVE_NCURSES),absent,top).c,$(sort $(shell find cli -name '*.c'))) \
+CLI_SOURCES := $(filter-out cli/top/$(if $(NCURSES_LIBS),absent,top).c,$(sort $(shell find cli -name '*.c'))) \
     $(COMMON_SOURCES) policy/bounds.c
 
 .PHONY: install uninstall
 all: $(BUILD)/foreread
 
 $(BUILD)/foreread: $(call objects,$(CLI_SOURCES))
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -ldl -lm -pthread $(if $(HAVE_NCURSES),$(NCURSES_LIBS))
-	$(if $(HAVE_NCURSES),,$(warning ncurses was not found, so `foreread top` is left out. \
-	    Install libncurses-dev (Debian) or ncurses-devel (Fedora) and run make again))
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -ldl -lm -pthread $(NCURSES_LIBS)
 
 # The command finds the library from its own place, so PREFIX is not built in.
 # install(1) replaces a file rather than writing into it, which running hosts would not survive.

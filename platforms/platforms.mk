@@ -5,7 +5,8 @@ VERSION := $(shell sed -n 's/^Version: *//p' platforms/foreread.spec)
 
 # musl-gcc sees none of the system's headers, and most are glibc's. These few belong to no libc.
 MUSL_INCLUDE := $(BUILD)/musl/include
-MUSL_MAKE = $(MAKE) BUILD=$(BUILD)/musl CC=musl-gcc CPPFLAGS='$(CPPFLAGS) -isystem $(MUSL_INCLUDE)'
+MUSL_MAKE = $(MAKE) BUILD=$(BUILD)/musl CC=musl-gcc NCURSES_LIBS= \
+    CPPFLAGS='$(CPPFLAGS) -isystem $(MUSL_INCLUDE)'
 
 $(MUSL_INCLUDE):
 	mkdir -p $@
@@ -37,7 +38,7 @@ $(AARCH64_ROOT):
 
 # The two that draw hundreds of runs would take minutes under the emulator.
 test-aarch64: $(AARCH64_ROOT)
-	+$(MAKE) all test-unit BUILD=$(BUILD)/aarch64 \
+	+$(MAKE) all test-unit BUILD=$(BUILD)/aarch64 NCURSES_LIBS= \
 	    UNIT_SOURCES='$(filter-out %/property_test.c %/sweep_test.c,$(UNIT_SOURCES))' \
 	    CC=aarch64-linux-gnu-gcc CFLAGS='-O2 -Werror' CPPFLAGS='-isystem $(AARCH64_ROOT)/usr/include' \
 	    LDFLAGS='-L$(AARCH64_ROOT)/usr/lib/aarch64-linux-gnu' \

@@ -83,12 +83,14 @@ works_from() {
 @test "it cross-compiles for aarch64, shares a state file with this architecture, and contains a fault" {
     require aarch64-linux-gnu-gcc qemu-aarch64
     clone
-    make -s -C foreread -j "$(nproc)" CC=aarch64-linux-gnu-gcc CFLAGS='-O1 -Werror' \
+    make -s -C foreread -j "$(nproc)" CC=aarch64-linux-gnu-gcc CFLAGS='-O1 -Werror' NCURSES_LIBS= \
         all build/tests/faults/libforeread.so build/tests/bench/replay
     local emulator=(qemu-aarch64 -L /usr/aarch64-linux-gnu)
     "${emulator[@]}" -E LD_PRELOAD="$HERE/foreread/build/libforeread.so" \
         -E FOREREAD_STATE="$STATE" -E FOREREAD_DEPTH=7 foreread/build/foreread off
     figure '.mode == "off" and .processes[0].settings.depth == 7'
+    run -1 "${emulator[@]}" foreread/build/foreread top
+    says "$output" 'left out of this build'
 
     local replay=(foreread/build/tests/bench/replay "$DATA" pread 1)
     seq 0 25 2500 >blocks
@@ -101,16 +103,6 @@ works_from() {
         expect checksum "$(cut -d ' ' -f 1 shimmed)" = "$(cut -d ' ' -f 1 plain)"
         figure '.totals.internal_faults == 1'
     done
-}
-
-@test "without ncurses, make says what to install and builds the rest" {
-    clone
-    run -0 make -s -C foreread -j "$(nproc)" CFLAGS=-O0 NCURSES_LIBS=-lno-such-library build/foreread
-    says "$output" 'Install libncurses-dev'
-    run -1 foreread/build/foreread top
-    says "$output" 'install libncurses-dev'
-    make -s -C foreread CFLAGS=-O0 build/foreread
-    foreread/build/foreread top --help
 }
 
 @test "the man pages render without a warning" {
