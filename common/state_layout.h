@@ -102,6 +102,43 @@ static inline uint32_t trial_mode(uint64_t lease, uint64_t since_boot_ns)
     return lease - since_boot_ns <= 2 * TRIAL_LEASE_NS ? lease & TRIAL_MODE_MASK : 0;
 }
 
+/*
+ * How long the reads that waited took. Each bucket counts the waits that are longer than the bound
+ * of the one before it, and no longer than its own. The bounds are round numbers from 12 µs to 1 s,
+ * each at most a quarter above the last, and are part of the stored format. The last bucket has
+ * none.
+ *
+ * It has its own sum, because the totals also hold the waits that releases before 1.0.0 counted.
+ */
+
+enum { WAIT_BOUNDS_PER_DECADE = 16, WAIT_BOUNDS = 5 * WAIT_BOUNDS_PER_DECADE, WAIT_BUCKETS };
+
+struct state_waits {
+    _Atomic uint64_t sum_ns;
+    _Atomic uint64_t buckets[WAIT_BUCKETS];
+};
+
+/* Takes any bucket but the last. */
+static inline uint64_t wait_bound_ns(uint32_t bucket)
+{
+    static const uint8_t first_decade[WAIT_BOUNDS_PER_DECADE] = {12, 14, 16, 18, 20, 25, 30, 35,
+                                                                 40, 45, 50, 60, 70, 80, 90, 100};
+    uint64_t bound_ns = first_decade[bucket % WAIT_BOUNDS_PER_DECADE] * MICROSECOND;
+    for (uint32_t decade = bucket / WAIT_BOUNDS_PER_DECADE; decade > 0; decade--)
+        bound_ns *= 10;
+    return bound_ns;
+}
+
+static inline uint32_t wait_bucket_of(uint64_t wait_ns)
+{
+    uint32_t bucket = 0;
+    while (bucket < WAIT_BOUNDS && wait_ns > wait_bound_ns(bucket + WAIT_BOUNDS_PER_DECADE - 1))
+        bucket += WAIT_BOUNDS_PER_DECADE;
+    while (bucket < WAIT_BOUNDS && wait_ns > wait_bound_ns(bucket))
+        bucket++;
+    return bucket;
+}
+
 #define STATE_MAGIC "foreread"
 
 enum {
@@ -178,7 +215,8 @@ struct state_header {
 
     struct state_settings anonymous_settings; /* only where there are no process slots */
     struct state_scouts scouts;
-    uint64_t reserved[92];
+    struct state_waits waits;
+    uint64_t reserved[10];
 };
 
 struct state_core {
@@ -265,6 +303,7 @@ _Static_assert(sizeof(struct state_process) == 4096, "stored format");
 _Static_assert(offsetof(struct state_header, commanded_mode) == 20, "stored format");
 _Static_assert(offsetof(struct state_header, totals) == 128, "stored format");
 _Static_assert(offsetof(struct state_header, scouts) == 1216, "stored format");
+_Static_assert(offsetof(struct state_header, waits) == 1312, "stored format");
 _Static_assert(offsetof(struct state_core, devices) == 2048, "stored format");
 _Static_assert(offsetof(struct state, owners) == 16 << 10, "stored format");
 _Static_assert(offsetof(struct state, traffic) == 64 << 10, "stored format");

@@ -125,6 +125,9 @@ void stats_add_waits(struct fd_entry *entry, uint32_t waits, uint64_t each_ns, b
         POKE(unreported->reason, REASON_NO_GAIN);
     ADD(unreported->counts[COUNT_WAITS], waits);
     ADD(unreported->counts[COUNT_WAIT_NS], waits * each_ns);
+    /* An fd that is only guessed to be a file may be a pipe. Only its own counts can be undone. */
+    if (PEEK(entry->kind) != FD_UNKNOWN || PEEK(entry->seekable))
+        state_gather_waits(waits, each_ns);
 }
 
 void stats_add_hinting(struct fd_entry *entry, uint64_t spent_ns)
@@ -158,6 +161,7 @@ void stats_add_copy(int fd, uint64_t waited_ns)
     stats_report(entry);
     const struct tally tally = {.counts = {[COUNT_WAITS] = 1, [COUNT_WAIT_NS] = waited_ns},
                                 .reason = REASON_COPY};
+    state_gather_waits(1, waited_ns);
     if (PEEK(entry->kind) == FD_UNKNOWN) {
         state_count(NULL, &tally);
         return;

@@ -74,6 +74,28 @@ screen_has() {
     "$FOREREAD" stats --state "$STATE" | grep 'no_pattern .* they followed no pattern'
 }
 
+@test "the histogram has each wait once, in its bucket, with prefetching on or off" {
+    scan FOREREAD_STATE="$STATE" FOREREAD_MODE=off
+    # By the virtual clock, a read that nobody has asked for takes a little over 3 ms.
+    figure ".totals.wait_histogram.buckets[] | select(.up_to_seconds == 0.0035).waited_reads
+        >= $(wc -l <"$PLAN")"
+    scan FOREREAD_STATE="$STATE"
+    figure '.totals | [.waited_reads, .wait_seconds] == (.wait_histogram | [.waited_reads, .wait_seconds])'
+    histogram_is_valid
+}
+
+@test "the child of a fork does not report the waits that its parent had gathered" {
+    evict "$DATA"
+    # This takes the real clock: by the virtual one, each wait is long enough to be reported at once.
+    PRELOAD=$BUILD/libforeread.so shimmed FOREREAD_STATE="$STATE" FOREREAD_MODE=off perl -e '
+        open my $file, "<", $ENV{DATA} or die;
+        for my $turn (1 .. 60) {
+            sysseek $file, $turn * 57344, 0; sysread $file, my $block, 8192;
+            if (fork // die) { wait; next }
+            sysseek $file, $turn * 57344, 0; sysread $file, $block, 8192; exit }'
+    figure '.totals | 0 < .wait_histogram.waited_reads and .wait_histogram.waited_reads <= .waited_reads'
+}
+
 @test "reads that go round 10,000 small files are all counted" {
     local files=10000 turns=2 reads
     local round='my @files = map { open my $file, "<:unix", "small/$_" or die; $file } 1 .. $ARGV[0];

@@ -154,8 +154,9 @@ is_refused() {
     scan FOREREAD_STATE="$STATE"
     figure '.damaged == false'
     mv "$STATE" sound
-    # The mode, some totals, waits by reason, a device, the first slot, a region and a file.
-    for place in 20 128 136 160 256 2048 $((576 << 10)) $((BASE_BYTES + 4096 + 56)) \
+    # The mode, some totals, waits by reason, the histogram's sum and a bucket, a device, the first
+    # slot, a region and a file.
+    for place in 20 128 136 160 256 1312 1320 2048 $((576 << 10)) $((BASE_BYTES + 4096 + 56)) \
         $((BASE_BYTES + (532 << 10) + 448)); do
         cp -p sound "$STATE"
         poke "$STATE" $place a8 garbage!
@@ -165,7 +166,7 @@ is_refused() {
         says "$("$FOREREAD" stats --state "$STATE")" Damaged
         "$FOREREAD" stats --prometheus --state "$STATE" >metrics
         grep -q '^foreread_state_damaged.* 1$' metrics
-        run -1 grep _total metrics
+        run -1 grep -E '_total|_bucket' metrics
     done
 }
 
@@ -266,6 +267,28 @@ opens_whole() {
     scan FOREREAD_STATE="$STATE"
     expect_prefetched "$DATA" "$PLAN" 80 800
     rows_add_up
+}
+
+@test "a stored file has waits but an empty histogram, which then counts only the new ones" {
+    local stored before
+    for stored in "$ROOT"/tests/fixtures/state-*.gz; do
+        (umask 077 && gunzip <"$stored" >"$STATE")
+        before=$(figure '.totals.waited_reads | select(. > 0)')
+        figure '(.damaged | not) and .totals.wait_histogram.waited_reads == 0'
+        histogram_is_valid
+        scan FOREREAD_STATE="$STATE"
+        figure "(.damaged | not) and (.totals | .wait_histogram.waited_reads == .waited_reads - $before
+            and .waited_reads > $before)"
+        histogram_is_valid
+    done
+}
+
+@test "the histogram lies where the manual's table says" {
+    attach
+    poke "$STATE" 128 Q3 9 9 7000000000
+    poke "$STATE" 1312 'Q2 x632 Q' 7000000000 4 5
+    figure '.totals.wait_histogram | .wait_seconds == 7 and [.buckets[] | select(.waited_reads > 0)[]]
+        == [0.000012, 4, null, 5]'
 }
 
 @test "a process that is reaped while stats looks at it is not live" {

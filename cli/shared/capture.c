@@ -128,6 +128,8 @@ static void view_totals(struct totals *totals, const struct state_header *header
     copy_counts(totals->counts, header->totals, COUNTER_KINDS);
     copy_counts(totals->waits_by_reason, header->waits_by_reason, REASON_KINDS);
     copy_counts(totals->hinted_bytes_by_pattern, header->hinted_bytes_by_pattern, PATTERN_KINDS);
+    copy_counts(totals->waits.buckets, header->waits.buckets, WAIT_BUCKETS);
+    totals->waits.sum_ns = header->waits.sum_ns;
     totals->fallback_hints = header->fallback_hints;
     totals->internal_faults = header->internal_faults;
     totals->watch_ns = header->watch_ns;

@@ -46,13 +46,27 @@ static bool far_exceeds(uint64_t value, uint64_t base, uint64_t times, uint64_t 
     return excess(value, slack) > scale(base, times, 1);
 }
 
-static bool parts_add_up(const _Atomic uint64_t parts[STATE_KINDS], uint64_t total, uint64_t slack)
+/* It stops at UINT64_MAX, which no sound counter comes near. */
+static uint64_t sum_of(const _Atomic uint64_t *parts, size_t count)
 {
     uint64_t sum = 0;
-    for (size_t i = 0; i < STATE_KINDS; i++)
+    for (size_t i = 0; i < count; i++)
         if (__builtin_add_overflow(sum, parts[i], &sum))
-            return false;
-    return distance(sum, total) <= slack + total / 16;
+            return UINT64_MAX;
+    return sum;
+}
+
+static bool parts_add_up(const _Atomic uint64_t parts[STATE_KINDS], uint64_t total, uint64_t slack)
+{
+    return distance(sum_of(parts, STATE_KINDS), total) <= slack + total / 16;
+}
+
+/* It may hold far less than the totals, since earlier releases added only to those. */
+static bool histogram_is_sound(const struct state_header *header)
+{
+    return !far_exceeds(sum_of(header->waits.buckets, WAIT_BUCKETS), header->totals[COUNT_WAITS], 2,
+                        SLACK_EVENTS) &&
+           !far_exceeds(header->waits.sum_ns, header->totals[COUNT_WAIT_NS], 2, SLACK_NS);
 }
 
 static bool totals_are_sound(const struct state_header *header)
@@ -99,6 +113,8 @@ const char *damage_in(const struct state *state)
         return "its mode is none that exists";
     if (!totals_are_sound(&state->core.header))
         return "its totals contradict each other";
+    if (!histogram_is_sound(&state->core.header))
+        return "its histogram of waits contradicts its totals";
     for (size_t i = 0; i < STATE_DEVICES; i++)
         if (state->core.devices[i].id > UINT64_C(1) << 32 ||
             state->core.devices[i].samples_taken >= MOST_EVENTS)

@@ -250,13 +250,13 @@ void warm_files_settle(struct snapshot *snapshot)
 
 /* ---- The snapshot as a whole ---- */
 
-void snapshot_subtract(struct snapshot *snapshot, const struct snapshot *earlier)
+void totals_subtract(struct totals *now, const struct totals *then)
 {
-    struct totals *now = &snapshot->totals;
-    const struct totals *then = &earlier->totals;
     counts_subtract(now->counts, then->counts);
     subtract_each(now->waits_by_reason, then->waits_by_reason, REASON_KINDS);
     subtract_each(now->hinted_bytes_by_pattern, then->hinted_bytes_by_pattern, PATTERN_KINDS);
+    subtract_each(now->waits.buckets, then->waits.buckets, WAIT_BUCKETS);
+    subtract_each(&now->waits.sum_ns, &then->waits.sum_ns, 1);
     subtract_each(&now->fallback_hints, &then->fallback_hints, 1);
     subtract_each(&now->watch_ns, &then->watch_ns, 1);
     subtract_each(&now->internal_faults, &then->internal_faults, 1);
@@ -264,6 +264,11 @@ void snapshot_subtract(struct snapshot *snapshot, const struct snapshot *earlier
     subtract_each(&now->scout_ns, &then->scout_ns, 1);
     subtract_each(&now->processes, &then->processes, 1);
     subtract_each(&now->processes_unplaced, &then->processes_unplaced, 1);
+}
+
+void snapshot_subtract(struct snapshot *snapshot, const struct snapshot *earlier)
+{
+    totals_subtract(&snapshot->totals, &earlier->totals);
     file_totals_subtract(snapshot, earlier);
     warm_files_settle(snapshot);
 
@@ -271,7 +276,7 @@ void snapshot_subtract(struct snapshot *snapshot, const struct snapshot *earlier
     snapshot->live_count = 0;
     for (size_t i = 0; i < snapshot->process_count; i++) {
         const struct process_view *process = &snapshot->processes[i];
-        if (process->claim - (uint32_t)then->processes >= now->processes)
+        if (process->claim - (uint32_t)earlier->totals.processes >= snapshot->totals.processes)
             continue;
         snapshot->live_count += process->live;
         memmove(&snapshot->processes[kept++], process, sizeof *process);

@@ -74,8 +74,15 @@ struct version_view {
     size_t processes;
 };
 
+/* As `struct state_waits`. It lacks the waits of libraries before 1.0.0, which the counts have. */
+struct wait_histogram {
+    uint64_t sum_ns;
+    uint64_t buckets[WAIT_BUCKETS];
+};
+
 struct totals {
     uint64_t counts[COUNTER_KINDS];
+    struct wait_histogram waits;
     uint64_t waits_by_reason[REASON_KINDS];
     uint64_t hinted_bytes_by_pattern[PATTERN_KINDS];
     uint64_t fallback_hints;
@@ -111,6 +118,9 @@ struct snapshot {
     size_t process_count;
     struct process_view processes[STATE_PROCESSES]; /* the live first, and of those the busy */
 };
+
+/* Leaves only what was counted since `then`. */
+void totals_subtract(struct totals *now, const struct totals *then);
 
 /* Leaves only what has happened since `earlier`, and the processes that began since. */
 void snapshot_subtract(struct snapshot *snapshot, const struct snapshot *earlier);

@@ -29,6 +29,24 @@ static void write_activity(const struct activity *activity)
     json_string("held_back", reason_name(activity->reason).key);
 }
 
+static void write_histogram(const struct wait_histogram *waits)
+{
+    uint64_t count = 0;
+    json_begin("wait_histogram", '{');
+    json_begin("buckets", '[');
+    for (uint32_t i = 0; i < WAIT_BUCKETS; i++) {
+        json_begin(NULL, '{');
+        number_or_null("up_to_seconds", i < WAIT_BOUNDS ? wait_bound_ns(i) : 0, exact_seconds);
+        json_number("waited_reads", waits->buckets[i]);
+        json_end('}');
+        count += waits->buckets[i];
+    }
+    json_end(']');
+    json_number("waited_reads", count);
+    json_seconds("wait_seconds", waits->sum_ns);
+    json_end('}');
+}
+
 static void write_totals(const struct totals *totals)
 {
     json_begin("totals", '{');
@@ -49,6 +67,7 @@ static void write_totals(const struct totals *totals)
     for (uint32_t i = 0; i < REASON_KINDS; i++)
         json_number(reason_name(i).key, totals->waits_by_reason[i]);
     json_end('}');
+    write_histogram(&totals->waits);
     json_end('}');
 }
 

@@ -18,19 +18,27 @@
 enum { FILES_EXPORTED = 20 };
 
 static const char *state_path;
-static char family_name[96];
+static char sample_name[96];
+
+static void name_samples(const char *prefix, const char *name, const char *suffix)
+{
+    snprintf(sample_name, sizeof sample_name, "foreread_%s%s%s", prefix, name, suffix);
+}
+
+static void describe_family(const char *type, const char *help)
+{
+    printf("# HELP %s %s.\n# TYPE %s %s\n", sample_name, help, sample_name, type);
+}
 
 static void family(const char *prefix, const char *name, bool is_counter, const char *help)
 {
-    snprintf(family_name, sizeof family_name, "foreread_%s%s%s", prefix, name,
-             is_counter ? "_total" : "");
-    printf("# HELP %s %s.\n# TYPE %s %s\n", family_name, help, family_name,
-           is_counter ? "counter" : "gauge");
+    name_samples(prefix, name, is_counter ? "_total" : "");
+    describe_family(is_counter ? "counter" : "gauge", help);
 }
 
 static void begin_sample(void)
 {
-    printf("%s{state=\"", family_name);
+    printf("%s{state=\"", sample_name);
     text_write(stdout, state_path, TEXT_FOR_PROMETHEUS);
 }
 
@@ -92,6 +100,27 @@ static void write_totals(const struct totals *totals)
     sample(exact_seconds(totals->scout_ns));
     family("", "attached_processes", true, "Processes that have used the state");
     sample(exact_count(totals->processes));
+}
+
+/* The count is taken from the buckets, so the two agree even if a report was being added. */
+static void write_histogram(const struct wait_histogram *waits)
+{
+    static const char name[] = "wait_duration_seconds";
+    name_samples("", name, "");
+    describe_family("histogram", "How long the reads that waited for the device took");
+    name_samples("", name, "_bucket");
+    uint64_t count = 0;
+    for (uint32_t i = 0; i < WAIT_BUCKETS; i++) {
+        struct brief bound = {"+Inf"};
+        if (i < WAIT_BOUNDS)
+            snprintf(bound.text, sizeof bound.text, "%g", (double)wait_bound_ns(i) / SECOND);
+        count += waits->buckets[i];
+        labelled_sample("le", bound.text, exact_count(count));
+    }
+    name_samples("", name, "_sum");
+    sample(exact_seconds(waits->sum_ns));
+    name_samples("", name, "_count");
+    sample(exact_count(count));
 }
 
 static void write_build(const char *component, uint32_t version)
@@ -221,8 +250,10 @@ void export_prometheus(const struct snapshot *snapshot, const struct relations *
     state_path = path;
     family("", "state_damaged", false, "1 if the state file is damaged, and its figures withheld");
     sample(exact_count(snapshot->damage != NULL));
-    if (!snapshot->damage)
+    if (!snapshot->damage) {
         write_totals(&snapshot->totals);
+        write_histogram(&snapshot->totals.waits);
+    }
     write_builds(snapshot);
     write_modes(snapshot);
     write_devices(snapshot);

@@ -45,6 +45,42 @@ static __attribute__((noinline)) void record_name(struct buffer field, int32_t f
 }
 
 /* ------------------------------------------------------------
+ * The histogram of waits.
+ */
+
+/*
+ * The lengths of waits gather here, and go to the state file with the process's next report. They
+ * do not gather with their fd as other counts do, since that would double the size of its entry.
+ */
+static struct {
+    _Atomic uint64_t sum_ns;
+    _Atomic uint32_t buckets[WAIT_BUCKETS];
+} gathered_waits;
+
+void state_gather_waits(uint32_t waits, uint64_t each_ns)
+{
+    ADD(AT(gathered_waits.buckets, wait_bucket_of(each_ns)), waits);
+    ADD(gathered_waits.sum_ns, waits * each_ns);
+}
+
+/* With NULL it drops them. */
+static void move_gathered_waits(struct state_waits *to)
+{
+    if (PEEK(gathered_waits.sum_ns) == 0)
+        return;
+    const uint64_t sum_ns = atomic_exchange(&gathered_waits.sum_ns, 0);
+    for (size_t i = 0; i < WAIT_BUCKETS; i++) {
+        if (PEEK(AT(gathered_waits.buckets, i)) == 0)
+            continue;
+        const uint32_t waits = atomic_exchange(&AT(gathered_waits.buckets, i), 0);
+        if (to)
+            ADD(AT(to->buckets, i), waits);
+    }
+    if (to)
+        ADD(to->sum_ns, sum_ns);
+}
+
+/* ------------------------------------------------------------
  * The counting into the totals by file.
  */
 
@@ -305,6 +341,7 @@ void state_slot_forked(void)
     if (shared && OS_CALL(getppid) == 0)
         own_namespace = proc_own_pid_namespace();
     own_token = 0;
+    move_gathered_waits(NULL); /* the parent will report them */
 }
 
 void state_exiting(void)
@@ -380,6 +417,7 @@ void state_count(const struct state_file_ref *file, const struct tally *tally)
     record_add(&header->waits_by_reason[tally->reason % STATE_KINDS], tally->counts[COUNT_WAITS]);
     record_add(&header->hinted_bytes_by_pattern[tally->pattern % STATE_KINDS],
                tally->counts[COUNT_HINTED_BYTES]);
+    move_gathered_waits(&header->waits);
 
     const uint64_t now = clock_now_ns();
     file_totals_count(&shared->annex.files, file, tally, now);

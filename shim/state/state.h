@@ -109,6 +109,9 @@ void state_slot_note_fault(void);
 
 void state_slot_note_session(struct session_choice choice);
 
+/* Keeps waits for the histogram until the next state_count(). It touches no shared state. */
+void state_gather_waits(uint32_t waits, uint64_t each_ns);
+
 /*
  * Adds to the totals and to the figures of this process and of `file`, which may be NULL. It makes
  * no system call but to name a file that is new to the process.

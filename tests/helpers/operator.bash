@@ -60,6 +60,21 @@ rows_add_up() {
         | ([$all.files[][$key]] | add) - $all.totals[$key] | fabs < 1e-6)'
 }
 
+# The metrics of $STATE have the JSON's histogram, and its count and sum agree with its buckets.
+histogram_is_valid() {
+    # shellcheck disable=SC2016
+    "$FOREREAD" stats --prometheus --state "$STATE" | jq --raw-input --slurp --exit-status \
+        --argjson json "$(figure .totals.wait_histogram)" '
+        def sample($name): [capture("\nforeread_wait_duration_seconds_\($name){[^}]*?(le=\"(?<le>[^\"]*)\")?} (?<value>\\S+)"; "g")];
+        sample("bucket") as $buckets | (sample("sum")[0].value | tonumber) as $sum
+        | $json.buckets as $own | [0, $own[:-1][].up_to_seconds] as $starts
+        | [$buckets[:-1][].le | tonumber] == $starts[1:] and $buckets[-1].le == "+Inf"
+        and [$buckets[].value | tonumber] == [foreach $own[].waited_reads as $count (0; . + $count)]
+        and sample("count")[0].value == $buckets[-1].value and $sum == $json.wait_seconds
+        and $sum >= ([range($own | length) | $own[.].waited_reads * $starts[.]] | add)
+        and $sum <= ([$own[] | .waited_reads * (.up_to_seconds // 3600)] | add)'
+}
+
 # start_host [NAME=VALUE...]: sets HOST to a perl process that runs $HOST_CODE and then idles. Call
 # end_hosts from teardown.
 start_host() {
