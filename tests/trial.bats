@@ -61,7 +61,7 @@ lease() {
 
 @test "a command that the library holds up is slower, in JSON" {
     LD_PRELOAD=$PRELOAD run -0 --separate-stderr "$FOREREAD" trial --json -- sh -c "! $LOADED || sleep 0.4"
-    result '.verdict == "slower" and .pairs >= 5 and .with.seconds >= .pairs * 0.4'
+    result '.wait_p99 == null and .verdict == "slower" and .pairs >= 5 and .with.seconds >= .pairs * 0.4'
     result '1 < .time_ratio_interval[0] and [.time_ratio_interval[0], .time_ratio, .time_ratio_interval[1]]
         == ([.time_ratio, .time_ratio_interval[]] | sort)'
 }
@@ -272,6 +272,44 @@ mode_line_has() {
     jq --exit-status '.verdict == "unclear" and .time_ratio == null
         and any(.notes[]; test("another command set the mode"))' result
     mode_is off
+}
+
+# start_counting_host CODE: in place of the library, this host counts 100,000 reads into the state
+# file whenever a trial changes the mode. CODE has that mode in $mode, sets $waits, and may set
+# the $bucket that they go to.
+start_counting_host() {
+    start_reading_host
+    HOST_CODE='use Time::HiRes "sleep"; open my $state, "+<", $ENV{FILE} or die; syswrite STDOUT, "ready";
+        sub word { sysseek $state, shift, 0; sysread $state, my $word, 8; unpack "Q", $word }
+        sub add { my $sum = word($_[0]) + $_[1]; sysseek $state, $_[0], 0; syswrite $state, pack "Q", $sum }
+        for (my $last = 0;; sleep 0.005) {
+            my ($mode, $waits, $bucket) = word(24) & 3;
+            next if $mode == $last;
+            $last = $mode; '"$1"';
+            add 128, 100000; add 136, $waits; add 256, $waits; add 1320 + 8 * $bucket, $waits if $bucket }' \
+        start_host FILE="$STATE"
+}
+
+@test "a trial shows the 99th percentile of waits in each arm, as bounds of buckets" {
+    # One read in 20 waits: for 11 ms with prefetching, and for 1.1 ms without.
+    start_counting_host '($waits, $bucket) = (5000, $mode == 1 ? 48 : 32)'
+    run -0 --separate-stderr "$FOREREAD" trial --for 4s --state "$STATE"
+    grep -E '^among all reads +1.0ms to 1.2ms +10.0ms to 12.0ms +longer$' <<<"$output"
+    grep -E '^among those that waited +1.0ms to 1.2ms +10.0ms to 12.0ms +longer$' <<<"$output"
+    says "$output" 'single reads, not queries'
+}
+
+@test "a few waits give no 99th percentile among themselves, but do among all reads" {
+    start_counting_host '($waits, $bucket) = (10, 32)'
+    run -0 --separate-stderr "$FOREREAD" trial --for 2s --state "$STATE" --json
+    result '.wait_p99 | [.all_reads | .with, .without | .low_seconds, .high_seconds] == [0, 0, 0, 0]
+        and (.waited_reads | .verdict == "unclear" and .with.reads > 0 and .with.high_seconds == null)'
+}
+
+@test "an older library, which fills no histogram, gives no 99th percentile" {
+    start_counting_host '$waits = 5000'
+    run -0 --separate-stderr "$FOREREAD" trial --for 2s --state "$STATE" --json
+    result '.wait_p99 == null and any(.notes[]; test("no 99th percentile.*older library"))'
 }
 
 @test "an idle server gives no verdict, and a stopped one no trial" {

@@ -1,10 +1,11 @@
-/* Works out the ratio of the times in two arms, its interval and its verdict. */
+/*
+ * The statistics of a trial: the ratio of the times in its two arms, the 99th percentile of their
+ * waits, and how far each can be trusted.
+ */
 #include "cli/trial/comparison.h"
 
 #include <math.h>
 #include <stdint.h>
-
-#include "include/checked.h"
 
 /* Where code and stack happen to lie can do this much, and so can loading one more library. */
 #define LEAST_RATIO 1.03
@@ -90,4 +91,67 @@ bool comparison_is_settled(const struct comparison *comparison)
     const double factor = fmax(comparison->ratio, 1 / comparison->ratio);
     return verdict_of(comparison, CAUTION_TO_STOP) != VERDICT_UNCLEAR ||
            factor * spread_of(comparison, CAUTION_TO_STOP) < comparison->margin;
+}
+
+/* ---- The 99th percentile of waits ---- */
+
+#define TAIL_SHARE 0.01
+
+static double waits_from(const struct slice_waits *slice, uint32_t first_bucket)
+{
+    double waits = 0;
+    for (uint32_t i = first_bucket; i < WAIT_BUCKETS; i++)
+        waits += slice->buckets[i];
+    return waits;
+}
+
+static double reads_in(const struct slice_waits *slice, enum population population)
+{
+    return waits_from(slice, 0) + (population == AMONG_ALL_READS ? slice->without_wait : 0);
+}
+
+static double start_of(uint32_t bucket)
+{
+    return bucket == 0 ? 0 : (double)wait_bound_ns(bucket - 1) / SECOND;
+}
+
+/*
+ * The percentile lies beyond the start of a bucket if over a hundredth of the reads are in that
+ * bucket or a later one. So this tests that share at each bucket in turn. Its error is the one
+ * that the scatter among the slices shows, and at least that of reads drawn one by one.
+ */
+struct percentile percentile_of(const struct slice_waits *slices, size_t count,
+                                enum population population)
+{
+    const struct slice_waits *const end = slices + count;
+    double reads = 0;
+    for (const struct slice_waits *slice = slices; slice < end; slice++)
+        reads += reads_in(slice, population);
+    if (count < LEAST_PAIRS || reads < LEAST_READS_FOR_PERCENTILE)
+        return (struct percentile){reads, NAN, NAN};
+
+    const double n = (double)count, least_variance = TAIL_SHARE * (1 - TAIL_SHARE) / reads;
+    struct percentile percentile = {reads, 0, INFINITY};
+    for (uint32_t bucket = 0; bucket < WAIT_BUCKETS && isinf(percentile.high_seconds); bucket++) {
+        double share = 0, variance = 0;
+        for (const struct slice_waits *slice = slices; slice < end; slice++)
+            share += waits_from(slice, bucket) / reads;
+        for (const struct slice_waits *slice = slices; slice < end; slice++) {
+            const double surplus = waits_from(slice, bucket) - share * reads_in(slice, population);
+            variance += surplus * surplus / (reads * reads) * n / (n - 1);
+        }
+        const double error = t_quantile(count - 1) * sqrt(fmax(variance, least_variance));
+        if (share - error > TAIL_SHARE)
+            percentile.low_seconds = start_of(bucket);
+        else if (share + error < TAIL_SHARE)
+            percentile.high_seconds = start_of(bucket);
+    }
+    return percentile;
+}
+
+enum verdict percentile_verdict(const struct percentile arms[ARMS])
+{
+    return arms[ARM_WITH].high_seconds < arms[ARM_WITHOUT].low_seconds   ? VERDICT_FASTER
+           : arms[ARM_WITH].low_seconds > arms[ARM_WITHOUT].high_seconds ? VERDICT_SLOWER
+                                                                         : VERDICT_UNCLEAR;
 }

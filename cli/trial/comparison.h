@@ -11,6 +11,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "common/state_layout.h"
+
 enum arm { ARM_WITHOUT, ARM_WITH, ARMS };
 enum { LEAST_PAIRS = 3, MOST_PAIRS = 60 };
 
@@ -42,3 +44,36 @@ enum verdict verdict_of(const struct comparison *comparison, double caution);
 
 /* Whether more pairs would be a waste: the difference is beyond doubt, or so is the lack of one. */
 bool comparison_is_settled(const struct comparison *comparison);
+
+/*
+ * ---- The 99th percentile of waits ----
+ *
+ * It is known only as a range. The buckets of the histogram have some width, and waits come in
+ * bursts, so that one slice can differ far more from the next than chance alone would explain.
+ * The range reaches from one bound of a bucket to another, and is about a 95% interval.
+ */
+
+/* With fewer reads, the percentile would rest on under ten of them. */
+enum { LEAST_READS_FOR_PERCENTILE = 1000 };
+
+/* The reads of one slice, by how long they waited. */
+struct slice_waits {
+    double without_wait;
+    double buckets[WAIT_BUCKETS];
+};
+
+/* Which reads a percentile is taken over. In the first, a read that did not wait counts as 0. */
+enum population { AMONG_ALL_READS, AMONG_WAITED_READS, POPULATIONS };
+
+struct percentile {
+    double reads;        /* that it is taken over */
+    double low_seconds;  /* both are NAN if there is too little to go by */
+    double high_seconds; /* INFINITY if it may lie beyond the last bound */
+};
+
+/* Takes the slices of one arm. */
+struct percentile percentile_of(const struct slice_waits *slices, size_t count,
+                                enum population population);
+
+/* It is unclear unless there is a gap between the two ranges. */
+enum verdict percentile_verdict(const struct percentile arms[ARMS]);

@@ -139,6 +139,34 @@ static void print_arms(const struct trial_result *result)
     putchar('\n');
 }
 
+/* Each end is the bound of a bucket, which this many digits give exactly. */
+static void print_range(const struct percentile *range)
+{
+    enum { RANGE_COLUMNS = 20 };
+    const struct brief low = brief_seconds(range->low_seconds),
+                       high = brief_seconds(range->high_seconds);
+    const int columns = isnan(range->low_seconds)    ? printf("too few reads")
+                        : isinf(range->high_seconds) ? printf("%s or more", low.text)
+                        : range->high_seconds == 0   ? printf("no wait")
+                                                     : printf("%s to %s", low.text, high.text);
+    printf("%*s", RANGE_COLUMNS - columns, "");
+}
+
+static void print_percentiles(const struct trial_result *result)
+{
+    static const char *const titles[POPULATIONS] = {"among all reads", "among those that waited"};
+    static const char *const changes[] = {"unclear", "shorter", "longer"};
+    printf("%-25s%-20sWITH\n", "99TH PERCENTILE OF WAITS", "WITHOUT");
+    for (enum population among = 0; among < POPULATIONS; among++) {
+        printf("%-25s", titles[among]);
+        for (enum arm arm = 0; arm < ARMS; arm++)
+            print_range(&result->percentiles[among][arm]);
+        puts(changes[percentile_verdict(result->percentiles[among])]);
+    }
+    puts("These are single reads, not queries. The second row compares different reads:\n"
+         "one that prefetching has spared its wait counts only in the first.\n");
+}
+
 static void print_verdict(const struct trial_result *result)
 {
     static const char *const openings[] = {"No clear difference", "Faster", "Slower"};
@@ -169,6 +197,8 @@ void result_print(const struct trial_result *result)
     print_queries(result, VERDICT_SLOWER);
     if (result->pairs > 0)
         print_arms(result);
+    if (result->has_percentiles)
+        print_percentiles(result);
     for (size_t i = 0; i < result->note_count; i++) {
         text_write(stdout, result->notes[i], TEXT_FOR_TERMINAL);
         putchar('\n');
@@ -209,6 +239,26 @@ static void write_query(const struct query_result *query)
     json_end('}');
 }
 
+static void write_percentiles(const struct trial_result *result)
+{
+    static const char *const keys[POPULATIONS] = {"all_reads", "waited_reads"};
+    json_begin("wait_p99", '{');
+    for (enum population among = 0; among < POPULATIONS; among++) {
+        json_begin(keys[among], '{');
+        json_string("verdict", verdict_keys[percentile_verdict(result->percentiles[among])]);
+        for (enum arm arm = 0; arm < ARMS; arm++) {
+            const struct percentile *const range = &result->percentiles[among][arm];
+            json_begin(arm_keys[arm], '{');
+            json_real("reads", range->reads);
+            json_real("low_seconds", range->low_seconds);
+            json_real("high_seconds", range->high_seconds);
+            json_end('}');
+        }
+        json_end('}');
+    }
+    json_end('}');
+}
+
 void result_print_json(const struct trial_result *result)
 {
     static const char *const measures[] = {"command", "queries", "reads"};
@@ -228,6 +278,10 @@ void result_print_json(const struct trial_result *result)
         json_real("wait_seconds", totals->wait_seconds);
         json_end('}');
     }
+    if (result->has_percentiles)
+        write_percentiles(result);
+    else
+        json_null("wait_p99");
     json_begin("queries", '[');
     for (size_t i = 0; i < result->query_count; i++)
         write_query(&result->queries[i]);

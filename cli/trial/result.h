@@ -32,6 +32,8 @@ struct trial_result {
     size_t pairs;
     struct comparison comparison;
     struct arm_totals arms[ARMS];
+    bool has_percentiles; /* a command has none: without the library, nothing times its reads */
+    struct percentile percentiles[POPULATIONS][ARMS];
     size_t query_count;
     struct query_result queries[2 * QUERIES_SHOWN_EACH_WAY]; /* the greatest gain first */
     size_t note_count;

@@ -25,6 +25,7 @@ struct reading {
 
 struct slice {
     struct arm_totals totals;
+    struct slice_waits waits;
     double busy_seconds; /* on a processor or waiting for a read, summed over the processes */
 };
 
@@ -73,19 +74,22 @@ static struct process_usage usage_since(const struct reading *now, const struct 
 
 static struct slice reading_since(const struct reading *now, const struct reading *before)
 {
-    double counts[FIRST_SIGNED_COUNTER];
-    for (size_t i = 0; i < FIRST_SIGNED_COUNTER; i++)
-        counts[i] = (double)excess(now->totals.counts[i], before->totals.counts[i]);
+    struct totals added = now->totals;
+    totals_subtract(&added, &before->totals);
+    const uint64_t *const counts = added.counts;
     const struct process_usage usage = usage_since(now, before);
-    const double wait_seconds = counts[COUNT_WAIT_NS] / SECOND;
+    const double wait_seconds = (double)counts[COUNT_WAIT_NS] / SECOND;
     /* The kernel's figure misses brief processes whose parent is not among them. */
-    const double own_seconds =
-        (counts[COUNT_HINT_NS] + (double)excess(now->totals.watch_ns, before->totals.watch_ns)) /
-        SECOND;
-    return (struct slice){{now->seconds - before->seconds,
-                           usage.device_bytes < 0 ? 0 : usage.device_bytes, counts[COUNT_READS],
-                           counts[COUNT_WAITS], wait_seconds},
-                          wait_seconds + fmax(usage.processor_seconds, own_seconds)};
+    const double own_seconds = (double)(counts[COUNT_HINT_NS] + added.watch_ns) / SECOND;
+    struct slice slice = {
+        .totals = {now->seconds - before->seconds, usage.device_bytes < 0 ? 0 : usage.device_bytes,
+                   (double)counts[COUNT_READS], (double)counts[COUNT_WAITS], wait_seconds},
+        .waits.without_wait = (double)excess(counts[COUNT_READS], counts[COUNT_WAITS]),
+        .busy_seconds = wait_seconds + fmax(usage.processor_seconds, own_seconds),
+    };
+    for (size_t i = 0; i < WAIT_BUCKETS; i++)
+        slice.waits.buckets[i] = (double)added.waits.buckets[i];
+    return slice;
 }
 
 /* ---- The trial ---- */
@@ -100,12 +104,16 @@ enum { LEAST_PAIRS_OF_SLICES = 8, USUAL_PAIR_SECONDS = 20, NAP_MICROSECONDS = 10
 /* At most this passes between a new backend's taking its slot and its noting the time. */
 #define START_SECONDS 1.0
 
+/* Of all waits. The two counts differ a little, because they are not reported at the same time. */
+#define LEAST_SHARE_IN_HISTOGRAM 0.9
+
 struct trial {
     int state_fd;
     double slice_seconds;
     double slice_end;
     struct reading *latest;
     struct series reads;
+    struct slice_waits waits[ARMS][MOST_PAIRS];
     struct queries *queries; /* NULL if no server is asked */
 };
 
@@ -148,6 +156,7 @@ static void run_pair(struct trial *trial, struct trial_result *result)
         free(trial->latest);
         trial->latest = now;
         arms[arm] = slice.totals;
+        trial->waits[arm][result->pairs] = slice.waits;
         trial->reads.pairs[result->pairs][arm] =
             (struct effort){slice.totals.reads, slice.busy_seconds};
     }
@@ -207,6 +216,24 @@ static void check_scouts_allowed(int state_fd)
                  "foreread.scout, which is read only with FOREREAD_POSTGRES=on");
     }
     free(snapshot);
+}
+
+/* A library of an earlier release counts its waits, but puts none into the histogram. */
+static void find_percentiles(const struct trial *trial, struct trial_result *result)
+{
+    double in_histogram = 0, waits = 0;
+    for (enum arm arm = 0; arm < ARMS; arm++) {
+        for (enum population among = 0; among < POPULATIONS; among++)
+            result->percentiles[among][arm] =
+                percentile_of(trial->waits[arm], result->pairs, among);
+        in_histogram += result->percentiles[AMONG_WAITED_READS][arm].reads;
+        waits += result->arms[arm].waits;
+    }
+    result->has_percentiles = waits > 0 && in_histogram >= LEAST_SHARE_IN_HISTOGRAM * waits;
+    if (waits > 0 && !result->has_percentiles)
+        result_note(result,
+                    "There is no 99th percentile, since many waits are not in the histogram. If "
+                    "`foreread stats` names an older library, restart the server.");
 }
 
 static void note_settings(int state_fd, uint64_t scouts_before, struct trial_result *result)
@@ -273,6 +300,7 @@ void trial_of_server(struct options *request, struct trial_result *result)
         result_note(result, "The trial ended early, because another command set the mode.");
     lease_give_up();
     result->comparison = compare_arms(&trial.reads, 1, result->pairs);
+    find_percentiles(&trial, result);
     if (trial.queries)
         queries_conclude(&queries, result);
     connection_close(&connection);
