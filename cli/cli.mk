@@ -21,15 +21,20 @@ $(BUILD)/foreread: $(call objects,$(CLI_SOURCES))
 # The command finds the library from its own place, so PREFIX is not built in.
 # install(1) replaces a file rather than writing into it, which running hosts would not survive.
 ROOT = $(DESTDIR)$(PREFIX)
+MONITORING := alerts.yml dashboard.json
 install: all
 	install -D -m 755 $(BUILD)/foreread "$(ROOT)/bin/foreread"
 	install -D -m 644 $(BUILD)/libforeread.so "$(ROOT)/lib/foreread/libforeread.so"
 	install -D -m 644 docs/man/foreread.1 "$(ROOT)/share/man/man1/foreread.1"
 	install -D -m 644 docs/man/foreread.7 "$(ROOT)/share/man/man7/foreread.7"
 	install -D -m 644 cli/completion.bash "$(ROOT)/share/bash-completion/completions/foreread"
+	install -D -m 644 -t "$(ROOT)/share/foreread" $(addprefix examples/deploy/monitoring/,$(MONITORING))
 
 uninstall:
 	rm -f "$(ROOT)/bin/foreread" "$(ROOT)/lib/foreread/libforeread.so" \
 	    "$(ROOT)/share/man/man1/foreread.1" "$(ROOT)/share/man/man7/foreread.7" \
-	    "$(ROOT)/share/bash-completion/completions/foreread"
-	[ ! -d "$(ROOT)/lib/foreread" ] || rmdir --ignore-fail-on-non-empty "$(ROOT)/lib/foreread"
+	    "$(ROOT)/share/bash-completion/completions/foreread" \
+	    $(foreach file,$(MONITORING),"$(ROOT)/share/foreread/$(file)")
+	for folder in "$(ROOT)/lib/foreread" "$(ROOT)/share/foreread"; do \
+	    [ ! -d "$$folder" ] || rmdir --ignore-fail-on-non-empty "$$folder"; \
+	done

@@ -35,6 +35,7 @@ chmod 755 %{buildroot}%{_prefix}/lib/foreread/libforeread.so
 %doc README.md CHANGELOG.md docs/*.md examples/deploy
 %{_bindir}/foreread
 %{_prefix}/lib/foreread/
+%{_datadir}/foreread/
 %{_mandir}/man1/foreread.1*
 %{_mandir}/man7/foreread.7*
 %{_datadir}/bash-completion/completions/foreread

@@ -35,6 +35,8 @@ works_from() {
     cmp digest "$SCRATCH/digest"
     expect hints "$(count_hints "$DATA")" -gt 0
     expect library "$("$1/bin/foreread" run printenv LD_PRELOAD)" = "$1/lib/foreread/libforeread.so"
+    cmp "$1/share/foreread/alerts.yml" "$ROOT/examples/deploy/monitoring/alerts.yml"
+    cmp "$1/share/foreread/dashboard.json" "$ROOT/examples/deploy/monitoring/dashboard.json"
 }
 
 @test "make install works without the checkout, and uninstall removes all" {
@@ -42,7 +44,7 @@ works_from() {
     make -s -C foreread -j "$(nproc)" CFLAGS=-O1 install PREFIX="$HERE/prefix"
     make -s -C foreread install DESTDIR="$HERE/staged root" PREFIX=/usr
     diff -r prefix 'staged root/usr'
-    expect files "$(find prefix -type f | wc -l)" -eq 5
+    expect files "$(find prefix -type f | wc -l)" -eq 7
     make -s -C foreread uninstall DESTDIR="$HERE/staged root" PREFIX=/usr
     expect "left behind" "$(find 'staged root' -name '*foreread*')" = ''
     expect "untracked files" "$(git -C foreread status --porcelain)" = ''

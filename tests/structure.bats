@@ -100,7 +100,7 @@ may_use() {
 
 @test "each link in the docs leads to a file, and to a heading in it" {
     local page link file
-    for page in README.md CHANGELOG.md docs/*.md examples/deploy/README.md; do
+    for page in README.md CHANGELOG.md docs/*.md examples/deploy/{,monitoring/}README.md; do
         while read -r link; do
             file=$(dirname "$page")/${link%#*}
             [[ $link != '#'* ]] || file=$page
