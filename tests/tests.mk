@@ -16,7 +16,8 @@ TEST_PACKAGES := build-essential pkg-config liburing-dev libncurses-dev libpq-de
     postgresql-server-dev-all sqlite3 jq tmux vmtouch libfaketime
 LINT_PACKAGES := $(TEST_PACKAGES) libfuse3-dev clang clang-format clang-tidy clang-tools shellcheck mypy
 FULL_PACKAGES := $(LINT_PACKAGES) libclang-rt-dev e2fsprogs btrfs-progs git python3-matplotlib \
-    prometheus debhelper lintian fakeroot man-db bash-completion systemd libcap2-bin \
+    prometheus prometheus-node-exporter curl \
+    debhelper lintian fakeroot man-db bash-completion systemd libcap2-bin \
     gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user musl-tools rpm cpio valgrind llvm iproute2 openssl
 
 FULL_TARGETS := test-full-suites test-newest-postgres test-asan test-valgrind test-fuzz test-musl \

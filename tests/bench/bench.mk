@@ -1,5 +1,5 @@
 # The demo and the benchmarks; docs/performance.md describes them. BENCH_FLAGS takes options.
-DEMO_PACKAGES := build-essential pkg-config liburing-dev libpq-dev libfuse3-dev e2fsprogs perl python3 \
+DEMO_PACKAGES := build-essential pkg-config liburing-dev libncurses-dev libpq-dev libfuse3-dev e2fsprogs perl python3 \
     $(if $(wildcard /usr/lib/postgresql/*/bin/postgres),,postgresql)
 BENCH_PACKAGES := $(DEMO_PACKAGES) strace sqlite3 sysbench libseccomp-dev libarchive-tools xfsprogs btrfs-progs \
     python3-h5py python3-netcdf4 python3-matplotlib
