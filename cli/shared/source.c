@@ -107,7 +107,7 @@ static size_t find_files(source_filter *is_wanted, const void *context, struct f
         if (is_wanted(&found, context))
             APPEND(*list, count, found);
     }
-    return merge_rows(*list, count, sizeof **list, absorb_user);
+    return *list ? merge_rows(*list, count, sizeof **list, absorb_user) : 0;
 }
 
 /* A removed file counts even if it is out of reach, lest another server be switched instead. */
