@@ -106,9 +106,10 @@ static inline uint32_t trial_mode(uint64_t lease, uint64_t since_boot_ns)
  * How long the reads that waited took. Each bucket counts the waits that are longer than the bound
  * of the one before it, and no longer than its own. The bounds are round numbers from 12 µs to 1 s,
  * each at most a quarter above the last, and are part of the stored format. The last bucket has
- * none.
+ * no bound.
  *
- * It has its own sum, because the totals also hold the waits that releases before 1.0.0 counted.
+ * The histogram has its own sum, because the totals also hold the waits that releases before 1.0.0
+ * counted.
  */
 
 enum { WAIT_BOUNDS_PER_DECADE = 16, WAIT_BOUNDS = 5 * WAIT_BOUNDS_PER_DECADE, WAIT_BUCKETS };

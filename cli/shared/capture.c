@@ -19,7 +19,7 @@
 #include "cli/shared/process.h"
 #include "common/proc.h"
 
-/* ---- Whether the owner of a slot still runs. The library cannot afford to be this sure. ---- */
+/* ---- Whether the owner of a slot still runs ---- */
 
 /* A process in another pid namespace. */
 struct foreigner {
@@ -69,7 +69,10 @@ static pid_t translate(pid_t inner_pid, uint64_t pid_namespace)
     return 0;
 }
 
-/* The owner's pid as seen from here, which differs if it is in a container; 0 if it has ended. */
+/*
+ * Returns the owner's pid as seen from here, which differs if it is in a container, or 0 if it has
+ * ended. The library makes fewer checks, since it cannot afford to be this sure.
+ */
 static pid_t liveness_of(const struct state *state, size_t slot)
 {
     const uint64_t owner = state->owners[slot];

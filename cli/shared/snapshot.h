@@ -99,7 +99,7 @@ struct snapshot {
     uint64_t taken_ns;
     const char *damage;      /* NULL if none; otherwise every figure is withheld, as 0 */
     uint32_t commanded_mode; /* 0 if none */
-    uint32_t trial_mode;     /* likewise */
+    uint32_t trial_mode;     /* 0 if no trial is running */
     bool trial_withholds_scouts;
     struct totals totals;
     size_t device_count;
@@ -134,7 +134,7 @@ const char *snapshot_mode(const struct snapshot *snapshot);
 /* Whether a command overrides FOREREAD_MODE with another mode. */
 bool snapshot_has_conflict(const struct snapshot *snapshot);
 
-/* How many of the first processes' settings count: those of the live, or all if none is live. */
+/* The processes whose settings count come first: the live ones, or all if none is live. */
 size_t snapshot_count_current(const struct snapshot *snapshot);
 
 /* The FOREREAD_SCOUT that allows most among those processes. */
@@ -162,8 +162,7 @@ size_t file_views_merge(struct file_view *files, size_t count);
 
 uint32_t commonest_reason(const uint64_t waits_by_reason[REASON_KINDS]);
 
-/* Whether the kernel's counts show that a program mostly waits in mmap, where no hook can see it.
- */
+/* Whether a program mostly waits in page faults, which no hook can see. */
 bool unseen_faults_matter(uint64_t major_faults, const uint64_t counts[COUNTER_KINDS]);
 
 /* ---- The lasting totals by file ---- */

@@ -15,7 +15,6 @@ enum {
     WARMING_COLUMNS = 38,
     LEAST_NAME_COLUMNS = 18,
     FILE_INDENT = 2,
-
     ENDED_PROCESSES_SHOWN = 10,
 };
 

@@ -139,7 +139,7 @@ static void print_arms(const struct trial_result *result)
     putchar('\n');
 }
 
-/* Each end is the bound of a bucket, which this many digits give exactly. */
+/* Each end is the bound of a bucket, and those are round, so printing loses nothing of them. */
 static void print_range(const struct percentile *range)
 {
     enum { RANGE_COLUMNS = 20 };
