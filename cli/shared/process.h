@@ -26,8 +26,7 @@ struct process_maps {
     size_t anonymous_count;
 };
 
-/* Returned by value, so that it can stand in a call. It has room for /proc/PID/root and any path.
- */
+/* It is returned by value, to stand in a call. It has room for /proc/PID/root and any path. */
 struct process_path {
     char text[PATH_MAX + 32];
 };
