@@ -7,10 +7,10 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#include "cli/doctor/doctor.h"
+#include "cli/doctor/checks.h"
 #include "cli/doctor/finding.h"
-#include "cli/library.h"
-#include "cli/text.h"
+#include "cli/shared/environment.h"
+#include "cli/shared/memory.h"
 
 struct image {
     Elf64_Ehdr header;
@@ -103,7 +103,7 @@ bool check_program(const char *path, const char *name)
 /* The first of the file and its directories that is closed to other users, or NULL. */
 static char *closed_part(const char *path)
 {
-    char *part = allocated(strdup(path));
+    char *part = text_copy(path);
     mode_t needed = S_IROTH;
     for (char *slash; (slash = strrchr(part, '/')); *slash = '\0', needed = S_IXOTH) {
         struct stat status;

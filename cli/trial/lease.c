@@ -1,3 +1,7 @@
+/*
+ * Sets the mode for a trial in a way that cannot outlast the trial. The mode is held by a lease of
+ * one second, which a thread keeps renewing, so even a trial that is killed leaves nothing behind.
+ */
 #include "cli/trial/lease.h"
 
 #include <pthread.h>
@@ -7,8 +11,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "cli/clock.h"
-#include "cli/fail.h"
+#include "cli/shared/clock.h"
+#include "cli/shared/fail.h"
 #include "common/state_layout.h"
 
 enum { RENEWALS_PER_LEASE = 8 };

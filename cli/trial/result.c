@@ -1,44 +1,29 @@
-/* What a trial has found, for people and as JSON. */
+/* Gathers what a trial has found, and prints it for people or as JSON. */
+#include "cli/trial/result.h"
+
 #include <inttypes.h>
 #include <math.h>
-#include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "cli/export/json_writer.h"
-#include "cli/names.h"
-#include "cli/table.h"
-#include "cli/text.h"
-#include "cli/trial/trial.h"
-#include "common/settings.h"
+#include "cli/shared/environment.h"
+#include "cli/shared/json.h"
+#include "cli/shared/names.h"
+#include "cli/shared/text.h"
 
 static const char *const verdict_keys[] = {"unclear", "faster", "slower"};
 static const char *const arm_keys[ARMS] = {"without", "with"};
 static bool progress_is_shown;
 
-/* What one arm has and the other lacks. */
-static const char *tried(const struct trial_result *result)
+const char *result_tried(const struct trial_result *result)
 {
     return result->of_scouts ? "scouts" : "foreread";
 }
 
-void result_note(struct trial_result *result, const char *format, ...)
+void result_keep_note(struct trial_result *result, char *note)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    char *note;
-    result->notes = allocated(reallocarray(result->notes, result->note_count + 1, sizeof note));
-    if (vasprintf(&note, format, arguments) >= 0)
-        result->notes[result->note_count++] = note;
-    va_end(arguments);
-}
-
-static bool scouts_are_asked_for_here(void)
-{
-    const struct setting *const setting = &settings_table[SETTING_SCOUT];
-    struct settings settings;
-    settings_set_defaults(&settings);
-    return settings_apply(&settings, setting, getenv(setting->variable)) && settings.scout;
+    APPEND(result->notes, result->note_count, note);
 }
 
 void result_note_scouts(struct trial_result *result, const struct snapshot *snapshot, uint64_t sent)
@@ -46,7 +31,7 @@ void result_note_scouts(struct trial_result *result, const struct snapshot *snap
     const enum obstacle obstacle = snapshot->totals.scout_obstacle;
     const enum scout_setting setting = snapshot_scout_setting(snapshot);
     if (setting == SCOUT_OFF) {
-        if (scouts_are_asked_for_here())
+        if (environment_settings().scout != SCOUT_OFF)
             result_note(result, "No scout ran: FOREREAD_SCOUT is on only for this command, and "
                                 "counts only where the server is started.");
     } else if (obstacle != OBSTACLE_NONE) {
@@ -122,7 +107,7 @@ static void print_queries(const struct trial_result *result, enum verdict verdic
                brief_seconds(totals[ARM_WITHOUT].seconds / totals[ARM_WITHOUT].count).text,
                brief_seconds(totals[ARM_WITH].seconds / totals[ARM_WITH].count).text,
                brief_ratio(query->comparison.low).text, brief_ratio(query->comparison.high).text);
-        table_statement(query->text);
+        text_print_statement(query->text);
     }
     if (!*title)
         putchar('\n');
@@ -143,7 +128,7 @@ static void print_arms(const struct trial_result *result)
     puts("  DEVICE READ");
     for (enum arm arm = 0; arm < ARMS; arm++) {
         const struct arm_totals *totals = &result->arms[arm];
-        printf("%-7s %-8s %6zu %8s", arm_keys[arm], tried(result), result->pairs,
+        printf("%-7s %-8s %6zu %8s", arm_keys[arm], result_tried(result), result->pairs,
                brief_seconds(totals->seconds / each).text);
         if (!of_command)
             printf(" %7s %7s %7s", if_known(brief_count, totals->reads).text,
@@ -152,6 +137,34 @@ static void print_arms(const struct trial_result *result)
         printf("  %11s\n", if_known(brief_bytes, totals->device_bytes / each).text);
     }
     putchar('\n');
+}
+
+/* Each end is the bound of a bucket, and those are round, so printing loses nothing of them. */
+static void print_range(const struct percentile *range)
+{
+    enum { RANGE_COLUMNS = 20 };
+    const struct brief low = brief_seconds(range->low_seconds),
+                       high = brief_seconds(range->high_seconds);
+    const int columns = isnan(range->low_seconds)    ? printf("too few reads")
+                        : isinf(range->high_seconds) ? printf("%s or more", low.text)
+                        : range->high_seconds == 0   ? printf("no wait")
+                                                     : printf("%s to %s", low.text, high.text);
+    printf("%*s", RANGE_COLUMNS - columns, "");
+}
+
+static void print_percentiles(const struct trial_result *result)
+{
+    static const char *const titles[POPULATIONS] = {"among all reads", "among those that waited"};
+    static const char *const changes[] = {"unclear", "shorter", "longer"};
+    printf("%-25s%-20sWITH\n", "99TH PERCENTILE OF WAITS", "WITHOUT");
+    for (enum population among = 0; among < POPULATIONS; among++) {
+        printf("%-25s", titles[among]);
+        for (enum arm arm = 0; arm < ARMS; arm++)
+            print_range(&result->percentiles[among][arm]);
+        puts(changes[percentile_verdict(result->percentiles[among])]);
+    }
+    puts("These are single reads, not queries. The second row compares different reads:\n"
+         "one that prefetching has spared its wait counts only in the first.\n");
 }
 
 static void print_verdict(const struct trial_result *result)
@@ -164,7 +177,7 @@ static void print_verdict(const struct trial_result *result)
         return;
     }
     printf("%s: with %s %s took %s times as long (95%% interval %s to %s)",
-           openings[verdict_of(comparison, 1)], tried(result), subjects[result->measure],
+           openings[verdict_of(comparison, 1)], result_tried(result), subjects[result->measure],
            brief_ratio(comparison->ratio).text, brief_ratio(comparison->low).text,
            brief_ratio(comparison->high).text);
     const double each = result->measure == MEASURE_COMMAND ? (double)result->pairs : 1;
@@ -184,6 +197,8 @@ void result_print(const struct trial_result *result)
     print_queries(result, VERDICT_SLOWER);
     if (result->pairs > 0)
         print_arms(result);
+    if (result->has_percentiles)
+        print_percentiles(result);
     for (size_t i = 0; i < result->note_count; i++) {
         text_write(stdout, result->notes[i], TEXT_FOR_TERMINAL);
         putchar('\n');
@@ -224,13 +239,33 @@ static void write_query(const struct query_result *query)
     json_end('}');
 }
 
+static void write_percentiles(const struct trial_result *result)
+{
+    static const char *const keys[POPULATIONS] = {"all_reads", "waited_reads"};
+    json_begin("wait_p99", '{');
+    for (enum population among = 0; among < POPULATIONS; among++) {
+        json_begin(keys[among], '{');
+        json_string("verdict", verdict_keys[percentile_verdict(result->percentiles[among])]);
+        for (enum arm arm = 0; arm < ARMS; arm++) {
+            const struct percentile *const range = &result->percentiles[among][arm];
+            json_begin(arm_keys[arm], '{');
+            json_real("reads", range->reads);
+            json_real("low_seconds", range->low_seconds);
+            json_real("high_seconds", range->high_seconds);
+            json_end('}');
+        }
+        json_end('}');
+    }
+    json_end('}');
+}
+
 void result_print_json(const struct trial_result *result)
 {
     static const char *const measures[] = {"command", "queries", "reads"};
     text_use_utf8();
     json_begin(NULL, '{');
     write_comparison(&result->comparison, verdict_of(&result->comparison, 1));
-    json_string("tried", tried(result));
+    json_string("tried", result_tried(result));
     json_string("measured", measures[result->measure]);
     json_number("pairs", result->pairs);
     for (enum arm arm = 0; arm < ARMS; arm++) {
@@ -243,6 +278,10 @@ void result_print_json(const struct trial_result *result)
         json_real("wait_seconds", totals->wait_seconds);
         json_end('}');
     }
+    if (result->has_percentiles)
+        write_percentiles(result);
+    else
+        json_null("wait_p99");
     json_begin("queries", '[');
     for (size_t i = 0; i < result->query_count; i++)
         write_query(&result->queries[i]);

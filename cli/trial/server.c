@@ -1,17 +1,98 @@
 /*
- * A trial of a running server: prefetching, or only its scouts, goes on and off in slices of
- * time.
+ * A trial of a running server. Prefetching, or only its scouts, goes on and off in slices of time,
+ * and the server's work is read at the end of each slice.
  */
 #include <math.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "cli/clock.h"
-#include "cli/names.h"
-#include "cli/text.h"
+#include "cli/shared/capture.h"
+#include "cli/shared/clock.h"
+#include "cli/shared/names.h"
+#include "cli/shared/text.h"
 #include "cli/trial/lease.h"
+#include "cli/trial/pairs.h"
 #include "cli/trial/queries.h"
-#include "cli/trial/reading.h"
+
+/* ---- What the processes that share the state file have done so far, and in one slice ---- */
+
+struct reading {
+    double seconds;
+    struct totals totals;
+    size_t process_count;
+    struct process_usage processes[STATE_PROCESSES]; /* the live ones */
+};
+
+struct slice {
+    struct arm_totals totals;
+    struct slice_waits waits;
+    double busy_seconds; /* on a processor or waiting for a read, summed over the processes */
+};
+
+/* The caller frees it. */
+static struct reading *reading_take(int state_fd)
+{
+    struct snapshot *snapshot = snapshot_take_or_fail(state_fd);
+    if (snapshot->damage)
+        fail("the state file is damaged: %s; see foreread doctor", snapshot->damage);
+    struct reading *reading = allocated(calloc(1, sizeof *reading));
+    reading->seconds = clock_seconds();
+    reading->totals = snapshot->totals;
+    for (size_t i = 0; i < snapshot->live_count; i++)
+        if (process_usage_of(snapshot->processes[i].pid,
+                             &reading->processes[reading->process_count]))
+            reading->process_count++;
+    free(snapshot);
+    return reading;
+}
+
+static bool has_process(const struct reading *reading, pid_t pid)
+{
+    for (size_t i = 0; i < reading->process_count; i++)
+        if (reading->processes[i].pid == pid)
+            return true;
+    return false;
+}
+
+/* What a process used in all has gone to its parent when it has ended, if that is among them. */
+static struct process_usage usage_since(const struct reading *now, const struct reading *before)
+{
+    struct process_usage sum = {0};
+    for (size_t i = 0; i < now->process_count; i++) {
+        sum.processor_seconds += now->processes[i].processor_seconds;
+        sum.device_bytes += now->processes[i].device_bytes;
+    }
+    for (size_t i = 0; i < before->process_count; i++) {
+        const struct process_usage *process = &before->processes[i];
+        if (!has_process(now, process->pid) && !has_process(now, process->parent))
+            continue;
+        sum.processor_seconds -= process->processor_seconds;
+        sum.device_bytes -= process->device_bytes;
+    }
+    return sum;
+}
+
+static struct slice reading_since(const struct reading *now, const struct reading *before)
+{
+    struct totals added = now->totals;
+    totals_subtract(&added, &before->totals);
+    const uint64_t *const counts = added.counts;
+    const struct process_usage usage = usage_since(now, before);
+    const double wait_seconds = (double)counts[COUNT_WAIT_NS] / SECOND;
+    /* The kernel's figure misses brief processes whose parent is not among them. */
+    const double own_seconds = (double)(counts[COUNT_HINT_NS] + added.watch_ns) / SECOND;
+    struct slice slice = {
+        .totals = {now->seconds - before->seconds, usage.device_bytes < 0 ? 0 : usage.device_bytes,
+                   (double)counts[COUNT_READS], (double)counts[COUNT_WAITS], wait_seconds},
+        .waits.without_wait = (double)excess(counts[COUNT_READS], counts[COUNT_WAITS]),
+        .busy_seconds = wait_seconds + fmax(usage.processor_seconds, own_seconds),
+    };
+    for (size_t i = 0; i < WAIT_BUCKETS; i++)
+        slice.waits.buckets[i] = (double)added.waits.buckets[i];
+    return slice;
+}
+
+/* ---- The trial ---- */
 
 /* A query counts in the slice in which it ends, so slices are as long as enough pairs allow. */
 enum { LEAST_PAIRS_OF_SLICES = 8, USUAL_PAIR_SECONDS = 20, NAP_MICROSECONDS = 100000 };
@@ -23,12 +104,16 @@ enum { LEAST_PAIRS_OF_SLICES = 8, USUAL_PAIR_SECONDS = 20, NAP_MICROSECONDS = 10
 /* At most this passes between a new backend's taking its slot and its noting the time. */
 #define START_SECONDS 1.0
 
+/* Of all waits. The two counts differ a little, because they are not reported at the same time. */
+#define LEAST_SHARE_IN_HISTOGRAM 0.9
+
 struct trial {
     int state_fd;
     double slice_seconds;
     double slice_end;
     struct reading *latest;
     struct series reads;
+    struct slice_waits waits[ARMS][MOST_PAIRS];
     struct queries *queries; /* NULL if no server is asked */
 };
 
@@ -71,6 +156,7 @@ static void run_pair(struct trial *trial, struct trial_result *result)
         free(trial->latest);
         trial->latest = now;
         arms[arm] = slice.totals;
+        trial->waits[arm][result->pairs] = slice.waits;
         trial->reads.pairs[result->pairs][arm] =
             (struct effort){slice.totals.reads, slice.busy_seconds};
     }
@@ -132,6 +218,24 @@ static void check_scouts_allowed(int state_fd)
     free(snapshot);
 }
 
+/* A library of an earlier release counts its waits, but puts none into the histogram. */
+static void find_percentiles(const struct trial *trial, struct trial_result *result)
+{
+    double in_histogram = 0, waits = 0;
+    for (enum arm arm = 0; arm < ARMS; arm++) {
+        for (enum population among = 0; among < POPULATIONS; among++)
+            result->percentiles[among][arm] =
+                percentile_of(trial->waits[arm], result->pairs, among);
+        in_histogram += result->percentiles[AMONG_WAITED_READS][arm].reads;
+        waits += result->arms[arm].waits;
+    }
+    result->has_percentiles = waits > 0 && in_histogram >= LEAST_SHARE_IN_HISTOGRAM * waits;
+    if (waits > 0 && !result->has_percentiles)
+        result_note(result,
+                    "There is no 99th percentile, since many waits are not in the histogram. If "
+                    "`foreread stats` names an older library, restart the server.");
+}
+
 static void note_settings(int state_fd, uint64_t scouts_before, struct trial_result *result)
 {
     struct snapshot *snapshot = snapshot_take_or_fail(state_fd);
@@ -145,7 +249,7 @@ static void note_settings(int state_fd, uint64_t scouts_before, struct trial_res
     free(snapshot);
 }
 
-static void note_limits(const struct trial_request *request, struct trial_result *result)
+static void note_limits(const struct options *request, struct trial_result *result)
 {
     if (!request->conninfo)
         result_note(result, "For figures by query, add --postgres CONNINFO.");
@@ -156,7 +260,7 @@ static void note_limits(const struct trial_request *request, struct trial_result
     result_note(result, "What one slice caches helps the next, which hides gains.");
 }
 
-void trial_of_server(struct trial_request *request, struct trial_result *result)
+void trial_of_server(struct options *request, struct trial_result *result)
 {
     struct connection connection = {.conninfo = request->conninfo};
     struct queries queries;
@@ -196,6 +300,7 @@ void trial_of_server(struct trial_request *request, struct trial_result *result)
         result_note(result, "The trial ended early, because another command set the mode.");
     lease_give_up();
     result->comparison = compare_arms(&trial.reads, 1, result->pairs);
+    find_percentiles(&trial, result);
     if (trial.queries)
         queries_conclude(&queries, result);
     connection_close(&connection);
