@@ -56,12 +56,15 @@ teardown() {
 }
 
 @test "input that no hook saw does not make a slow cached read the device's latency" {
-    local unseen_then_cached='require "syscall.ph"; open my $file, "<", shift or die;
-        my $data = "x" x 1048576; syscall(&SYS_pread64, fileno $file, $data, length $data, 0) > 0 or die;
+    # The number is looked up first. Perl's own modules may wait for the disk, and make the thread cold.
+    local pread
+    pread=$(perl -e 'require "syscall.ph"; print &SYS_pread64')
+    local unseen_then_cached='open my $file, "<", shift or die;
+        my $data = "x" x 1048576; syscall(shift, fileno $file, $data, length $data, 0) > 0 or die;
         select undef, undef, undef, 0.5; print sysread $file, $data, 8192'
     evict "$DATA"
     run -0 strace -qq -o /dev/null -P "$DATA" -e trace=read -e inject=read:delay_exit=100000 \
-        env LD_PRELOAD="$PRELOAD" FOREREAD_STATE="$STATE" perl -e "$unseen_then_cached" "$DATA"
+        env LD_PRELOAD="$PRELOAD" FOREREAD_STATE="$STATE" perl -e "$unseen_then_cached" "$DATA" "$pread"
     expect "bytes read" "$output" -eq "$BLOCK"
     figure '.totals.reads > 0 and .totals.hints == 0
         and all(.devices[]; .estimated_latency_seconds < 0.1)'
