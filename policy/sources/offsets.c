@@ -105,11 +105,21 @@ static void stream_start(struct stream *stream, uint64_t file, uint64_t offset, 
     stream->present = (struct run){offset, offset, end};
 }
 
+#define LONGEST_BAND MIB
+
 /* A band is read upward even when the bands follow one another downward. */
 static bool continues_band(const struct stream *stream, uint64_t offset)
 {
     const struct run *run = &stream->present;
     return stream->end == run->end && offset >= stream->offset && offset < run->end + PAGE_BYTES;
+}
+
+/* A band that goes on and on is a scan up the file, whose first read fell to a descending stream.
+ */
+static bool outgrows_band(const struct stream *stream, uint64_t offset)
+{
+    return stream->direction < 0 && continues_band(stream, offset) &&
+           excess(offset, stream->present.entry) > LONGEST_BAND;
 }
 
 /* How far the stream would move to take this read; STREAM_UNREACHABLE if against its direction. */
@@ -124,7 +134,7 @@ static uint64_t stream_gap(const struct stream *stream, uint64_t offset, uint64_
         return excess(run->start, end);
     /* A stream that is still one run may yet turn out to be the first band on the way down. */
     const bool may_turn = stream->run_count == 1 && end <= run->start + PAGE_BYTES &&
-                          run->end - run->start <= most(MIB, end - offset);
+                          run->end - run->start <= most(LONGEST_BAND, end - offset);
     return may_turn && offset < run->start ? excess(run->start, end) : STREAM_UNREACHABLE;
 }
 
@@ -361,14 +371,17 @@ static struct stream_match stream_set_add(struct stream_set *set, const struct q
     if (slot != NONE && set->streams[slot].reads == 1)
         slot = follow_leap(set, slot, event);
 
+    const bool is_new = slot == NONE || outgrows_band(&AT(set->streams, slot), event->offset);
     bool overfull = false;
     if (slot == NONE) {
         slot = least_wanted(set, question);
-        struct stream_use *use = &AT(set->uses, slot);
+        const struct stream_use *use = &AT(set->uses, slot);
         overfull = use->tick != 0 && use->reader != question->reader &&
                    distance(event->now_ns, use->at_ns) <= LIVE_NS;
+    }
+    if (is_new) {
         start_stream(set, slot, event);
-        use->first_tick = set->tick + 1;
+        set->uses[slot].first_tick = set->tick + 1;
     } else {
         add_read(set, slot, event->offset, event->offset + event->length);
     }

@@ -81,6 +81,16 @@ static void adjacent_reads_up_and_down(void **state __attribute__((unused)))
     assert_int_equal(down.bytes_percent, 100);
 }
 
+static void a_scan_up_after_reads_that_went_down(void **state __attribute__((unused)))
+{
+    struct script script = every(-300, 5, 2000);
+    for (uint32_t block = 600; block < 8600; block++)
+        script_add(&script, block, NULL);
+    const struct comparison run = compare_on(&cloud_disk, script);
+    assert_int_equal(run.shim.pattern, PATTERN_SEQUENTIAL);
+    assert_in_range(run.time_percent, 0, 5);
+}
+
 static void a_detour_does_not_derail_a_scan(void **state __attribute__((unused)))
 {
     struct script script = every(-1, 20000, 30000);
@@ -130,6 +140,7 @@ int main(void)
         cmocka_unit_test(evenly_spaced_parallel_scans),
         cmocka_unit_test(a_stream_among_random_reads),
         cmocka_unit_test(adjacent_reads_up_and_down),
+        cmocka_unit_test(a_scan_up_after_reads_that_went_down),
         cmocka_unit_test(a_detour_does_not_derail_a_scan),
         cmocka_unit_test(reads_just_behind_do_not_split_a_stream),
         cmocka_unit_test(dense_irregular_reads_are_read_through),
