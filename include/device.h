@@ -108,8 +108,9 @@ struct window {
 struct traffic {
     _Alignas(64) _Atomic uint64_t tag; /* tells which device it belongs to */
     _Atomic uint64_t warming_rests_until_ns;
-    _Atomic uint64_t lookup_missed_ns; /* when a read last missed that no scout works for */
-    _Atomic uint64_t lookup_reader;    /* and who made it */
+    _Atomic uint64_t lookup_missed_ns;       /* when a read last missed that nothing fetches for */
+    _Atomic uint64_t lookup_session;         /* and who made it */
+    _Atomic uint64_t other_lookup_missed_ns; /* the same, for the last of another session */
     _Atomic uint32_t cautions[8];
     struct window sides[LIMIT_KINDS];
 };

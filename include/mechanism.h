@@ -11,6 +11,7 @@ enum mechanism {
     MECHANISM_LIMITS_LAPSE,       /* a limit is believed only for a time */
     MECHANISM_BACKOFF,            /* hints stop where they would lose, or are seen to */
     MECHANISM_SHARED_WINDOW, /* the requests of all streams and sessions count against one window */
+    MECHANISM_GIVE_WAY,      /* streams keep a shorter queue while other sessions' lookups miss */
     MECHANISM_AWAIT_READAHEAD, /* the kernel's own readahead is given time to show what it does */
     MECHANISM_TOLERANCE,       /* an age at which depth still bought speed is no queue */
     MECHANISM_TRIM,            /* on a full device, requests shrink while that costs nothing */

@@ -142,8 +142,10 @@ struct progress {
     uint64_t offer_cursor;                     /* the number of places taken from all offers */
 };
 
-/* Empties an offer. Returns how many of its places the queue took. They stay until others are
- * added. */
+/*
+ * Empties an offer, and returns how many places the queue took from it. Those can still be read
+ * from the start of `each`, until new ones are added.
+ */
 static inline uint32_t offer_renew(struct offer *offer, const struct progress *progress)
 {
     const uint64_t taken = least(progress->offer_cursor - offer->first_number, offer->count);

@@ -533,7 +533,6 @@ static void consider_scout(const struct engine *engine, struct scouting *scoutin
 static void request_finds(struct scouting *scouting, const struct step *step, bool is_attended)
 {
     const struct platform *platform = step->platform;
-    const uint64_t reader = ((const struct engine_step *)step)->reader->id;
     struct outcome *outcome = step->outcome;
     for (; scouting->next < scouting->found; scouting->next++) {
         const struct find *find = &AT(scouting->finds, scouting->next);
@@ -551,10 +550,10 @@ static void request_finds(struct scouting *scouting, const struct step *step, bo
                               .pattern = PATTERN_SCOUT};
         uint64_t in_flight;
         queue_oldest_in_flight(step, &device, &in_flight);
-        const enum pace pace = window_has_lookups(&device, reader, step->now_ns) ? PACE_CONSIDERATE
-                               : is_attended                                     ? PACE_ATTENDED
-                                                                                 : PACE_USUAL;
-        const struct admission admission = {order.side, order.length, in_flight, 0, pace};
+        const enum pace pace = window_has_lookups(step, &device) ? PACE_CONSIDERATE
+                               : is_attended                     ? PACE_ATTENDED
+                                                                 : PACE_USUAL;
+        const struct admission admission = {order.side, order.length, in_flight, 0, pace, 0};
         const bool is_admitted =
             in_flight < step->limits->depth && window_admits(&device, admission);
         const enum submission submission =
@@ -593,6 +592,13 @@ static void take_scout_event(struct scouting *scouting, const struct step *step,
 
 /* ---- Events ---- */
 
+/* A miss that nothing fetches for has no way round the queue that others make. */
+static bool is_lookup(const struct step *step, const struct scouting *scouting)
+{
+    return step->read->waited && !step->outcome->hit && !step->outcome->stream_is_live &&
+           !(scouting && scouting->requested > 0);
+}
+
 static void take_read(const struct engine *engine, struct reader *reader, struct step *step)
 {
     const struct read_event *read = step->read;
@@ -604,14 +610,13 @@ static void take_read(const struct engine *engine, struct reader *reader, struct
         queue_look_up(step);
         step->outcome->hit = step->lookup.verdict != VERDICT_MISS;
         update_dormancy(&reader->dormancy, step);
-        if (engine->settings->scout && read->waited && !step->outcome->hit &&
-            !(scouting && scouting->requested > 0))
-            window_note_lookup(&step->device, reader->id, step->now_ns);
     }
     if (!is_dormant(&reader->dormancy))
         consult_all(engine, reader, step);
     if (step->queue)
         accounts_settle(step);
+    if (step->queue && is_lookup(step, scouting))
+        window_note_lookup(&step->device, step->session, step->now_ns);
     if (scouting)
         consider_scout(engine, scouting, step);
     if (engine->settings->warm && (read->cold || read->sampled_reads))
@@ -664,6 +669,7 @@ static void take_with_queue(const struct engine *engine, struct reader *reader, 
         return;
     reader->held_queue = relayed ? NULL : &leased->lease;
     step->queue = &leased->queue;
+    step->session = relayed ? 0 : PEEK(find_queues(engine, false)->first_reader);
     if (read)
         take_read(engine, reader, step);
     else

@@ -160,11 +160,14 @@ static uint64_t within_own_record(struct stream *stream, const struct read_event
 
 /*
  * The share of the stretch that a stream has read in its first file. Other files are taken alike.
+ * A stream that has read more than the stretch holds has lost pages since, so the count starts
+ * anew.
  */
 static uint64_t cached_share(struct stream *stream, const struct read_event *read)
 {
     struct coverage *coverage = &stream->coverage;
-    if (!coverage->file)
+    if (!coverage->file ||
+        coverage->bytes > page_ceiling(coverage->stretch.to) - page_floor(coverage->stretch.from))
         *coverage = (struct coverage){.file = read->file.id, .stretch.from = read->offset};
     if (coverage->file == read->file.id) {
         coverage->stretch =

@@ -191,7 +191,7 @@ static void take_request(struct step *step, struct request *request, struct exte
     if (is_first_request) {
         lookup->verdict = read->waited ? VERDICT_LATE : VERDICT_HIT;
         lookup->owner = request->owner;
-        lookup->was_guessed = request->role == ROLE_GUESS;
+        lookup->role = (enum role)request->role;
         lookup->issued_ns = request->issued_ns;
         lookup->was_behind =
             request->owner == OWNER_WARMING ||
@@ -252,8 +252,11 @@ struct backlog queue_advance(struct queue *queue, uint16_t owner, struct extent 
         const uint64_t end = request->position + request->bytes;
         if (end <= pages.from) {
             drop(queue, request);
+        } else if (request->role == ROLE_INDIRECT) {
+            continue;
         } else if (request->role != ROLE_SEQUENCE) {
-            backlog.offered_bytes += request->role == ROLE_INDIRECT ? 0 : request->bytes;
+            backlog.offered_requests++;
+            backlog.offered_bytes += request->bytes;
         } else if (request->position < pages.to) {
             backlog.begun_bytes = excess(end, pages.to);
         } else {

@@ -79,7 +79,7 @@ struct lookup {
     bool evicted;    /* it was late because its pages had come and gone again */
     bool bypassed;   /* it waited as if it had no hint, so its file system may bypass the cache */
     bool was_behind; /* any wait of it was for large requests that were made for others */
-    bool was_guessed;
+    enum role role;
     uint16_t owner;
     uint64_t issued_ns;
     uint64_t used_bytes; /* in pages that no earlier read has touched */
@@ -162,6 +162,7 @@ struct step {
                              enum submission *result);
     struct thread_record *thread;
     struct queue *queue;
+    uint64_t session; /* tells its process from all others; 0 for those of the relay */
     struct outcome *outcome;
     bool observing; /* so nothing is fetched */
     uint64_t now_ns;
@@ -222,10 +223,11 @@ enum submission queue_submit(const struct step *step, struct order *order);
 
 /* What has been requested for a stream, and lies ahead of its reader. */
 struct backlog {
-    uint64_t requests;      /* that the reader has not come to */
-    uint64_t bytes;         /* of those */
-    uint64_t begun_bytes;   /* left of the one that it is in */
-    uint64_t offered_bytes; /* taken from offers, which the other figures leave out */
+    uint64_t requests;         /* that the reader has not come to */
+    uint64_t bytes;            /* of those */
+    uint64_t begun_bytes;      /* left of the one that it is in */
+    uint64_t offered_requests; /* taken from offers, which the figures above leave out */
+    uint64_t offered_bytes;
 };
 
 /* Drops the owner's requests that its reader has left behind, and sums up the others. */
@@ -282,6 +284,7 @@ struct admission {
     uint64_t own_requests; /* that the source has there already */
     uint64_t extra_bytes;  /* by which it may exceed the window */
     enum pace pace;
+    uint32_t burst; /* requests that its thread has made at this very moment */
 };
 
 /* Whether the request may be made now. This one rule paces all sources. */
@@ -289,11 +292,11 @@ bool window_admits(const struct device_state *device, struct admission admission
 
 uint64_t window_in_flight(const struct device_state *device, enum limit_kind side);
 
-/* Takes a miss that no scout works for. */
-void window_note_lookup(const struct device_state *device, uint64_t reader, uint64_t now_ns);
+/* Takes a miss that neither a stream nor a scout works for. */
+void window_note_lookup(const struct device_state *device, uint64_t session, uint64_t now_ns);
 
-/* Whether another reader than this one has lately had such a miss. */
-bool window_has_lookups(const struct device_state *device, uint64_t reader, uint64_t now_ns);
+/* Whether another session has lately had such a miss, since the step's thread began its job. */
+bool window_has_lookups(const struct step *step, const struct device_state *device);
 
 /* Whether warming has lately held up misses for as long as it may. */
 bool window_rests_from_warming(const struct device_state *device, uint64_t now_ns);

@@ -296,6 +296,33 @@ static uint64_t largest_request(const struct turn *turn, const struct window *wi
     return least(most(bytes, page_ceiling(turn->step->read->length)), MAX_HINT_BYTES);
 }
 
+/* Single blocks give way to the lookups of other sessions. Large requests are trimmed instead. */
+static struct admission admission_of(const struct turn *turn, enum limit_kind side, uint64_t bytes,
+                                     enum pace alone)
+{
+    const struct step *step = turn->step;
+    const bool gives_way = side == LIMIT_REQUESTS && mechanism_is_on(MECHANISM_GIVE_WAY) &&
+                           window_has_lookups(step, &turn->device);
+    return (struct admission){.side = side,
+                              .bytes = bytes,
+                              .pace = gives_way ? PACE_CONSIDERATE : alone,
+                              .burst = step->outcome->hint_count};
+}
+
+static uint64_t usual_bytes(const struct turn *turn)
+{
+    return most(turn->prediction->extent_bytes, PAGE_BYTES);
+}
+
+/* What the stream may have ahead of its reader in all, however far it is trusted. */
+static uint64_t allowed_distance(const struct turn *turn)
+{
+    const uint64_t ceiling = turn->stream->ceiling_bytes;
+    const uint64_t least_ceiling = ROUND_REQUESTS * least(usual_bytes(turn), USUAL_READAHEAD_BYTES);
+    return least(ceiling ? most(ceiling, least_ceiling) : UINT64_MAX,
+                 page_floor(turn->step->limits->window));
+}
+
 static void fill(struct turn *turn, uint64_t trusted_bytes)
 {
     const struct prediction *prediction = turn->prediction;
@@ -311,13 +338,9 @@ static void fill(struct turn *turn, uint64_t trusted_bytes)
     turn->progress->cursor =
         most(turn->progress->cursor, page_ceiling(prediction->reader.to + host_lead));
 
-    const uint64_t usual = most(prediction->extent_bytes, PAGE_BYTES);
-    const uint64_t ceiling =
-        stream->ceiling_bytes
-            ? most(stream->ceiling_bytes, ROUND_REQUESTS * least(usual, USUAL_READAHEAD_BYTES))
-            : UINT64_MAX;
-    const uint64_t most_ahead =
-        page_ceiling(least(least(trusted_bytes, ceiling), page_floor(limits->window)));
+    const uint64_t usual = usual_bytes(turn), allowed = allowed_distance(turn);
+    const uint64_t most_ahead = page_ceiling(
+        least(trusted_bytes, allowed - least(stream->backlog.offered_bytes, allowed / 2)));
     const uint64_t largest = page_floor(
         least(largest_request(turn, window), clamp(most_ahead / 2, 2 * usual, most_ahead)));
     /* We wait for room for a whole request, or the sequence would be fetched in crumbs. */
@@ -333,8 +356,9 @@ static void fill(struct turn *turn, uint64_t trusted_bytes)
         return;
     for (const struct backlog *backlog = &stream->backlog; backlog->requests < depth;) {
         const uint64_t room = page_floor(excess(most_ahead, backlog->bytes + backlog->begun_bytes));
-        const struct admission admission = {side, wanted, backlog->requests, extra_room,
-                                            PACE_USUAL};
+        struct admission admission = admission_of(turn, side, wanted, PACE_USUAL);
+        admission.own_requests = backlog->requests;
+        admission.extra_bytes = extra_room;
         /* What has arrived no longer counts against the window, but it is distance all the same. */
         const bool is_far_enough =
             backlog->requests >= LEAST_REQUESTS && backlog->bytes + wanted > window_bytes;
@@ -361,26 +385,29 @@ static void fill(struct turn *turn, uint64_t trusted_bytes)
 static void earn_guesses(struct stream *stream, const struct lookup *lookup)
 {
     const uint64_t earned_bytes = percent_of(lookup->used_bytes, GUESS_WASTE_PERCENT) +
-                                  (lookup->was_guessed ? lookup->used_bytes : 0);
+                                  (lookup->role == ROLE_GUESS ? lookup->used_bytes : 0);
     stream->guess_credit_bytes =
         least(stream->guess_credit_bytes + earned_bytes, GUESS_CREDIT_BYTES);
 }
 
+/*
+ * What is offered may be read much later, so FOREREAD_DEPTH bounds only what is in flight. What has
+ * yet to be read may take up half of the stream's distance, and half of the queue.
+ */
 static bool admits_offered(const struct turn *turn, const struct offered *offered)
 {
-    const struct limits *limits = turn->step->limits;
-    const struct stream *stream = turn->stream;
-    const uint64_t bytes = offered->place.length;
-    const struct admission admission = {.side = side_for(bytes),
-                                        .bytes = bytes,
-                                        .own_requests = UINT64_MAX,
-                                        .pace = offered->is_guess ? PACE_ATTENDED : PACE_USUAL};
-    const uint64_t most_ahead =
-        least(limits->window, stream->ceiling_bytes ? stream->ceiling_bytes : UINT64_MAX);
+    const struct backlog *backlog = &turn->stream->backlog;
+    const uint64_t bytes = offered->place.length, allowed = allowed_distance(turn);
+    struct admission admission =
+        admission_of(turn, side_for(bytes), bytes, offered->is_guess ? PACE_ATTENDED : PACE_USUAL);
+    admission.own_requests = offered->is_guess ? UINT64_MAX : backlog->offered_requests;
     window_open(&turn->device, admission.side, 0, false, turn->step->now_ns);
-    return (!offered->is_guess || stream->guess_credit_bytes >= bytes) &&
-           stream->backlog.bytes + stream->backlog.offered_bytes + bytes <= most_ahead &&
-           window_in_flight(&turn->device, admission.side) < scale(limits->depth, bytes, 1) &&
+    const uint64_t in_flight = quotient(window_in_flight(&turn->device, admission.side), bytes);
+    return (!offered->is_guess || turn->stream->guess_credit_bytes >= bytes) &&
+           backlog->offered_bytes + bytes <= least(allowed / 2, excess(allowed, backlog->bytes)) &&
+           backlog->offered_requests < QUEUE_CAPACITY / 2 &&
+           least(backlog->requests + backlog->offered_requests, in_flight) <
+               turn->step->limits->depth &&
            window_admits(&turn->device, admission);
 }
 
@@ -401,12 +428,11 @@ static void take_offer(struct turn *turn)
         if (submission > SUBMISSION_NEEDLESS)
             return;
         turn->progress->offer_cursor++;
-        const uint64_t bytes = submission == SUBMISSION_MADE ? offered.place.length : 0;
-        stream->backlog.offered_bytes += bytes;
-        /* A hint for a page that is cached already wastes none of the device's time. */
-        if (offered.is_guess)
-            stream->guess_credit_bytes -=
-                scale(bytes, excess(CERTAIN, turn->step->read->idle_hint_share), CERTAIN);
+        if (submission == SUBMISSION_NEEDLESS)
+            continue;
+        stream->backlog.offered_requests++;
+        stream->backlog.offered_bytes += offered.place.length;
+        stream->guess_credit_bytes -= offered.is_guess ? offered.place.length : 0;
     }
 }
 
@@ -677,6 +703,8 @@ bool stream_follow(struct step *step, struct stream_ref ref, const struct answer
     }
     if (answer->out_of_sequence) {
         stream->next_leaf_end = 0;
+        if (own_request && step->lookup.role == ROLE_OFFERED)
+            heed_evictions(&turn);
     } else {
         if (prediction)
             describe_read(&turn, own_request);

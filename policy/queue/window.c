@@ -578,29 +578,49 @@ static uint64_t bytes_at(const struct device_state *device, const struct window 
            SCOUTED_BLOCK_BYTES;
 }
 
-/* Each source may have a few requests whatever the others have, so that none is starved. */
+/* A lookup waits behind all requests that are made at once, even if the device was idle. */
+static uint64_t considerate_burst(const struct device_state *device, const struct window *window)
+{
+    const uint64_t queue_ns = percent_of(device->estimate.latency_ns, QUEUE_PERCENT / 2);
+    return most(1 + scale(PEEK(window->bytes_per_second), queue_ns, SECOND) / SCOUTED_BLOCK_BYTES,
+                LEAST_REQUESTS);
+}
+
+/*
+ * Each source may have a few requests whatever the others have, so that none is starved. Beside
+ * lookups that is one, which takes the place of the read that it would have waited for.
+ */
 bool window_admits(const struct device_state *device, struct admission admission)
 {
     const struct window *window = side_of(device, admission.side);
-    const uint64_t bytes = bytes_at(device, window, admission.pace);
-    return admission.own_requests < LEAST_REQUESTS || in_flight(window) == 0 ||
-           in_flight(window) + admission.bytes <= bytes + admission.extra_bytes;
+    const bool is_considerate = admission.pace == PACE_CONSIDERATE;
+    if (admission.own_requests < (is_considerate ? 1 : LEAST_REQUESTS) || in_flight(window) == 0)
+        return true;
+    return in_flight(window) + admission.bytes <=
+               bytes_at(device, window, admission.pace) + admission.extra_bytes &&
+           (!is_considerate || admission.burst < considerate_burst(device, window));
 }
 
 /* All sessions share the record, so it is written no more often than it must be. */
-void window_note_lookup(const struct device_state *device, uint64_t reader, uint64_t now_ns)
+void window_note_lookup(const struct device_state *device, uint64_t session, uint64_t now_ns)
 {
     if (distance(now_ns, PEEK(device->traffic->lookup_missed_ns)) <= SCHEDULER_NOISE_NS)
         return;
+    if (PEEK(device->traffic->lookup_session) != session)
+        POKE(device->traffic->other_lookup_missed_ns, PEEK(device->traffic->lookup_missed_ns));
     POKE(device->traffic->lookup_missed_ns, now_ns);
-    POKE(device->traffic->lookup_reader, reader);
+    POKE(device->traffic->lookup_session, session);
 }
 
 /* Busy sessions are watched only in bursts, so what was last seen of them counts for a while. */
-bool window_has_lookups(const struct device_state *device, uint64_t reader, uint64_t now_ns)
+bool window_has_lookups(const struct step *step, const struct device_state *device)
 {
-    return distance(now_ns, PEEK(device->traffic->lookup_missed_ns)) < JOB_PAUSE_NS &&
-           PEEK(device->traffic->lookup_reader) != reader;
+    const struct traffic *traffic = device->traffic;
+    const uint64_t missed_ns = PEEK(traffic->lookup_session) == step->session
+                                   ? PEEK(traffic->other_lookup_missed_ns)
+                                   : PEEK(traffic->lookup_missed_ns);
+    return missed_ns >= step->thread->job_began_ns &&
+           distance(step->now_ns, missed_ns) < JOB_PAUSE_NS;
 }
 
 bool window_rests_from_warming(const struct device_state *device, uint64_t now_ns)

@@ -163,6 +163,28 @@ static uint64_t queue_among_backends(struct scenario scenario)
 }
 
 /* The disk has four times as many slots as there are backends. */
+/* The time of a session's lookups beside the scans of seven others, over that with no shim. */
+static uint64_t time_of_lookups_beside_scans(struct scenario scenario)
+{
+    static const struct disk volume = {MILLISECOND, 64, 500000000, 12000, 0, 0};
+    struct script scripts[8] = {lookups(600, 0, 131072, 1)};
+    uint64_t seed = 1;
+    for (uint32_t query = 0; query < 7 * 24; query++) {
+        const uint32_t rows = between(&seed, 20, 200);
+        add_listed_scan(&scripts[1 + query % 7], draw_list(BUILT_BTREE, rows, query), rows, 0);
+    }
+    scenario.disk = &volume;
+    scenario.program = "postgres";
+    scenario.scripts = scripts;
+    scenario.readers = 8;
+    const uint64_t ns = simulate(&scenario).first_reader_ns;
+    scenario.helper = HELPER_NONE;
+    const uint64_t percent = scale(ns, 100, simulate(&scenario).first_reader_ns);
+    FOR_EACH (script, scripts)
+        script_free(script);
+    return percent;
+}
+
 static uint64_t time_of_backends_together(struct scenario scenario)
 {
     return run_backends(scenario, &cloud_disk).time_percent;
@@ -234,6 +256,7 @@ static const struct pin {
     PIN(LIMITS_LAPSE, time_after_a_faster_link, 20),
     PIN(BACKOFF, time_of_a_crowd, 108),
     PIN(SHARED_WINDOW, queue_among_backends, 130),
+    PIN(GIVE_WAY, time_of_lookups_beside_scans, 115),
     PIN(AWAIT_READAHEAD, time_where_the_kernel_keeps_up, 105),
     PIN(TOLERANCE, time_over_the_oracle_on_an_uneven_disk, 120),
     PIN(TRIM, queue_on_a_narrow_link, 400),

@@ -24,10 +24,16 @@ enum {
     BLOCKS_PER_BUCKET = 4,
     GUESS_LASTS_BLOCKS = 1024, /* of the sequence: about one search of the default ef_search */
     BLOCKS_REMEMBERED = 256,   /* for the share of a list that is read */
-    ENOUGH_GUESSES = 12,       /* for one read, so that farther candidates need not be copied */
+    MOST_STRAY_READS = 4, /* a search begins with some; more are a vacuum going through the file */
+    ENOUGH_GUESSES = 12,  /* for one read, so that farther candidates need not be copied */
 };
 
-enum knowledge { BLOCK_UNKNOWN, BLOCK_NAMED, BLOCK_READ };
+enum knowledge {
+    BLOCK_UNKNOWN,
+    BLOCK_NAMED,   /* in a step, so the backend has had it, though perhaps from shared buffers */
+    BLOCK_GUESSED, /* and requested */
+    BLOCK_READ,
+};
 
 struct known_block {
     uint16_t tag : 14; /* a part of its hash */
@@ -42,6 +48,8 @@ struct bucket {
 struct hnsw {
     uint64_t series; /* of the index that was searched last */
     int32_t fd;
+    bool is_blind;        /* pages of its file cannot be copied */
+    uint32_t stray_reads; /* in a row, that were part of no step */
 
     struct list_search neighbour_search;
     struct neighbours step;
@@ -49,8 +57,7 @@ struct hnsw {
     uint64_t blocks_before;                       /* in the earlier steps */
     uint32_t read_to; /* the place in the step after that of the last read */
     uint64_t proofs;
-    uint32_t read; /* of late, of the blocks that were not known: those read, and those passed */
-    uint32_t passed;
+    struct read_share share; /* of the blocks that needed a request */
 
     struct list_search candidate_search;
     struct candidates candidates;
@@ -76,6 +83,8 @@ struct hnsw {
 enum {
     LEAST_STEPS_TO_FORGET = 16, /* a block that is fetched again sooner is a stray */
     STEPS_PER_CREEP = 8,
+    FRESH_STEPS =
+        64, /* for which a block that came from the file is taken to be in the page cache */
 };
 
 /* Where a block has its entry, or else the oldest entry of its bucket. */
@@ -110,14 +119,21 @@ static enum knowledge knowledge_of(struct hnsw *hnsw, uint32_t block)
     return find_slot(hnsw, block).entry.knowledge;
 }
 
+static bool is_in_page_cache(const struct hnsw *hnsw, struct known_block entry)
+{
+    return entry.knowledge > BLOCK_NAMED && age_of(hnsw, entry) < FRESH_STEPS;
+}
+
 static void learn(struct hnsw *hnsw, uint32_t block, enum knowledge knowledge)
 {
     const struct slot slot = find_slot(hnsw, block);
     struct bucket *bucket = slot.bucket;
+    const bool knows_better = knowledge == BLOCK_NAMED && is_in_page_cache(hnsw, slot.entry);
     copy_bytes(ROOM(bucket->newest_first, 1, slot.place),
                ITEMS(bucket->newest_first, 0, slot.place));
-    bucket->newest_first[0] = (struct known_block){
-        slot.entry.tag, most(knowledge, slot.entry.knowledge) & 3, hnsw->steps};
+    bucket->newest_first[0] =
+        knows_better ? slot.entry
+                     : (struct known_block){slot.entry.tag, knowledge & 3, hnsw->steps};
 }
 
 /* Takes the read of a block that was known. A quick one has only set off the kernel's readahead. */
@@ -163,15 +179,10 @@ static bool needs_request(const struct hnsw *hnsw, uint64_t place)
     return AT(hnsw->before, place).knowledge == BLOCK_UNKNOWN;
 }
 
-/* Blocks that are in shared buffers are never read, and show as places that the search passes. */
 static void pass_to(struct hnsw *hnsw, uint32_t end)
 {
     for (; hnsw->read_to < end; hnsw->read_to++)
-        hnsw->passed += needs_request(hnsw, hnsw->read_to);
-    while (hnsw->passed > BLOCKS_REMEMBERED) {
-        hnsw->read /= 2;
-        hnsw->passed /= 2;
-    }
+        hnsw->share.passed += needs_request(hnsw, hnsw->read_to);
 }
 
 /* Moves the reader to the block, in this step or in a new one. Returns false if it is in neither.
@@ -183,14 +194,15 @@ static bool follow_step(struct hnsw *hnsw, const struct question *question, uint
     if (place == NOT_FOUND) {
         const struct scan_finder finder = {find_neighbours_at, &(struct sought_block){hnsw, block}};
         if (!list_search_follow(&hnsw->neighbour_search, question, finder,
-                                progress_of(question, 0)->fetching))
+                                progress_of(question, 0)->fetching &&
+                                    hnsw->stray_reads <= MOST_STRAY_READS))
             return false;
         pass_to(hnsw, hnsw->step.count);
         begin_step(hnsw);
         place = 0;
     }
     hnsw->proofs += place > 0;
-    hnsw->read += needs_request(hnsw, place);
+    hnsw->share.read += needs_request(hnsw, place);
     if (!needs_request(hnsw, place))
         note_known_read(hnsw, question, AT(hnsw->before, place));
     pass_to(hnsw, place + 1);
@@ -253,11 +265,10 @@ static bool find_candidates(struct hnsw *hnsw, const struct question *question)
 
 static void guess(struct hnsw *hnsw, uint32_t block)
 {
-    if (knowledge_of(hnsw, block) == BLOCK_UNKNOWN)
-        offer_add(&hnsw->guesses,
-                  (struct offered){
-                      place_in_relation(hnsw->fd, (uint64_t)block * PG_PAGE_BYTES, PG_PAGE_BYTES),
-                      position_of(hnsw, GUESS_LASTS_BLOCKS), true});
+    offer_add(&hnsw->guesses,
+              (struct offered){
+                  place_in_relation(hnsw->fd, (uint64_t)block * PG_PAGE_BYTES, PG_PAGE_BYTES),
+                  position_of(hnsw, GUESS_LASTS_BLOCKS), true});
 }
 
 /* The row pointers of the node's neighbours in a layer, from the page that has their tuple. */
@@ -285,31 +296,35 @@ static void guess_neighbours(struct hnsw *hnsw, const struct question *question,
                              struct graph_node node)
 {
     const uint64_t now_ns = question->read->now_ns;
-    const enum knowledge knowledge = knowledge_of(hnsw, node.neighbour_block);
-    if (knowledge == BLOCK_UNKNOWN) {
+    const struct known_block entry = find_slot(hnsw, node.neighbour_block).entry;
+    if (!is_in_page_cache(hnsw, entry)) {
         guess(hnsw, node.neighbour_block);
         hnsw->page_offered_ns = now_ns;
         return;
     }
-    const bool is_due =
-        knowledge == BLOCK_READ || distance(now_ns, hnsw->page_offered_ns) >= question->latency_ns;
-    if (copy_from_relation(question, (uint64_t)node.neighbour_block * PG_PAGE_BYTES, is_due,
-                           BUFFER_OF(hnsw->page)) != FILE_COPY_DONE ||
-        !is_vector_page(BYTES_OF(hnsw->page), HNSW_ID))
+    const bool is_due = entry.knowledge == BLOCK_READ ||
+                        distance(now_ns, hnsw->page_offered_ns) >= question->latency_ns;
+    const enum file_copy copy = copy_from_relation(
+        question, (uint64_t)node.neighbour_block * PG_PAGE_BYTES, is_due, BUFFER_OF(hnsw->page));
+    hnsw->is_blind |= copy == FILE_COPY_REFUSED;
+    if (copy != FILE_COPY_DONE || !is_vector_page(BYTES_OF(hnsw->page), HNSW_ID))
         return;
     const struct bytes pointers = neighbours_in_layer(BYTES_OF(hnsw->page), node, hnsw->layer);
     for (size_t at = 0; at < pointers.length; at += sizeof(struct row_pointer)) {
         struct row_pointer neighbour;
         copy_from(BUFFER_OF(neighbour), pointers, at);
-        if (row_is_sound(neighbour))
+        if (row_is_sound(neighbour) && knowledge_of(hnsw, row_block(neighbour)) == BLOCK_UNKNOWN)
             guess(hnsw, row_block(neighbour));
     }
 }
 
-/* Looking at the candidates after each of a step's reads takes about this long in all. */
+/*
+ * A look at the candidates takes some microseconds, so one after each read of a step takes about
+ * this long in all. Guesses save a step one latency. Where that is less, they are made only after a
+ * wait and as the step ends.
+ */
 #define LOOKS_OF_A_STEP_NS (250 * MICROSECOND)
 
-/* On a disk that is faster than those looks, they are made only after a wait and as a step ends. */
 static bool wants_guesses(struct hnsw *hnsw, const struct question *question)
 {
     uint32_t place = hnsw->read_to;
@@ -341,21 +356,24 @@ static void hnsw_predict(void *state, const struct question *question, struct an
     if (!pgvector_block_of(question, HNSW_ID, &block))
         return;
     for (uint32_t taken = offer_renew(&hnsw->guesses, progress); taken-- > 0;)
-        learn(hnsw, block_at(AT(hnsw->guesses.each, taken).place), BLOCK_NAMED);
-    if (hnsw->series != read->file.series)
+        learn(hnsw, block_at(AT(hnsw->guesses.each, taken).place), BLOCK_GUESSED);
+    if (hnsw->series != read->file.series) {
         pass_to(hnsw, hnsw->step.count);
+        hnsw->is_blind = false;
+    }
     hnsw->series = read->file.series;
     hnsw->fd = read->file.fd;
 
     const bool is_listed = follow_step(hnsw, question, block);
     learn(hnsw, block, BLOCK_READ);
-    const uint64_t density = scale(hnsw->read + 1, CERTAIN, hnsw->passed + 1);
-    if (hnsw->step.count == 0)
+    hnsw->stray_reads = is_listed ? 0 : (uint32_t)least(hnsw->stray_reads, MOST_STRAY_READS) + 1;
+    if (hnsw->step.count == 0 || hnsw->stray_reads > MOST_STRAY_READS)
         return;
+    const uint64_t density = recent_density(&hnsw->share, BLOCKS_REMEMBERED);
     answer->stream = 0;
     answer->generation = 1;
     answer->claims = answer->predicted = density >= LEAST_DENSITY_OF_A_LIST;
-    if (answer->predicted && progress->fetching && wants_guesses(hnsw, question))
+    if (answer->predicted && progress->fetching && !hnsw->is_blind && wants_guesses(hnsw, question))
         make_guesses(hnsw, question);
     answer->prediction = (struct prediction){
         .pattern = PATTERN_VECTOR,
@@ -366,7 +384,7 @@ static void hnsw_predict(void *state, const struct question *question, struct an
         .reader = {position_of(hnsw, hnsw->read_to - 1), position_of(hnsw, hnsw->read_to)},
         .read_is_indirect = !is_listed,
         .extent_bytes = PG_PAGE_BYTES,
-        .density = least(density, CERTAIN),
+        .density = density,
         .offer = &hnsw->guesses,
         .next = next,
         .locate = locate,

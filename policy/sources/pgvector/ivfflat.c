@@ -23,7 +23,9 @@ enum {
     KNOWN_LISTS = CAPACITY(MOST_PROBES, 8),
     FOLLOWED_LISTS = 1 + COMING_LISTS,
     MOST_COPIES_PER_READ = CAPACITY(64, 4), /* from the file; each is a system call */
-    MOST_TAIL_PAGES = 64,                   /* in one request */
+    BLOCKS_REMEMBERED = 4096,               /* for the share of the runs that is read */
+    REQUEST_LASTS_LATENCIES = 64, /* by then a page of the directory may have been evicted again */
+    MOST_TAIL_PAGES = 64,         /* in one request */
 };
 
 /* Each list has a stretch of the sequence of this size. A longer run is cut short. */
@@ -55,12 +57,15 @@ enum { FOR_THE_DIRECTORY = UINT8_MAX };
 struct ivfflat {
     uint64_t series; /* of the index that was searched last */
     int32_t fd;
-    bool is_blind; /* pages of its file cannot be copied */
+    bool
+        is_blind; /* its file cannot be copied, or has yet to be written; this lasts for a search */
     uint32_t copies_left;
 
     uint32_t last_block; /* that was read */
     uint32_t last_link;
     uint64_t proofs;
+    struct read_share share;
+    uint64_t sequence;
     uint64_t lists_before;
     uint32_t list_count;
     struct list lists[FOLLOWED_LISTS]; /* the one that is being read, and those after it */
@@ -90,7 +95,7 @@ static bool copy_arrived(struct ivfflat *ivfflat, const struct question *questio
     const bool is_due =
         requested_ns && distance(question->read->now_ns, requested_ns) >= question->latency_ns;
     const enum file_copy copy = copy_from_relation(question, offset, is_due, to);
-    ivfflat->is_blind |= copy == FILE_COPY_REFUSED;
+    ivfflat->is_blind |= copy == FILE_COPY_REFUSED || copy == FILE_COPY_EMPTY;
     return copy == FILE_COPY_DONE;
 }
 
@@ -111,26 +116,54 @@ static void offer_pages(struct ivfflat *ivfflat, uint64_t block, uint64_t pages,
  * cannot find it, so it is copied from the file. A binary search needs only a few of its pages.
  */
 
+/* The items of a list are index tuples, which state their own size. Those of the directory are not.
+ */
+static bool is_page_of_a_list(struct bytes page)
+{
+    const struct bytes item = vector_page_item(page, 1);
+    return item.length < ITEM_HEADER_BYTES ||
+           (load16(item, ITEM_INFO_FIELD) & INFO_SIZE) == item.length;
+}
+
 /* Each item is the list's first block, its page for inserts, and its centre. */
 static uint32_t start_in_item(struct bytes page, uint32_t line)
 {
     const struct bytes item = vector_page_item(page, line);
-    const uint32_t start = item.length >= sizeof start ? load32(item, 0) : 0;
-    return is_vector_page(page, IVFFLAT_ID) && start > START_REQUESTED ? start : NO_PAGE;
+    return item.length >= sizeof(uint32_t) ? load32(item, 0) : NO_PAGE;
+}
+
+/*
+ * Returns 0 unless the page is a finished one of the directory. After CREATE INDEX, the file holds
+ * zeros or unset starts until a checkpoint has written it.
+ */
+static uint32_t count_lists_on(struct bytes page)
+{
+    if (!is_vector_page(page, IVFFLAT_ID) || is_page_of_a_list(page))
+        return 0;
+    uint32_t count = 0;
+    for (uint32_t before = START_REQUESTED; vector_page_item(page, count + 1).length > 0;) {
+        const uint32_t start = start_in_item(page, ++count);
+        if (start <= before || start == NO_PAGE)
+            return 0;
+        before = start;
+    }
+    return count;
 }
 
 /* The directory begins at block 1, and the first list right after it. */
-static void take_directory_page(struct directory *directory, uint32_t first_list, struct bytes page)
+static bool take_directory_page(struct directory *directory, uint32_t first_list, struct bytes page)
 {
+    const uint32_t count = count_lists_on(page);
+    if (count == 0)
+        return false;
     if (first_list == 0) {
-        directory->lists_per_page = 1;
-        while (start_in_item(page, directory->lists_per_page + 1) != NO_PAGE)
-            directory->lists_per_page++;
-        directory->lists = (uint32_t)least(
-            (uint64_t)directory->lists_per_page * (start_in_item(page, 1) - 1), KNOWN_LISTS);
+        directory->lists_per_page = count;
+        directory->lists =
+            (uint32_t)least((uint64_t)count * (start_in_item(page, 1) - 1), KNOWN_LISTS);
     }
     for (uint32_t i = 0; i < directory->lists_per_page && first_list + i < directory->lists; i++)
         AT(directory->starts, first_list + i) = start_in_item(page, i + 1);
+    return true;
 }
 
 /* Gives the first block of a list, or else offers the page that has it. */
@@ -141,10 +174,14 @@ static bool look_up_start(struct ivfflat *ivfflat, const struct question *questi
     const uint64_t page = quotient(number, directory->lists_per_page);
     const uint32_t first_list = (uint32_t)page * directory->lists_per_page;
     if (AT(directory->starts, number) <= START_REQUESTED) {
+        if (distance(question->read->now_ns, directory->requested_ns) >
+            REQUEST_LASTS_LATENCIES * question->latency_ns)
+            AT(directory->starts, first_list) = START_UNKNOWN;
         const bool is_requested = AT(directory->starts, first_list) == START_REQUESTED;
         if (copy_arrived(ivfflat, question, (1 + page) * PG_PAGE_BYTES,
                          is_requested ? directory->requested_ns : 0, BUFFER_OF(ivfflat->page)))
-            take_directory_page(directory, first_list, BYTES_OF(ivfflat->page));
+            ivfflat->is_blind |=
+                !take_directory_page(directory, first_list, BYTES_OF(ivfflat->page));
         else if (!is_requested)
             offer_pages(ivfflat, 1 + page, 1, FOR_THE_DIRECTORY);
     }
@@ -303,11 +340,27 @@ static uint32_t present_list(const struct ivfflat *ivfflat, uint32_t block)
     return ivfflat->list_count;
 }
 
+/* Positions start again long before they could wrap around. */
+static void begin_search(struct ivfflat *ivfflat)
+{
+    ivfflat->is_blind = false;
+    ivfflat->lists_before += FOLLOWED_LISTS;
+    if (ivfflat->lists_before > UINT64_MAX / LIST_BYTES / 2) {
+        ivfflat->lists_before = 0;
+        ivfflat->sequence++;
+    }
+}
+
 static void take_lists(struct ivfflat *ivfflat, uint32_t block)
 {
     const struct coming_lists *coming = &ivfflat->found;
     const uint32_t gone = present_list(ivfflat, block), kept = ivfflat->list_count - gone;
-    ivfflat->lists_before += kept ? gone : FOLLOWED_LISTS;
+    for (uint32_t place = 0; place < gone; place++)
+        ivfflat->share.passed +=
+            excess(AT(ivfflat->lists, place).run_end, AT(ivfflat->lists, place).first_block);
+    ivfflat->lists_before += gone;
+    if (kept == 0)
+        begin_search(ivfflat);
     copy_bytes(BUFFER_OF(ivfflat->lists), ITEMS(ivfflat->lists, gone, kept));
     for (uint32_t place = 0; place <= coming->count; place++) {
         const uint32_t first = place == 0 ? block : AT(coming->first_blocks, place - 1);
@@ -324,7 +377,6 @@ static void forget_index(struct ivfflat *ivfflat)
     fill_bytes(ROOM(directory->starts, 0, most(directory->lists, 1)), 0);
     directory->lists = directory->lists_per_page = 0;
     ivfflat->list_count = ivfflat->offer.count = 0;
-    ivfflat->is_blind = false;
 }
 
 /* Returns false if the read is no part of a search. */
@@ -348,6 +400,7 @@ static bool follow_search(struct ivfflat *ivfflat, const struct question *questi
     ivfflat->last_link = load32(read->data, VECTOR_SPECIAL_START);
     if (present->run_end == 0 && ivfflat->last_link != block + 1)
         end_run_at(present, block + 1);
+    ivfflat->share.read += block < present->run_end || present->run_end == 0;
     if (present->run_end != 0 && block >= present->tail) {
         present->tail = block;
         follow_link(present, ivfflat->last_link);
@@ -356,15 +409,6 @@ static bool follow_search(struct ivfflat *ivfflat, const struct question *questi
 }
 
 /* ---- The source ---- */
-
-/* The items of a list are index tuples, which state their own size. Those of the directory are not.
- */
-static bool is_page_of_a_list(struct bytes page)
-{
-    const struct bytes item = vector_page_item(page, 1);
-    return item.length < ITEM_HEADER_BYTES ||
-           (load16(item, ITEM_INFO_FIELD) & INFO_SIZE) == item.length;
-}
 
 static void ivfflat_predict(void *state, const struct question *question, struct answer *answer)
 {
@@ -383,24 +427,25 @@ static void ivfflat_predict(void *state, const struct question *question, struct
     if (ivfflat->is_blind)
         return;
 
+    const uint64_t density = recent_density(&ivfflat->share, BLOCKS_REMEMBERED);
     const bool is_in_tail = ivfflat->lists[0].run_end != 0 && block >= ivfflat->lists[0].run_end;
     answer->stream = 0;
     answer->generation = 1;
-    answer->predicted = true;
+    answer->predicted = density >= LEAST_DENSITY_OF_A_LIST;
     /* No link could have named a page of a tail sooner, so its wait must not count against hints.
      */
     answer->out_of_sequence = progress->fetching && is_in_tail && read->waited;
     /* If such pages lie close together, the source for offsets can fetch all between them. */
-    answer->claims = !is_in_tail;
+    answer->claims = answer->predicted && !is_in_tail;
     answer->prediction = (struct prediction){
         .pattern = PATTERN_VECTOR,
         .evidence = {BASIS_GATHERED_LIST, ivfflat->proofs, ivfflat->proofs * PG_PAGE_BYTES},
         .from_host_memory = true,
-        .sequence = 1,
+        .sequence = 1 + ivfflat->sequence,
         .device = read->file.device,
         .reader = {position_of(ivfflat, 0, block), position_of(ivfflat, 0, (uint64_t)block + 1)},
         .extent_bytes = USUAL_READAHEAD_BYTES,
-        .density = CERTAIN,
+        .density = density,
         .ascending = true,
         .offer = &ivfflat->offer,
         .next = next,

@@ -416,11 +416,13 @@ static bool take_sort(const struct row_search *search, uint64_t address)
         return false;
     for (uint32_t i = 0; i + 1 < SORT_STATE_WORDS; i++) {
         const uint32_t count = sort.numbers[2 * i + 2], room = sort.numbers[2 * i + 3];
-        if (!is_address(sort.words[i], sizeof address) || count > room)
+        struct row_pointer first;
+        if (count > room || !read_sorted_row(search->memory, sort.words[i], 0, &first))
             continue;
         for (uint32_t later = i + 2; later < SORT_STATE_WORDS; later++)
             if (take_sorted_rows(search, sort.words[i], count, sort.numbers[2 * later]))
                 return true;
+        break;
     }
     return false;
 }

@@ -17,6 +17,20 @@ static inline bool pgvector_is_on(const struct settings *settings)
 /* Whether the read is one that a backend has made of a page of this kind of index. */
 bool pgvector_block_of(const struct question *question, uint16_t page_id, uint32_t *block);
 
+/* Blocks that are in shared buffers are never read, and show as blocks that a search passes. */
+struct read_share {
+    uint64_t read;
+    uint64_t passed;
+};
+
+/* Returns the share of the last so many blocks that was read, out of CERTAIN. */
+static inline uint64_t recent_density(struct read_share *share, uint64_t blocks)
+{
+    while (share->passed > blocks)
+        *share = (struct read_share){share->read / 2, share->passed / 2};
+    return least(scale(share->read + 1, CERTAIN, share->passed + 1), CERTAIN);
+}
+
 /* ---- HNSW ---- */
 
 enum { LISTED_NEIGHBOURS = CAPACITY(MOST_NEIGHBOURS, 6) };
