@@ -108,7 +108,7 @@ static inline uint32_t trial_mode(uint64_t lease, uint64_t since_boot_ns)
  * each at most a quarter above the last, and are part of the stored format. The last bucket has
  * no bound.
  *
- * The histogram has its own sum, because the totals also hold the waits that releases before 1.0.0
+ * The histogram has its own sum, because the totals also hold the waits that releases before 0.4.0
  * counted.
  */
 
@@ -185,7 +185,7 @@ struct state_scouts {
     _Atomic uint64_t spent_ns;     /* by their backends; it is counted as hinting too */
     _Atomic uint64_t last_attempt; /* its obstacle in the lowest byte, below a mark of the server */
     _Atomic uint64_t debt_ends_ns; /* when time alone would repay what scouts have not earned */
-    scout_permits permits;         /* shim/scout/launch.c describes them; they may hold anything */
+    scout_permits permits;         /* shim/scout/permits.c describes them; they may hold anything */
 };
 
 static inline enum obstacle state_last_obstacle(const struct state_scouts *scouts)

@@ -2,7 +2,7 @@
 #pragma once
 
 #define VERSION_MAJOR 0
-#define VERSION_MINOR 3
+#define VERSION_MINOR 4
 #define VERSION_PATCH 0
 
 /* The release as one number, with a byte each for the last two parts. A state file stores this. */

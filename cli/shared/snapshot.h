@@ -74,7 +74,7 @@ struct version_view {
     size_t processes;
 };
 
-/* As `struct state_waits`. It lacks the waits of libraries before 1.0.0, which the counts have. */
+/* As `struct state_waits`. It lacks the waits of libraries before 0.4.0, which the counts have. */
 struct wait_histogram {
     uint64_t sum_ns;
     uint64_t buckets[WAIT_BUCKETS];
