@@ -77,6 +77,14 @@ static inline uint64_t percent_of(uint64_t value, uint64_t percent)
     return scale(value, percent, 100);
 }
 
+static inline uint64_t count_bits(uint64_t bits)
+{
+    uint64_t count = 0;
+    for (; bits; bits &= bits - 1)
+        count++;
+    return count;
+}
+
 /* FNV-1a. */
 static inline uint64_t hash_of(struct bytes bytes)
 {

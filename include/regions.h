@@ -77,8 +77,7 @@ static inline uint64_t region_taken_bytes(const struct file_region *region)
 {
     uint64_t pieces = 0;
     for (uint32_t i = 0; i < REGION_PIECES / 64; i++)
-        for (uint64_t bits = region->taken[i]; bits; bits &= bits - 1)
-            pieces++;
+        pieces += count_bits(region->taken[i]);
     return least(pieces * PIECE_BYTES, region_bytes(region));
 }
 

@@ -29,6 +29,7 @@
 #include "shim/process.h"
 #include "shim/scout/launch.h"
 #include "shim/scout/loans.h"
+#include "shim/scout/permits.h"
 #include "shim/session_settings.h"
 #include "shim/state/state.h"
 #include "shim/stats.h"
@@ -323,7 +324,9 @@ static void send_scout(struct outing *outing)
     if (obstacle == OBSTACLE_NONE && !own_fd_enter()) {
         obstacle = OBSTACLE_THREADS;
     } else if (obstacle == OBSTACLE_NONE) {
-        obstacle = scout_find_obstacle(outing->fd, started_ns, &footprint);
+        obstacle = scout_reap_straggler(false)
+                       ? scout_find_obstacle(outing->fd, started_ns, &footprint)
+                       : OBSTACLE_OTHER_SCOUTS;
         if (obstacle == OBSTACLE_NONE &&
             !scout_take_permit(&state_scouts()->permits, &footprint, started_ns, &outing->permit))
             obstacle = OBSTACLE_OTHER_SCOUTS;

@@ -21,7 +21,8 @@
 
 #include "include/device.h"
 
-/* A find costs about 0.1 ms and a scout 5 ms, so on a quicker device they would hardly gain. */
+/* A find costs about 0.1 ms and a scout 3 to 5 ms, so on a quicker device they would hardly gain.
+ */
 #define LEAST_LATENCY_NS (300 * MICROSECOND)
 
 /* The backend may hold a lock for all of a scout's life. */
@@ -33,6 +34,23 @@ enum {
     PATIENCE_LATENCIES = 2, /* a scout may wait for a hinted block, and then work as long */
     FIND_PRICE_PARTS = 4,   /* of a latency: about what one request keeps a small device busy */
 };
+
+/* Whether the statement's scouts have found enough to pay for themselves, if their finds are used.
+ */
+static bool were_fruitful(const struct scouting *scouting)
+{
+    return scouting->surplus_ns > 0;
+}
+
+uint64_t scout_find_price_ns(uint64_t latency_ns)
+{
+    return latency_ns / FIND_PRICE_PARTS;
+}
+
+static uint64_t worth_of_finds_ns(uint64_t finds, uint64_t latency_ns)
+{
+    return finds * (latency_ns - scout_find_price_ns(latency_ns));
+}
 
 bool scout_note_statement(struct scouting *scouting, uint64_t statement)
 {
@@ -73,7 +91,7 @@ enum scout_need scout_note_read(struct scouting *scouting, struct scouted_read t
     scouting->device = read->file.device;
     if (taken.lone_wait_ns < LEAST_LATENCY_NS)
         return SCOUT_NOT_NEEDED;
-    if (scouting->was_fruitful || scouting->misses >= MISSES_BEFORE_SCOUTING)
+    if (were_fruitful(scouting) || scouting->misses >= MISSES_BEFORE_SCOUTING)
         return SCOUT_IS_DUE;
     return scouting->requested > 0 ? SCOUT_WOULD_HELP : SCOUT_NOT_NEEDED;
 }
@@ -94,19 +112,13 @@ void scout_add_find(struct scouting *scouting, struct find find, bool first)
 void scout_note_end(struct scouting *scouting, uint64_t spent_ns, uint64_t latency_ns,
                     bool had_more)
 {
-    const uint64_t worth_ns = scouting->scattered * (latency_ns - scout_find_price_ns(latency_ns));
+    const uint64_t worth_ns = worth_of_finds_ns(scouting->scattered, latency_ns);
     scouting->ns_per_find = quotient(spent_ns, scouting->scattered);
     /* Where there are several levels, one scout may find little and the next much. */
     const uint64_t surplus_ns = scouting->scattered > 0 ? scouting->surplus_ns / 2 : 0;
     scouting->surplus_ns = excess(surplus_ns + worth_ns, spent_ns);
-    scouting->was_fruitful = scouting->surplus_ns > 0;
-    scouting->had_more = scouting->was_fruitful && had_more;
+    scouting->had_more = were_fruitful(scouting) && had_more;
     scouting->misses = scouting->waited_ns = scouting->scattered = 0;
-}
-
-uint64_t scout_find_price_ns(uint64_t latency_ns)
-{
-    return latency_ns / FIND_PRICE_PARTS;
 }
 
 /*
@@ -118,8 +130,8 @@ static uint64_t expected_saving_ns(const struct scouting *scouting, uint64_t lat
 {
     const uint64_t unused =
         excess(scouting->requested + scouting->found, scouting->used + scouting->next);
-    return least(unused, excess(scouting->used, FINDS_OF_A_SHORT_STATEMENT)) *
-           (latency_ns - scout_find_price_ns(latency_ns));
+    return worth_of_finds_ns(least(unused, excess(scouting->used, FINDS_OF_A_SHORT_STATEMENT)),
+                             latency_ns);
 }
 
 struct scout_orders scout_orders(const struct scouting *scouting, uint32_t finds,
@@ -127,7 +139,7 @@ struct scout_orders scout_orders(const struct scouting *scouting, uint32_t finds
 {
     return (struct scout_orders){
         .finds = finds,
-        .follows_up = scouting->was_fruitful,
+        .follows_up = were_fruitful(scouting),
         .waited_ns = scouting->waited_ns,
         .expected_ns = expected_saving_ns(scouting, latency_ns),
         .find_price_ns = scout_find_price_ns(latency_ns),

@@ -13,8 +13,7 @@ struct scouting {
     uint64_t used;
     uint64_t ns_per_find; /* that the last scout cost its backend */
     uint64_t surplus_ns;  /* of what the last few have found over what they have cost */
-    bool was_fruitful; /* they have found enough to pay for themselves, if their finds are used */
-    bool had_more;     /* and the last was stopped while it was still finding */
+    bool had_more;        /* and the last was stopped while it was still finding */
 
     /* The finds of the last scout. Those before `next` have been named to the queue. */
     uint32_t found;
