@@ -184,6 +184,10 @@ static void blocks_are_named_again_once_they_have_been_evicted(void **state)
     hinted_blocks = 0;
     search_graph(NEWEST_PGVECTOR, STEPS, NO_CANDIDATES);
     assert_int_equal(hinted_blocks, 0);
+    /* One stray block is no reason to doubt the others. */
+    arrives_ns[block_of_node(20)] = 0;
+    search_graph(NEWEST_PGVECTOR, STEPS, NO_CANDIDATES);
+    assert_int_equal(hinted_blocks, 0);
     evict_all();
     search_graph(NEWEST_PGVECTOR, STEPS, NO_CANDIDATES);
     assert_in_range(misses, STEPS, STEPS + NEIGHBOURS);

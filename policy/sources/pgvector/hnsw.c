@@ -67,7 +67,7 @@ struct hnsw {
 
     struct neighbours found;
     uint16_t steps;
-    uint32_t steps_to_forget; /* 0 until a known block has had to be fetched again */
+    uint32_t lost_steps; /* by which it remembers less than MOST_STEPS_KEPT */
     struct bucket known[KNOWN_BUCKETS];
     uint8_t page[PG_PAGE_BYTES];
 };
@@ -76,12 +76,13 @@ struct hnsw {
  * ---- The blocks that need no request ----
  *
  * Many neighbours lie in blocks that were read or requested a moment ago, and a hash table
- * remembers those. Nothing says how long a block stays cached. So when one has to be fetched again,
- * all that are more than half as old are forgotten. That limit then creeps up again.
+ * remembers those. Nothing says how long a block stays cached. So each time that one has to be
+ * fetched again, the age at which they are forgotten is halved. It then creeps up again.
  */
 
 enum {
-    LEAST_STEPS_TO_FORGET = 16, /* a block that is fetched again sooner is a stray */
+    MOST_STEPS_KEPT = 1024,
+    LEAST_STEPS_KEPT = 16,
     STEPS_PER_CREEP = 8,
     FRESH_STEPS =
         64, /* for which a block that came from the file is taken to be in the page cache */
@@ -108,8 +109,7 @@ static struct slot find_slot(struct hnsw *hnsw, uint32_t block)
            AT(slot.bucket->newest_first, slot.place).tag != slot.entry.tag)
         slot.place++;
     const struct known_block held = AT(slot.bucket->newest_first, slot.place);
-    if (held.tag == slot.entry.tag &&
-        (hnsw->steps_to_forget == 0 || age_of(hnsw, held) < hnsw->steps_to_forget))
+    if (held.tag == slot.entry.tag && age_of(hnsw, held) < MOST_STEPS_KEPT - hnsw->lost_steps)
         slot.entry = held;
     return slot;
 }
@@ -141,10 +141,10 @@ static void note_known_read(struct hnsw *hnsw, const struct question *question,
                             struct known_block entry)
 {
     const struct read_event *read = question->read;
-    const uint32_t age = age_of(hnsw, entry);
+    const uint64_t kept = MOST_STEPS_KEPT - hnsw->lost_steps;
     if (read->fetched_bytes > 0 && read->duration_ns > question->latency_ns / 2 &&
-        age >= LEAST_STEPS_TO_FORGET)
-        hnsw->steps_to_forget = age / 2;
+        age_of(hnsw, entry) >= LEAST_STEPS_KEPT)
+        hnsw->lost_steps = (uint32_t)(MOST_STEPS_KEPT - most(kept / 2, LEAST_STEPS_KEPT));
 }
 
 /* ---- The step ---- */
@@ -166,7 +166,7 @@ static void begin_step(struct hnsw *hnsw)
     hnsw->step = hnsw->found;
     hnsw->read_to = 0;
     hnsw->steps++;
-    hnsw->steps_to_forget += hnsw->steps_to_forget > 0 && hnsw->steps % STEPS_PER_CREEP == 0;
+    hnsw->lost_steps -= hnsw->lost_steps > 0 && hnsw->steps % STEPS_PER_CREEP == 0;
     for (uint32_t place = 0; place < hnsw->step.count; place++) {
         const uint32_t block = AT(hnsw->step.blocks, place);
         AT(hnsw->before, place) = find_slot(hnsw, block).entry;
