@@ -65,12 +65,14 @@ calls_of() {
     local at_start='dlsym|dlerror|secure_getenv|getauxval|__register_atfork|pthread_atfork'
     local in_pthread_create='pthread_(attr_(init|getstacksize|destroy)|once|key_create|setspecific)'
     local variables='_*environ|program_invocation_short_name|__progname|stdout|stderr|__errno_location|__libc_single_threaded'
-    local of_postgres='pgaio_my_backend|my_wait_event_info|io_workers|GetCurrentStatementStartTimestamp'
+    local of_postgres='pgaio_my_backend|my_wait_event_info|io_(max_)?workers|GetCurrentStatementStartTimestamp'
     of_postgres+='|GetBackendTypeDesc|MyBackendType|IsUnderPostmaster|ParallelWorkerNumber|IsLogicalWorker|pgaio_uring_ops'
+    of_postgres+='|PostmasterMain'
     local for_settings='GetConfigOption|MyProc|proc_exit_inprogress|InitializingParallelWorker'
     local in_a_scout='pgaio_(method|sync)_ops|pg_checksum_page|GetTopTransactionIdIfAny|TransactionXmin'
     in_a_scout+='|standard_ExecutorRun|ExecutorRun_hook|error_context_stack|CopyErrorData|FlushErrorState'
     in_a_scout+='|LWLockReleaseAll|ExecGetResultType|MakeSingleTupleTableSlot|ExecStoreAllNullTuple|TTSOpsVirtual'
+    in_a_scout+='|RI_FKey_check_(ins|upd)'
     local compiler='__stack_chk_\w+|__cxa_finalize|__gmon_start__|_ITM_\w+|__(de)?register_frame_info'
     run -1 grep -vE " ($at_start|$in_pthread_create|$variables|$of_postgres|$for_settings|$in_a_scout|$compiler)(@.*)?\$" \
         <(nm -D --undefined-only "$RELEASE")
