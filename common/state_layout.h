@@ -15,6 +15,7 @@
 #include "include/arithmetic.h"
 #include "include/outcome.h"
 #include "include/regions.h"
+#include "include/server.h"
 #include "include/settings.h"
 
 /* ------------------------------------------------------------
@@ -169,14 +170,18 @@ struct state_settings {
     uint32_t version;          /* of its library, as VERSION_NUMBER; 0 before 0.2.0 */
     uint32_t scout_by_session; /* 1 if it is `session` */
     uint32_t scout_trials;     /* 1 if the library heeds a trial of scouts */
-    uint32_t reserved[6];
+    struct server server;      /* what the library made of its host; zeros before 1.0.0 */
+    uint32_t reserved[4];
     char unknown_name[48]; /* the first FOREREAD_ variable that is no setting */
     char include[280];
     char exclude[280];
 };
 
+/* No scout goes in an unknown server, whatever it was started with. */
 static inline enum scout_setting state_scout_setting(const struct state_settings *settings)
 {
+    if (is_unknown_server(settings->server))
+        return SCOUT_OFF;
     return !settings->scout ? SCOUT_OFF : settings->scout_by_session ? SCOUT_SESSION : SCOUT_ON;
 }
 

@@ -368,6 +368,14 @@ void state_slot_note_fault(void)
         POKE(process->faulted, 1);
 }
 
+void state_slot_note_server(struct server server)
+{
+    own_settings.server = server;
+    struct state_process *process = own_process();
+    if (process)
+        process->settings.server = server;
+}
+
 void state_slot_note_session(struct session_choice choice)
 {
     struct state_process *process = own_process();

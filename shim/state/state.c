@@ -141,6 +141,14 @@ void state_follow_session(struct session_choice choice)
     state_slot_note_session(choice);
 }
 
+void state_note_server(struct server server)
+{
+    if (relay)
+        state_slot_note_server(server);
+    else
+        core->header.anonymous_settings.server = server;
+}
+
 void state_note_cut_short(void)
 {
     POKE(cut_short, true);

@@ -28,6 +28,9 @@ void state_count_internal_fault(void);
 /* Takes what this process's settings inside PostgreSQL now say. */
 void state_follow_session(struct session_choice choice);
 
+/* Records the verdict for the command. Until a slot is claimed, it touches no state file. */
+void state_note_server(struct server server);
+
 /*
  * As of the last refresh: a trial's, that of `foreread on|off|observe`, or else FOREREAD_MODE. If
  * foreread.mode allows less, it is that.
@@ -108,6 +111,7 @@ void state_exiting(void);
 void state_slot_note_fault(void);
 
 void state_slot_note_session(struct session_choice choice);
+void state_slot_note_server(struct server server);
 
 /* Keeps waits for the histogram until the next state_count(). It touches no shared state. */
 void state_gather_waits(uint32_t waits, uint64_t each_ns);
