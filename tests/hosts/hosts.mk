@@ -1,24 +1,29 @@
 # The awkward host programs, and the suites on sanitized builds.
 HOST := $(BUILD)/tests/hosts/host
+DISGUISED_HOST := $(BUILD)/tests/hosts/disguised
+DISGUISE := $(call objects,tests/hosts/disguise/server.c)
 NEIGHBOURS := $(patsubst %.c,$(BUILD)/%.so,$(wildcard tests/hosts/neighbours/*.c))
 HOST_LIBS := -lseccomp -luring
 HOST_OBJECTS := $(call objects,$(wildcard tests/hosts/*.c))
 
 .PHONY: host-programs test-asan test-tsan test-asan-build test-tsan-build
 test-programs: host-programs
-host-programs: $(HOST) $(NEIGHBOURS) $(BUILD)/tests/virtual/libforeread.so
+host-programs: $(HOST) $(DISGUISED_HOST) $(NEIGHBOURS) $(BUILD)/tests/virtual/libforeread.so
 
 # A scenario must call the entry point that it names, and may misuse it on purpose.
 $(HOST_OBJECTS): LATE_CFLAGS += -U_FORTIFY_SOURCE -U_FILE_OFFSET_BITS
 
 # Bound at load, so that measuring a hook's stack does not measure the dynamic linker's.
-$(HOST): $(HOST_OBJECTS)
-	$(CC) $(CFLAGS) $(LDFLAGS) -Wl,-z,now -o $@ $^ $(HOST_LIBS) -pthread
+$(HOST) $(DISGUISED_HOST): $(HOST_OBJECTS)
+	$(CC) $(CFLAGS) $(LDFLAGS) $(HOST_LDFLAGS) -Wl,-z,now -o $@ $^ $(HOST_LIBS) -pthread
 
-# It exports the two names by which the library knows a backend.
+$(DISGUISED_HOST): $(DISGUISE)
+$(DISGUISED_HOST): HOST_LDFLAGS := -rdynamic
+
+# It exports the names by which the library knows a backend.
 ROGUE := $(BUILD)/tests/rogue/rogue
 test-programs: $(ROGUE)
-$(ROGUE): $(call objects,$(wildcard tests/rogue/*.c))
+$(ROGUE): $(call objects,$(wildcard tests/rogue/*.c)) $(DISGUISE)
 	$(CC) $(CFLAGS) $(LDFLAGS) -rdynamic -o $@ $^ -pthread
 
 $(NEIGHBOURS): $(BUILD)/%.so: %.c
