@@ -4,6 +4,7 @@
 #include "include/checked.h"
 #include "include/platform.h"
 #include "include/relaxed.h"
+#include "include/server.h"
 
 /* ------------------------------------------------------------
  * What the policy gets from the shim: private memory, and the host's open files.
@@ -14,7 +15,23 @@ extern INTERNAL const struct platform shim_platform;
 /* Leaves zeros in all the memory, and gives its pages back to the kernel. Pointers stay valid. */
 void platform_wipe(void);
 
-/*
+/* ------------------------------------------------------------
+ * Whether the host is a PostgreSQL server that we know. server.c says how that is decided.
+ */
+
+/* To be called once, as the library starts. */
+void server_judge_version(void);
+
+/* To be called under the guard before a fork, if it is due. A known server may become unknown. */
+bool server_layout_is_due(void);
+void server_judge_layout(void);
+
+struct server server_as_judged(void);
+
+/* Unless this is true, the host's memory and the names that it exports must be left alone. */
+bool server_is_known(void);
+
+/* ------------------------------------------------------------
  * The figures in /proc and in the process's cgroups. Call these only where guard/own_fd.c allows.
  */
 

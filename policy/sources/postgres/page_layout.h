@@ -6,6 +6,16 @@
 /* BLCKSZ and RELSEG_SIZE, pg_config.h */
 enum { PG_PAGE_BYTES = 8192, PG_SEGMENT_BLOCKS = 131072 };
 
+/* The fields of ControlFileData, catalog/pg_control.h, that record those two. */
+struct control_sizes {
+    double marker;
+    uint32_t page_bytes;
+    uint32_t segment_blocks;
+};
+
+#define CONTROL_MARKER 1234567.0 /* FLOATFORMAT_VALUE */
+enum { CONTROL_BYTES = 512 };    /* PG_CONTROL_MAX_SAFE_SIZE */
+
 /* PageHeaderData, storage/bufpage.h */
 struct page_header {
     uint32_t log_position[2];
