@@ -11,6 +11,7 @@
 #include "shim/fd/fd.h"
 #include "shim/guard/guard.h"
 #include "shim/lifecycle.h"
+#include "shim/platform/platform.h"
 #include "shim/process.h"
 #include "shim/read_path.h"
 #include "shim/scouting.h"
@@ -49,6 +50,20 @@ static void note_process(void)
         uring_note_process();
 }
 
+static void judge_layout(void *unused)
+{
+    (void)unused;
+    server_judge_layout();
+    if (state_refresh())
+        state_note_server(server_as_judged());
+}
+
+void lifecycle_forking(void)
+{
+    if (server_layout_is_due() && shim_active())
+        guard_run(judge_layout, NULL);
+}
+
 /* The parent's scans, and the leases that its other threads held, are not the child's. */
 static void leave_parent(void *unused)
 {
@@ -85,9 +100,11 @@ static void prepare(void *ready)
     if (!settings_load(&shim_settings) || (shim_settings.mode == MODE_OFF && !shim_reports()) ||
         sandbox_forbids_us())
         return;
+    server_judge_version();
     clock_start();
     if (!state_attach(&shim_settings))
         return;
+    state_note_server(server_as_judged());
     note_process();
     identity_start(kind_of_path);
     read_path_start();

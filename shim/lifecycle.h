@@ -3,7 +3,11 @@
 
 #include <stdbool.h>
 
-/* `watch_forks` arranges for lifecycle_forked() to be called in each child, or returns false. */
+/*
+ * `watch_forks` arranges for lifecycle_forking() to be called before each fork, and
+ * lifecycle_forked() in each child, or returns false.
+ */
 void lifecycle_start(bool (*watch_forks)(void));
+void lifecycle_forking(void);
 void lifecycle_forked(void);
 void lifecycle_finish(void);

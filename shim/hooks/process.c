@@ -57,7 +57,7 @@ static void real_find_all(void)
 
 static bool watch_forks(void)
 {
-    return pthread_atfork(NULL, NULL, lifecycle_forked) == 0;
+    return pthread_atfork(lifecycle_forking, NULL, lifecycle_forked) == 0;
 }
 
 __attribute__((constructor)) static void start(void)
