@@ -53,6 +53,9 @@ struct platform {
     /* Whether the host's executable has this name. */
     bool (*runs_program)(const struct platform *self, const char *name);
 
+    /* Whether the host is a PostgreSQL server of a version and a layout that we know. */
+    bool (*knows_server)(const struct platform *self);
+
     /*
      * Copies of the host's memory, which fail where a load would fault. A handle is not negative,
      * and must be closed before the policy returns. Each address fills an equal part of `to`.

@@ -9,6 +9,7 @@
 
 #include "include/os.h"
 #include "include/server.h"
+#include "shim/platform/platform.h"
 #include "shim/process.h"
 #include "shim/scout/pages.h"
 #include "shim/state/state.h"
@@ -21,13 +22,15 @@
 
 OF_THE_SERVER void *pgaio_my_backend;       /* storage/aio_internal.h; NULL in a worker */
 OF_THE_SERVER uint32_t *my_wait_event_info; /* utils/wait_event.h */
-OF_THE_SERVER int io_workers;               /* storage/io_worker.h */
+OF_THE_SERVER int io_workers;               /* storage/io_worker.h, in 18 */
+OF_THE_SERVER int io_max_workers;           /* likewise, from 19 on */
 OF_THE_SERVER const void *pgaio_method_ops; /* storage/aio_internal.h */
 OF_THE_SERVER const char pgaio_sync_ops[], pgaio_uring_ops[];
 
 static bool are_followed(void)
 {
-    return &pgaio_my_backend && &my_wait_event_info && shim_settings.postgres == POSTGRES_ON;
+    return &pgaio_my_backend && &my_wait_event_info && shim_settings.postgres == POSTGRES_ON &&
+           server_is_known();
 }
 
 uint64_t io_workers_awaited_queue(void)
@@ -42,10 +45,15 @@ bool io_workers_include_us(void)
     return are_followed() && !pgaio_my_backend;
 }
 
+/*
+ * From 19 on, the pool grows while reads queue for it, and its present size is not exported. That
+ * size would be the wrong one anyway. The count serves to estimate what a scan would have waited
+ * without our hints, and then the pool would have grown. Its limit never overstates the saving.
+ */
 uint32_t io_workers_count(void)
 {
     enum { USUAL_WORKERS = 3 };
-    return &io_workers ? (uint32_t)io_workers : USUAL_WORKERS;
+    return (uint32_t)(&io_max_workers ? io_max_workers : &io_workers ? io_workers : USUAL_WORKERS);
 }
 
 void io_workers_do_without(void)
@@ -75,7 +83,7 @@ PER_THREAD struct input_record input_record;
 bool statement_can_be_known(void)
 {
     return GetCurrentStatementStartTimestamp && GetBackendTypeDesc && &MyBackendType &&
-           pages_can_be_made();
+           pages_can_be_made() && server_is_known();
 }
 
 /*

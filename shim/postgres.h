@@ -1,6 +1,7 @@
 /*
  * What the library learns from the names that PostgreSQL exports for its extensions. In any other
  * program those names are missing, so no wait is taken for a worker's and no statement is known.
+ * The same holds in a server that we do not know, where a name may have changed its meaning.
  */
 #pragma once
 
@@ -23,7 +24,7 @@ uint64_t io_workers_awaited_queue(void);
 /* Whether it reads for backends that are followed. */
 bool io_workers_include_us(void);
 
-/* How many reads they make at once. */
+/* How many reads they can make at once. */
 uint32_t io_workers_count(void);
 
 /* Has the process make all its reads itself. For a scout only, whose memory is its own. */

@@ -11,6 +11,7 @@
  * the check of privileges, it allocates nothing, takes no lock and raises no error. But the table
  * must exist, and must not be in the middle of a change. These rules see to that:
  *
+ * - The server must be one that we know, since all of this rests on its source.
  * - Only the main thread asks, because only that thread changes the table.
  * - It asks only after a read of a file or a wait for an I/O worker. The server makes neither
  *   between the steps of a change.
@@ -25,6 +26,7 @@
 
 #include "common/settings.h"
 #include "include/server.h"
+#include "shim/platform/platform.h"
 #include "shim/process.h"
 #include "shim/state/state.h"
 
@@ -47,7 +49,8 @@ void session_settings_start(void)
 
 void session_settings_refresh(void)
 {
-    if (!thread_may_ask || !MyProc || proc_exit_inprogress || InitializingParallelWorker)
+    if (!thread_may_ask || !server_is_known() || !MyProc || proc_exit_inprogress ||
+        InitializingParallelWorker)
         return;
     struct session_choice choice = {0};
     for (size_t i = 0; i < SESSION_SETTING_COUNT; i++) {

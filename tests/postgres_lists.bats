@@ -112,6 +112,7 @@ limited_scans() {
     (($(pg_major) >= 18)) || skip "I/O workers came with PostgreSQL 18"
     prepare bitmapscan "on orders_shop" "SELECT $BLOCK FROM orders WHERE shop < 8" orders
     rm -f "$PGHOST/state"
+    (($(pg_major) < 19)) || local PG_SETTINGS="io_min_workers=3 io_max_workers=3"
     pg_start shimmed_as_server_user FOREREAD_STATE="$PGHOST/state"
     evict_relations
     sql "$PLANNER" "$QUERY" >"$SCRATCH/answer.shimmed"
@@ -126,6 +127,36 @@ limited_scans() {
         (.totals.hinted_bytes_by_pattern | .bitmap > 600 * 8192 and .queue > 100 * 8192)
         and .totals.waited_reads_by_reason.worker > 0
         and ([.processes[] | select(.pid | IN($workers[]))] | length == 3 and all(.hints == 0))'
+}
+
+# has_workers COMPARISON
+has_workers() {
+    is_true "SELECT count(*) $1 FROM pg_stat_activity WHERE backend_type = 'io worker'"
+}
+
+# The running server answers the prepared query rightly, and the table is fetched for it.
+scans_cold() {
+    sql "SELECT pg_buffercache_evict_relation('orders')" && evict_relations && : >"$TRACE" &&
+        sql "$PLANNER" "$QUERY" | cmp - "$SCRATCH/answer" && expect_heap_prefetched orders 95 100
+}
+
+@test "a bitmap is followed while the pool of I/O workers grows, and after it has shrunk" {
+    (($(pg_major) >= 19)) || skip "the pool has had a varying size since PostgreSQL 19"
+    prepare bitmapscan "on orders_shop" "SELECT $BLOCK, id FROM orders WHERE shop < 8" orders
+    pg_start
+    sql "CREATE EXTENSION pg_buffercache" "$PLANNER" "$QUERY" >"$SCRATCH/answer"
+    pg_stop
+    rm -f "$PGHOST/state"
+    PG_SETTINGS="io_min_workers=1 io_max_workers=4 io_worker_launch_interval=0" TEST_LOG=$TRACE \
+        pg_start shimmed_as_server_user FOREREAD_STATE="$PGHOST/state" FOREREAD_OVERREAD=1
+    scans_cold
+    has_workers '> 1'
+    sql "ALTER SYSTEM SET io_worker_idle_timeout = 0" "SELECT pg_reload_conf()"
+    eventually has_workers '= 1'
+    sql "ALTER SYSTEM RESET ALL"
+    scans_cold
+    pg_stop
+    "$BUILD/foreread" stats --state "$PGHOST/state" --json | jq --exit-status '.totals.internal_faults == 0'
 }
 
 @test "an index-only scan gets no hints for the heap" {

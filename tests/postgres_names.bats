@@ -11,10 +11,13 @@ export AWKWARD=$'it\'s "new\nline\\'
 setup_file() {
     make_operator_scratch && pg_create || return
     export STATE=$PGHOST/state SPACE=$PGHOST/space PATH=$PG_BINDIR:$PATH
+    # From 19 on, the name of a database cannot have a newline.
+    export AWKWARD_DATABASE=$AWKWARD
+    (($(pg_major) < 19)) || AWKWARD_DATABASE=${AWKWARD/$'\n'/$'\t'}
     as_server_user mkdir "$SPACE"
     pg_start
     sql "CREATE TABLESPACE far LOCATION '$SPACE'" 'CREATE DATABASE shop' 'CREATE ROLE guest LOGIN' \
-        "CREATE DATABASE \"${AWKWARD//\"/\"\"}\""
+        "CREATE DATABASE \"${AWKWARD_DATABASE//\"/\"\"}\""
     local rows="SELECT id, repeat('x', 500) AS pad FROM generate_series(1"
     PGDATABASE=shop sql <<END
 SELECT format(\$\$CREATE TABLE t%s AS $rows, %s) id\$\$, n,
@@ -26,7 +29,7 @@ ALTER TABLE papers ALTER body SET STORAGE EXTERNAL;
 INSERT INTO papers SELECT repeat(md5(id::text), 300) FROM generate_series(1, 50) id;
 VACUUM (FREEZE, ANALYZE);
 END
-    psql -Xq --dbname="$AWKWARD" -c "CREATE TABLE \"${AWKWARD//\"/\"\"}\" AS $rows, 1000) id"
+    psql -Xq --dbname="$AWKWARD_DATABASE" -c "CREATE TABLE \"${AWKWARD//\"/\"\"}\" AS $rows, 1000) id"
     pg_stop
 }
 
@@ -78,7 +81,7 @@ named() {
     start_cold
     sql 'SELECT count(pad) FROM orders' 'SELECT count(md5(body)) FROM papers' \
         'SET enable_seqscan = off' 'SELECT count(pad) FROM orders WHERE id > 0' >/dev/null
-    psql -Xq --dbname="$AWKWARD" -c "SELECT count(*) FROM \"${AWKWARD//\"/\"\"}\"" >/dev/null
+    psql -Xq --dbname="$AWKWARD_DATABASE" -c "SELECT count(*) FROM \"${AWKWARD//\"/\"\"}\"" >/dev/null
     # A second segment, as the library would name it.
     local segment
     segment=$(pg_file orders).1
@@ -92,7 +95,7 @@ named() {
         "shop.public.orders_id index", "shop.public.papers toast"]) and length == (unique | length)'
     expect "reads of both segments" "$(named '.files[] | select(.name == "shop.public.orders").reads')" \
         -eq "$(figure "[.files[] | select(.name | startswith(\"$SPACE\")).reads] | add")"
-    named 'any(.files[]; .name == "\(env.AWKWARD).public.\(env.AWKWARD)")'
+    named 'any(.files[]; .name == "\(env.AWKWARD_DATABASE).public.\(env.AWKWARD)")'
     named 'any(.files[]; .name == "shop.public.orders")' 'user=guest'
     "$FOREREAD" stats --state "$STATE" --postgres shop >table
     grep -E '^shop\.public\.orders +table ' table
@@ -141,14 +144,5 @@ named() {
     run -0 "$FOREREAD" doctor --pid "$(head -n 1 "$PGDATA/postmaster.pid")"
     says "$output" "the tables in $SPACE are left out"
     says "$output" '1. Add it to FOREREAD_INCLUDE'
-    [[ $output != *io_method* && $output != *"newer than"* ]]
-}
-
-@test "doctor says when the version is newer than any that was tested" {
-    start_cold
-    cp "$PGDATA/PG_VERSION" "$SCRATCH/version"
-    echo 19 >"$PGDATA/PG_VERSION"
-    run "$FOREREAD" doctor --pid "$(head -n 1 "$PGDATA/postmaster.pid")"
-    cat "$SCRATCH/version" >"$PGDATA/PG_VERSION"
-    says "$output" 'PostgreSQL 19 is newer than any version'
+    [[ $output != *io_method* ]]
 }

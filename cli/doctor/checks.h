@@ -10,6 +10,7 @@ struct patient {
     pid_t pid;        /* 0 if it is not running */
     const char *root; /* what to put before its absolute paths */
     struct settings settings;
+    struct server server; /* as its library has recorded, if that could be read */
 };
 
 /* settings.c. The first two fill in the settings; false means that one is bad. */
@@ -31,7 +32,8 @@ void check_process(struct patient *patient);
 /* postgres.c. The check says nothing of other programs. */
 bool is_postgres_server(pid_t pid);
 void check_postgres(const struct patient *patient);
-void check_postgres_version(unsigned long major);
+/* Returns false, and says what follows from that, if the library stays out of such a server. */
+bool check_server_is_known(struct server server);
 void check_next_start(const struct patient *patient);
 
 /* cluster_environment.c. `in_full` also shows the settings that it gives. */

@@ -1,5 +1,6 @@
 /* What stands between the library and a running PostgreSQL server's reads. */
 #include <glob.h>
+#include <inttypes.h>
 #include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,8 +13,6 @@
 #include "cli/shared/names.h"
 #include "cli/shared/process.h"
 #include "common/settings.h"
-
-enum { NEWEST_TESTED_VERSION = 18 };
 
 bool is_postgres_server(pid_t pid)
 {
@@ -32,11 +31,11 @@ static bool can_open_own_memory(pid_t pid)
 }
 
 /* 0 if it cannot be read. A server works in its data directory. */
-static unsigned long major_version(pid_t pid)
+static uint32_t major_version(pid_t pid)
 {
     char line[32];
     process_first_line(pid, "cwd/PG_VERSION", line, sizeof line);
-    return strtoul(line, NULL, 10);
+    return (uint32_t)strtoul(line, NULL, 10);
 }
 
 /* One file speaks for its directory. */
@@ -79,22 +78,56 @@ void check_next_start(const struct patient *patient)
     free(path);
 }
 
-void check_postgres_version(unsigned long major)
+#define WHAT_IS_LOST                                                                           \
+    ", so the library stays out of its memory. It still prefetches, but gains less, sends no " \
+    "scouts, and ignores foreread.mode and foreread.scout, even where they are off"
+#define HOW_TO_STOP "To stop all prefetching, use `foreread off` or FOREREAD_MODE=off."
+
+bool check_server_is_known(struct server server)
 {
-    if (major > NEWEST_TESTED_VERSION)
-        found_note("Its scans may gain less. Look for a newer foreread, and see what stats says.",
-                   "PostgreSQL %lu is newer than any version that this foreread was tested with, "
-                   "which ends at %d",
-                   major, NEWEST_TESTED_VERSION);
+    if (!is_unknown_server(server))
+        return true;
+    if (server.verdict == SERVER_OF_UNKNOWN_LAYOUT)
+        found_advice(
+            HOW_TO_STOP,
+            "the server was not built with pages of 8 kB and segments of 1 GB" WHAT_IS_LOST);
+    else if (server.major_version == 0)
+        found_advice(HOW_TO_STOP, "the server does not call itself PostgreSQL" WHAT_IS_LOST);
+    else
+        found_advice(server.major_version > NEWEST_KNOWN_VERSION
+                         ? "Look for a newer foreread. " HOW_TO_STOP
+                         : HOW_TO_STOP,
+                     "PostgreSQL %" PRIu32 " is not a known version (%d to %d)" WHAT_IS_LOST,
+                     server.major_version, OLDEST_KNOWN_VERSION, NEWEST_KNOWN_VERSION);
+    return false;
+}
+
+/* The library is too old to have recorded a verdict, or its record could not be read. */
+static void check_unjudged_server(pid_t pid)
+{
+    const uint32_t major = major_version(pid);
+    if (verdict_on_version(major) == SERVER_KNOWN)
+        found_ok(
+            "PostgreSQL's lists of rows can be followed in a default build of version %" PRIu32,
+            major);
+    else
+        found_note(
+            "Restart it with this foreread's library and FOREREAD_STATE set, and ask again.",
+            "it is not of a known version (%d to %d), or its PG_VERSION cannot be read. "
+            "Whether its lists of rows are followed, and foreread.mode is read, is not known",
+            OLDEST_KNOWN_VERSION, NEWEST_KNOWN_VERSION);
 }
 
 void check_postgres(const struct patient *patient)
 {
+    /* A product that is derived from PostgreSQL may have renamed its executable. */
+    const bool may_be_known = check_server_is_known(patient->server);
     if (!is_postgres_server(patient->pid))
         return;
     if (process_shares_our_mounts(patient->pid))
         check_tablespaces(patient);
-    const unsigned long version = major_version(patient->pid);
+    if (!may_be_known)
+        return;
     const bool filtered = process_status(patient->pid, "Seccomp:") > 0;
     if (patient->settings.postgres != POSTGRES_ON)
         found_advice(
@@ -105,8 +138,9 @@ void check_postgres(const struct patient *patient)
     else if (filtered && !can_open_own_memory(patient->pid))
         found_problem("Start it without setuid bits or file capabilities, and with /proc mounted.",
                       "PostgreSQL's lists of rows are not followed: it cannot open /proc/self/mem");
-    else if (version <= NEWEST_TESTED_VERSION)
-        found_ok("PostgreSQL's lists of rows can be followed, in versions 13 to %d",
-                 NEWEST_TESTED_VERSION);
-    check_postgres_version(version);
+    else if (patient->server.verdict == SERVER_KNOWN)
+        found_ok("PostgreSQL's lists of rows can be followed: the library knows version %" PRIu32,
+                 patient->server.major_version);
+    else
+        check_unjudged_server(patient->pid);
 }

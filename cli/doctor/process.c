@@ -198,7 +198,7 @@ static void check_descriptors(pid_t pid)
             "it reads %s with direct I/O, which cannot be prefetched for", survey.direct_file);
     if (survey.has_ring)
         found_advice(
-            "In PostgreSQL 18, the default, io_method = worker, lets the library see all reads.",
+            "In PostgreSQL, the default, io_method = worker, lets the library see all reads.",
             "it uses io_uring, and reads made that way are invisible");
 }
 

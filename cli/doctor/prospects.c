@@ -190,7 +190,11 @@ static void show_server(const struct observation *seen, const struct statement_s
 {
     found_ok("PostgreSQL %" PRIu32 ", watched for %s", seen->major_version,
              brief_seconds(seen->seconds).text);
-    check_postgres_version(seen->major_version);
+    const enum server_verdict by_version = verdict_on_version(seen->major_version);
+    check_server_is_known((struct server){by_version == SERVER_KNOWN && !seen->has_default_sizes
+                                              ? SERVER_OF_UNKNOWN_LAYOUT
+                                              : by_version,
+                                          seen->major_version});
     if (seen->uses_io_uring)
         found_note("The default, io_method = worker, lets the library see all reads.",
                    "with io_method = io_uring, bitmap and sequential scans cannot gain");

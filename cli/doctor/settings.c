@@ -82,6 +82,7 @@ void check_recorded_settings(struct patient *patient, const struct state_setting
     settings->warm = recorded->warm;
     settings->scout = state_scout_setting(recorded);
     settings->limits = recorded->limits;
+    patient->server = recorded->server;
     take_globs(settings, SETTING_INCLUDE, recorded->include, environment);
     take_globs(settings, SETTING_EXCLUDE, recorded->exclude, environment);
     if (check_names(environment) && recorded->unknown_name[0])

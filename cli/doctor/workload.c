@@ -13,11 +13,12 @@
 #include "cli/shared/clock.h"
 #include "cli/shared/memory.h"
 
-#define SETTINGS                                                                     \
-    "SELECT " OWN_QUERY_MARK " current_setting('server_version_num'), "              \
-    "current_setting('track_io_timing'), current_setting('debug_io_direct', true), " \
-    "current_setting('io_method', true), CASE WHEN pg_conf_load_time() > "           \
-    "pg_postmaster_start_time() THEN extract(epoch FROM now() - pg_conf_load_time()) END"
+#define SETTINGS                                                                            \
+    "SELECT " OWN_QUERY_MARK " current_setting('server_version_num'), "                     \
+    "current_setting('track_io_timing'), current_setting('debug_io_direct', true), "        \
+    "current_setting('io_method', true), CASE WHEN pg_conf_load_time() > "                  \
+    "pg_postmaster_start_time() THEN extract(epoch FROM now() - pg_conf_load_time()) END, " \
+    "current_setting('block_size') = '8192' AND current_setting('segment_size') = '1GB'"
 #define DATABASES                                                           \
     "SELECT " OWN_QUERY_MARK " sum(blks_read), sum(blk_read_time) / 1000, " \
     "sum((to_jsonb(d) ->> 'active_time')::float8) / 1000 FROM pg_stat_database d"
@@ -50,11 +51,12 @@ struct sample {
 
 static void ask_for_settings(struct connection *connection, struct observation *observation)
 {
-    enum { VERSION, TIMING, DIRECT, METHOD, RELOADED, COLUMNS };
+    enum { VERSION, TIMING, DIRECT, METHOD, RELOADED, DEFAULT_SIZES, COLUMNS };
     struct answer answer = connection_ask_or_fail(connection, SETTINGS);
     const char *row[COLUMNS];
     answer_take_only_row(&answer, row, COLUMNS);
     observation->major_version = (uint32_t)strtoul(row[VERSION], NULL, 10) / 10000;
+    observation->has_default_sizes = strcmp(row[DEFAULT_SIZES], "t") == 0;
     observation->times_reads = strcmp(row[TIMING], "on") == 0;
     observation->bypasses_cache = strstr(row[DIRECT], "data");
     observation->uses_io_uring = strcmp(row[METHOD], "io_uring") == 0;

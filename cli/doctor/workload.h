@@ -21,8 +21,9 @@ struct looks {
 
 struct observation {
     uint32_t major_version;
-    bool times_reads;   /* track_io_timing is on */
-    bool times_queries; /* before version 14, only pg_stat_statements does */
+    bool has_default_sizes; /* of pages and segments */
+    bool times_reads;       /* track_io_timing is on */
+    bool times_queries;     /* before version 14, only pg_stat_statements does */
     bool bypasses_cache;
     bool uses_io_uring;
     bool was_reset;                /* while it was watched, so `recent` is of no use */

@@ -298,6 +298,14 @@ enum scout_setting snapshot_scout_setting(const struct snapshot *snapshot)
     return widest;
 }
 
+bool snapshot_has_unknown_server(const struct snapshot *snapshot)
+{
+    for (size_t i = 0; i < snapshot_count_current(snapshot); i++)
+        if (is_unknown_server(snapshot->processes[i].settings.server))
+            return true;
+    return false;
+}
+
 size_t snapshot_count_held_back(const struct snapshot *snapshot)
 {
     size_t count = 0;

@@ -140,6 +140,9 @@ size_t snapshot_count_current(const struct snapshot *snapshot);
 /* The FOREREAD_SCOUT that allows most among those processes. */
 enum scout_setting snapshot_scout_setting(const struct snapshot *snapshot);
 
+/* Whether one of those processes is a server whose memory the library stays out of. */
+bool snapshot_has_unknown_server(const struct snapshot *snapshot);
+
 /* How many live processes have foreread.mode at observe or off. */
 size_t snapshot_count_held_back(const struct snapshot *snapshot);
 

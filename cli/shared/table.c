@@ -57,6 +57,9 @@ void table_heading(FILE *out, const struct snapshot *snapshot, const char *path,
     if (held_back > 0)
         fprintf(out, "Sessions  foreread.mode is observe or off in %zu live process%s\n", held_back,
                 text_es(held_back));
+    if (snapshot_has_unknown_server(snapshot))
+        fputs("Sessions  foreread.mode is ignored: the server is unknown; see `doctor --pid`\n",
+              out);
     if (snapshot_scout_setting(snapshot) == SCOUT_SESSION)
         fputs("Sessions  scouts go only where foreread.scout is on (FOREREAD_SCOUT=session)\n",
               out);

@@ -202,6 +202,9 @@ static void check_same_server(struct connection *connection, int state_fd, const
 static void check_scouts_allowed(int state_fd)
 {
     struct snapshot *snapshot = snapshot_take_or_fail(state_fd);
+    if (snapshot_scout_setting(snapshot) == SCOUT_OFF && snapshot_has_unknown_server(snapshot))
+        fail("no scout goes in a server that the library does not know. `foreread doctor --pid` "
+             "says more");
     if (snapshot_scout_setting(snapshot) == SCOUT_OFF)
         fail("the server does not allow scouts, since FOREREAD_SCOUT was off when it started. "
              "Restart it with FOREREAD_SCOUT=session, and run: " ALLOW_SCOUTS_SQL);

@@ -69,6 +69,12 @@ static bool host_runs_program(const struct platform *self, const char *name)
     return PEEK(program) == hash_of(text_bytes(name, strlen(name)));
 }
 
+static bool host_is_known_server(const struct platform *self)
+{
+    (void)self;
+    return server_is_known();
+}
+
 static bool host_has_file(const struct platform *self, const char *name)
 {
     (void)self;
@@ -359,6 +365,7 @@ const struct platform shim_platform = {
     release_state,
     find_part,
     host_runs_program,
+    host_is_known_server,
     host_open_memory,
     host_copy_memory,
     host_close_memory,

@@ -39,6 +39,11 @@ static bool runs_program(const struct platform *self, const char *name)
     return fake->program && strcmp(fake->program, name) == 0;
 }
 
+static bool knows_server(const struct platform *self)
+{
+    return runs_program(self, "postgres");
+}
+
 static int32_t open_memory(const struct platform *self)
 {
     struct fake_platform *fake = (struct fake_platform *)self;
@@ -121,8 +126,8 @@ static void release_state(const struct platform *self)
 }
 
 const struct platform fake_platform_functions = {
-    state,        release_state, find_part, runs_program, open_memory, copy_memory,
-    close_memory, refuse_copy,   has_file,  free_memory,  find_absent, readahead_size};
+    state,        release_state, find_part, runs_program, knows_server, open_memory,   copy_memory,
+    close_memory, refuse_copy,   has_file,  free_memory,  find_absent,  readahead_size};
 
 void fake_platform_free(struct fake_platform *fake)
 {

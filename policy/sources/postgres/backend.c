@@ -3,8 +3,9 @@
  *
  * The first part copies memory, and searches the stack for the scan that has made a read. The parts
  * after it each recognise one kind of list at an address that the search has found: the rows of an
- * index page, the pages of a bitmap, and the keys of an IN list. Nothing tells us the server's
- * version, so each part tries the layouts of all versions and believes only what is consistent.
+ * index page, the pages of a bitmap, and the keys of an IN list. None of this runs in a server
+ * that we do not know. Even so, each part tries the layouts of all known versions and believes only
+ * what is consistent, since a packager may have patched the server.
  */
 
 #include "policy/sources/postgres/backend.h"
@@ -672,7 +673,7 @@ void page_list_extend(struct host_memory *memory, uint32_t block, uint32_t block
  *
  *     13 to 16   int condition, current, marked, count; Datum *keys
  *     17         int condition, current, count; Datum *keys
- *     18         int condition, count; Datum *keys
+ *     18 and 19  int condition, count; Datum *keys
  *
  * Each place is tried, and believed only if the keys there ascend.
  */

@@ -130,7 +130,7 @@ struct block_list {
 };
 
 /* ------------------------------------------------------------
- * Finds the rows that an index scan has yet to fetch, in the memory of PostgreSQL 13 to 18.
+ * Finds the rows that an index scan has yet to fetch, in the memory of PostgreSQL 13 to 19.
  */
 
 enum { SEEN_BLOCKS = CAPACITY(1024, 16), MOST_ITEM_BYTES = CAPACITY(1024 * 24, 1024) };
@@ -165,7 +165,7 @@ void row_list_begin_with_current(const struct row_search *search);
 void row_list_add(struct block_list *list, struct row_scratch *scratch, uint32_t block);
 
 /* ------------------------------------------------------------
- * Finds the pages that a bitmap scan has yet to read, in the memory of PostgreSQL 13 to 18.
+ * Finds the pages that a bitmap scan has yet to read, in the memory of PostgreSQL 13 to 19.
  */
 
 /* Starts the list with `block`, if `address` leads to an iterator that has just given that out. */
@@ -177,7 +177,7 @@ void page_list_extend(struct host_memory *memory, uint32_t block, uint32_t block
                       struct block_list *list);
 
 /* ------------------------------------------------------------
- * Finds the sorted keys of `= ANY (...)` or `IN (...)` in the memory of PostgreSQL 13 to 18.
+ * Finds the sorted keys of `= ANY (...)` or `IN (...)` in the memory of PostgreSQL 13 to 19.
  */
 
 struct key_array {

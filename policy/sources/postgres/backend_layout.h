@@ -90,7 +90,7 @@ static inline bool descriptor_is_index_only(const struct descriptor *descriptor,
     return load8(ITEMS(descriptor->words, state_place - 1, 1), 0);
 }
 
-/* ---- PostgreSQL 18's structures of I/O ---- */
+/* ---- The structures of I/O, from PostgreSQL 18 on ---- */
 
 enum {
     IO_SUBMITTED = 4, /* PgAioHandleState, storage/aio_internal.h; the later ones follow */

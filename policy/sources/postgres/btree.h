@@ -182,9 +182,10 @@ static inline bool postgres_is_on(const struct settings *settings)
     return settings->postgres != POSTGRES_OFF;
 }
 
+/* A server of a version or a layout that we do not know counts as any other program. */
 static inline bool postgres_is_host(const struct platform *platform)
 {
-    return platform->runs_program(platform, "postgres");
+    return platform->knows_server(platform) && platform->runs_program(platform, "postgres");
 }
 
 /* Whether a source may look into the memory of this process. */

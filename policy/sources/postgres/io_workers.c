@@ -1,7 +1,7 @@
 /*
- * The source for PostgreSQL 18, whose backends hand their reads to I/O workers. It copies the
- * backend's queue of such reads, tells the engine which of them have been made since the last look,
- * and names the ones that are still to come.
+ * The source for PostgreSQL 18 and 19, whose backends hand their reads to I/O workers. It copies
+ * the backend's queue of such reads, tells the engine which of them have been made since the last
+ * look, and names the ones that are still to come.
  */
 
 #include "include/read.h"
@@ -79,7 +79,7 @@ struct queued_scan {
 };
 
 /*
- * A backend queues sixteen reads, and three workers make them one at a time. Hints put all of them
+ * A backend queues sixteen reads, and a few workers make them one at a time. Hints put all of them
  * before the device. That is all that can be known of the blocks that VACUUM or ANALYZE will pick.
  *
  * A read's position is the sum of the lengths of those before it.
