@@ -1,12 +1,13 @@
 #!/usr/bin/env bats
-# The search of a backend's memory, in a host that only has PostgreSQL's name.
+# The search of a backend's memory, in a host that only has PostgreSQL's name and version.
 
 load helpers/common
 load hosts/scenario
 
 setup() {
-    cp "$HOST" "$BATS_TEST_TMPDIR/postgres"
-    ORDINARY_HOST=$HOST HOST=$BATS_TEST_TMPDIR/postgres
+    ORDINARY_HOST=$HOST DISGUISED_HOST=$BUILD/tests/hosts/disguised
+    cp "$DISGUISED_HOST" "$BATS_TEST_TMPDIR/postgres"
+    HOST=$BATS_TEST_TMPDIR/postgres
 }
 
 # looks_into_memory [NAME=VALUE...] PROGRAM: how often it opens its memory.
@@ -24,7 +25,9 @@ looks_into_memory() {
     expect "looks when on" "$(looks_into_memory "$HOST")" -gt 0
     expect "looks with pages" "$(looks_into_memory FOREREAD_POSTGRES=pages "$HOST")" -eq 0
     expect "looks when off" "$(looks_into_memory FOREREAD_POSTGRES=off "$HOST")" -eq 0
-    expect "looks into another program" "$(looks_into_memory "$ORDINARY_HOST")" -eq 0
+    expect "looks into another program" "$(looks_into_memory "$DISGUISED_HOST")" -eq 0
+    cp "$ORDINARY_HOST" "$HOST"
+    expect "looks into a program that only has the name" "$(looks_into_memory "$HOST")" -eq 0
 }
 
 @test "with no seccomp filter, memory is read without an fd" {
