@@ -30,6 +30,22 @@ struct query {
     struct plan_state *top;
 };
 
+/* FmgrInfo, fmgr.h */
+struct function {
+    uintptr_t address;
+    uint64_t unused[5];
+};
+
+/* FunctionCallInfoBaseData, fmgr.h */
+struct function_call {
+    struct function *function;
+    uintptr_t context;
+    const void *result;
+    uint32_t collation;
+    uint8_t is_null;
+    int16_t arguments;
+};
+
 /* ErrorContextCallback, utils/elog.h */
 struct error_callback {
     struct error_callback *previous;

@@ -8,14 +8,18 @@
 #include <access/nbtree.h>
 #include <access/relscan.h>
 #include <access/spgist_private.h>
+#include <catalog/pg_control.h>
 #include <executor/execdesc.h>
+#include <lib/pairingheap.h>
 #include <nodes/tidbitmap.h>
+#include <utils/tuplesort.h>
 #if PG_VERSION_NUM >= 180000
 #include <storage/aio_internal.h>
 #include <storage/io_worker.h>
 #include <utils/wait_event.h>
 #endif
 
+#include "policy/sources/pgvector/layout.h"
 #include "policy/sources/postgres/backend_layout.h"
 #include "policy/sources/postgres/btree.h"
 #include "shim/postgres.h"
@@ -29,6 +33,14 @@
     SAME(FIELD_BYTES(our_type, ours), FIELD_BYTES(their_type, theirs))
 #define FOLLOWS(type, first, second) \
     SAME(offsetof(type, first) + FIELD_BYTES(type, first), offsetof(type, second))
+
+/* The control file. */
+SAME(CONTROL_BYTES, PG_CONTROL_MAX_SAFE_SIZE);
+SAME(CONTROL_MARKER, FLOATFORMAT_VALUE);
+SAME(offsetof(ControlFileData, floatFormat) % sizeof(double), 0);
+FOLLOWS(ControlFileData, floatFormat, blcksz);
+FOLLOWS(ControlFileData, blcksz, relseg_size);
+SAME(sizeof(uint32_t), FIELD_BYTES(ControlFileData, relseg_size));
 
 /* Pages. */
 SAME(PG_PAGE_BYTES, BLCKSZ);
@@ -140,7 +152,11 @@ HOLDS(offsetof(TableScanDescData, st.rs_tbmiterator.i) < TABLE_DESCRIPTOR_WORDS 
 SAME(WAITS_FOR_A_WORKER, WAIT_EVENT_AIO_IO_COMPLETION);
 HOLDS(_Generic(my_wait_event_info, uint32_t * : 1, default : 0));
 HOLDS(_Generic(pgaio_my_backend, PgAioBackend * : 1, default : 0));
+#if PG_VERSION_NUM >= 190000
+HOLDS(_Generic(io_max_workers, int : 1, default : 0));
+#else
 HOLDS(_Generic(io_workers, int : 1, default : 0));
+#endif
 SAME(IN_FLIGHT_FIELD, offsetof(PgAioBackend, in_flight_ios.dlist.head));
 SAME(offsetof(struct ring_node, previous), offsetof(dlist_node, prev));
 SAME(offsetof(struct ring_node, next), offsetof(dlist_node, next));
@@ -193,6 +209,11 @@ SAME_POINTER(struct query, top, QueryDesc, planstate);
 SAME_POINTER(struct executor_state, snapshot, EState, es_snapshot);
 SAME_POINTER(struct plan_state, executor, PlanState, state);
 SAME_POINTER(struct plan_state, next_row, PlanState, ExecProcNode);
+SAME(sizeof(struct function), sizeof(FmgrInfo));
+SAME_POINTER(struct function, address, FmgrInfo, fn_addr);
+SAME_POINTER(struct function_call, function, FunctionCallInfoBaseData, flinfo);
+SAME_POINTER(struct function_call, context, FunctionCallInfoBaseData, context);
+SAME_FIELD(struct function_call, arguments, FunctionCallInfoBaseData, nargs);
 SAME_POINTER(struct error_callback, previous, ErrorContextCallback, previous);
 SAME_POINTER(struct error_callback, call, ErrorContextCallback, callback);
 SAME(sizeof(struct error_callback), sizeof(ErrorContextCallback));
@@ -202,3 +223,21 @@ SAME(OPERATION_SELECT, CMD_SELECT);
 SAME(OPERATION_DELETE, CMD_DELETE);
 HOLDS((int)CMD_NOTHING < OPERATIONS);
 SAME(FORWARD, ForwardScanDirection);
+
+/* The containers in which pgvector keeps its work. */
+SAME_POINTER(struct pairing_heap, compare, pairingheap, ph_compare);
+SAME_POINTER(struct pairing_heap, argument, pairingheap, ph_arg);
+SAME_POINTER(struct pairing_heap, root, pairingheap, ph_root);
+SAME(sizeof(struct pairing_node), sizeof(pairingheap_node));
+SAME_POINTER(struct pairing_node, first_child, pairingheap_node, first_child);
+SAME_POINTER(struct pairing_node, next_sibling, pairingheap_node, next_sibling);
+SAME_POINTER(struct pairing_node, previous_or_parent, pairingheap_node, prev_or_parent);
+SAME_FIELD(struct pointer_list, length, List, length);
+SAME_FIELD(struct pointer_list, capacity, List, max_length);
+SAME_POINTER(struct pointer_list, cells, List, elements);
+SAME(sizeof(uint64_t), sizeof(ListCell));
+#if PG_VERSION_NUM >= 160000 /* before that, it is in no header */
+SAME(sizeof(struct sort_tuple), sizeof(SortTuple));
+SAME_POINTER(struct sort_tuple, tuple, SortTuple, tuple);
+SAME_FIELD(struct sort_tuple, first_key, SortTuple, datum1);
+#endif
