@@ -112,7 +112,7 @@ limited_scans() {
     (($(pg_major) >= 18)) || skip "I/O workers came with PostgreSQL 18"
     prepare bitmapscan "on orders_shop" "SELECT $BLOCK FROM orders WHERE shop < 8" orders
     rm -f "$PGHOST/state"
-    (($(pg_major) < 19)) || local PG_SETTINGS="io_min_workers=3 io_max_workers=3"
+    (($(pg_major) < 19)) || export PG_SETTINGS="io_min_workers=3 io_max_workers=3"
     pg_start shimmed_as_server_user FOREREAD_STATE="$PGHOST/state"
     evict_relations
     sql "$PLANNER" "$QUERY" >"$SCRATCH/answer.shimmed"

@@ -68,7 +68,7 @@ call_itself() {
 claim_sizes() {
     local pipe=$PGHOST/pipe$BATS_TEST_NUMBER
     mkfifo -m 644 "$pipe"
-    PG_SETTINGS=ident_file=$pipe
+    export PG_SETTINGS=ident_file=$pipe
     # shellcheck disable=SC2016 # the dollars are perl's
     timeout 60 perl -e 'my ($pipe, $path, @sizes) = @ARGV;
         open my $hold, ">", $pipe or die;
