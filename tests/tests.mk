@@ -80,7 +80,8 @@ $(BUILD)/checking/shim/backend/uring.o: OWN_CFLAGS += -DWITHOUT_LIBURING
 $(BUILD)/checking/shim.o: $(call checking,$(SIMULATED_SOURCES)) tests/sim/shim.ld
 	$(CC) -r -nostdlib -o $@ -T tests/sim/shim.ld $(filter %.o,$^)
 
-$(UNIT_TESTS): %: %.o $(BUILD)/checking/shim.o $(call checking,$(SIMULATOR_SOURCES) $(POLICY_SOURCES))
+$(UNIT_TESTS): %: %.o $(BUILD)/checking/shim.o $(call checking,$(SIMULATOR_SOURCES) $(POLICY_SOURCES)) \
+    $(DISGUISE)
 	$(CC) $(CFLAGS) $(LDFLAGS) -Wl,--wrap=engine_handle -o $@ $^ -lcmocka -lm -pthread
 
 $(BUILD)/tests/unit/comparison_test: $(BUILD)/checking/cli/trial/comparison.o
