@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 # foreread doctor, on real processes, programs and paths.
 # shellcheck disable=SC2016,SC2153 # perl expands these, and start_host sets HOST
+# shellcheck disable=SC2030,SC2031 # each test has its own HOSTS
 
 load helpers/common
 load helpers/operator
@@ -218,6 +219,20 @@ finds() {
     echo "postgres \"-c\" \"config_file=$HERE/postgresql.conf\"" >postmaster.opts
     run -1 timeout 10 "$FOREREAD" doctor --pid "${HOSTS[0]}"
     says "$output" "$HERE/environment is not a regular file"
+}
+
+@test "where the library has recorded no verdict on a server, doctor claims only what PG_VERSION shows" {
+    cp "$(command -v perl)" postgres
+    LD_PRELOAD=$PRELOAD ./postgres -e 'syswrite STDOUT, "ready"; sleep 100' >ready 3>&- &
+    HOSTS+=($!)
+    eventually test -s ready
+    echo 17 >PG_VERSION
+    run "$FOREREAD" doctor --pid "${HOSTS[0]}"
+    says "$output" 'can be followed in a default build of version 17'
+    echo 20 >PG_VERSION
+    run "$FOREREAD" doctor --pid "${HOSTS[0]}"
+    says "$output" 'not of a known version (13 to 19)'
+    [[ $output != *'can be followed'* && $output != *'stays out'* ]]
 }
 
 @test "with SIGCHLD ignored, its word on io_uring is the same" {
