@@ -170,7 +170,7 @@ struct state_settings {
     uint32_t version;          /* of its library, as VERSION_NUMBER; 0 before 0.2.0 */
     uint32_t scout_by_session; /* 1 if it is `session` */
     uint32_t scout_trials;     /* 1 if the library heeds a trial of scouts */
-    struct server server;      /* what the library made of its host; zeros before 1.0.0 */
+    struct server server;      /* what the library made of its host; zeros before 0.4.0 */
     uint32_t reserved[4];
     char unknown_name[48]; /* the first FOREREAD_ variable that is no setting */
     char include[280];

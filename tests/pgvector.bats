@@ -7,6 +7,9 @@ load helpers/common
 load helpers/postgres
 load helpers/scans
 
+# The pages that were added to so small an IVFFlat index lie close, and all between them would be fetched.
+NO_GAPS=FOREREAD_OVERREAD=1
+
 # pgvector_is_at_least MINOR
 pgvector_is_at_least() {
     ((PGVECTOR_MINOR >= $1))
@@ -141,7 +144,7 @@ search_other() {
 }
 
 @test "IVFFlat: the lists are fetched, with the pages that were added later, and so are the results" {
-    LIMIT=20 search_lists
+    LIMIT=20 search_lists "$NO_GAPS"
     expect_index_prefetched lists 55 150
     expect_heap_prefetched pictures 70 150
 }
@@ -149,7 +152,7 @@ search_other() {
 @test "IVFFlat: an iterative scan with a filter" {
     pgvector_is_at_least 8 || skip "iterative scans came with pgvector 0.8"
     PG_SETTINGS="ivfflat.probes=4 ivfflat.iterative_scan=relaxed_order" \
-        search pictures lists "$(nearest pictures '<->' numbers::vector 'id % 200 = 0')"
+        search pictures lists "$(nearest pictures '<->' numbers::vector 'id % 200 = 0')" "$NO_GAPS"
     expect rows "$(wc -l <"$SCRATCH/answer")" -eq 30
     expect_index_prefetched lists 55 150
 }
@@ -157,7 +160,7 @@ search_other() {
 @test "both are followed in a container" {
     FILTER=$AS_IN_A_CONTAINER search_graph
     expect_index_prefetched graph 95 115
-    FILTER=$AS_IN_A_CONTAINER search_lists
+    FILTER=$AS_IN_A_CONTAINER search_lists "$NO_GAPS"
     expect_index_prefetched lists 55 150
 }
 
