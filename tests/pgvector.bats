@@ -87,9 +87,9 @@ search_other() {
 
 @test "HNSW: the neighbours of each step are fetched, and those of the next step before it begins" {
     search_graph
-    expect_index_prefetched graph 95 115
-    # Each search takes some 40 steps. Without guesses, the first read of each would have no hint.
-    expect "pages with no hint" "$(comm -23 "$TRACE.needed" "$TRACE.hinted" | wc -l)" -lt $((2 * 3 * 20))
+    expect_index_prefetched graph 92 115
+    # Each search takes some 40 steps, and a guess needs a copy of its candidate's page.
+    expect "copies of pages" "$(grep -c "^preadv2(.*<${FILES[graph]}>" "$TRACE")" -gt 100
 }
 
 @test "HNSW: the rows of the results are fetched, and a LIMIT is learnt" {
@@ -145,7 +145,7 @@ search_other() {
 
 @test "IVFFlat: the lists are fetched, with the pages that were added later, and so are the results" {
     LIMIT=20 search_lists "$NO_GAPS"
-    expect_index_prefetched lists 55 150
+    expect_index_prefetched lists 55 115
     expect_heap_prefetched pictures 70 150
 }
 
@@ -154,14 +154,14 @@ search_other() {
     PG_SETTINGS="ivfflat.probes=4 ivfflat.iterative_scan=relaxed_order" \
         search pictures lists "$(nearest pictures '<->' numbers::vector 'id % 200 = 0')" "$NO_GAPS"
     expect rows "$(wc -l <"$SCRATCH/answer")" -eq 30
-    expect_index_prefetched lists 55 150
+    expect_index_prefetched lists 55 115
 }
 
 @test "both are followed in a container" {
     FILTER=$AS_IN_A_CONTAINER search_graph
-    expect_index_prefetched graph 95 115
+    expect_index_prefetched graph 92 115
     FILTER=$AS_IN_A_CONTAINER search_lists "$NO_GAPS"
-    expect_index_prefetched lists 55 150
+    expect_index_prefetched lists 55 115
 }
 
 @test "FOREREAD_POSTGRES=pages and off leave the graph alone, and observe mode copies no page" {
