@@ -1,0 +1,39 @@
+#!/usr/bin/env bats
+# Debian's own cluster on ext4, with the parts of the library that depend most on the kernel and the processor.
+
+load guest
+
+setup() {
+    mount_disk ext4
+}
+
+@test "the recipe for Debian" {
+    debian_recipe_gains "Debian's cluster on ext4"
+    run -0 as_server_user foreread stats --postgres dbname=postgres
+    says "$output" public.orders
+}
+
+@test "scouts fetch for a nested loop" {
+    debian_scouts_gain scouts
+}
+
+@test "a failed check or a wild pointer in the library leaves the answer right, and is reported" {
+    place_cluster
+    start_cluster
+    time_without_library
+    local kind
+    for kind in index pointer; do
+        cp $RECIPES/postgres.env $PG_CONFIGURATION/environment
+        add_settings LD_PRELOAD=/package/libforeread.so TEST_FAULT=$kind
+        systemctl stop postgresql@15-main
+        rm -f /run/postgresql/foreread.state
+        start_cluster
+        expect "internal faults before the scan" "$(figure .totals.internal_faults)" -eq 0
+        drop_cache
+        expect answer "$(sql "$INDEX_SCAN")" = "$PLAIN_ANSWER"
+        expect "internal faults" "$(figure .totals.internal_faults)" -eq 1
+        run -1 foreread doctor --pid "$(server_pid)"
+        says "$output" 'a fault of its own in 1 process'
+    done
+    run -1 grep 'terminated by signal' /var/log/postgresql/postgresql-15-main.log
+}
