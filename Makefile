@@ -41,5 +41,5 @@ $(BUILD)/libforeread.so: $(LIBRARY_PARTS)
 clean:
 	rm -rf $(BUILD)
 
--include cli/cli.mk tests/tests.mk tests/bench/bench.mk platforms/platforms.mk
+-include cli/cli.mk tests/tests.mk tests/bench/bench.mk tests/guests/guests.mk platforms/platforms.mk
 -include $(shell find $(addprefix $(BUILD)/,checking cli common fuzzing policy shim tests) -name '*.d' 2>/dev/null)
