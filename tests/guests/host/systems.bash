@@ -1,6 +1,6 @@
 # The files of a guest, less its kernel and our code: Debian with systemd, PostgreSQL and a small database.
 
-GUEST_PACKAGES=systemd-sysv,udev,dbus,kmod,procps,e2fsprogs,postgresql,bats,jq
+SYSTEM_PACKAGES=systemd-sysv,udev,dbus,kmod,procps,e2fsprogs,postgresql,bats,jq
 # Only the guests for x86-64 need these.
 AMD64_PACKAGES=xfsprogs,nfs-kernel-server,patroni,python3-etcd,etcd-server,podman,crun
 
@@ -41,7 +41,7 @@ with_emulator() {
 
 # need_system ARCHITECTURE: after need_package.
 need_system() {
-    local packages=$GUEST_PACKAGES dependencies
+    local packages=$SYSTEM_PACKAGES dependencies
     [[ $1 != amd64 ]] || packages+=,$AMD64_PACKAGES
     # shellcheck disable=SC2016 # dpkg-deb expands them
     dependencies=$(dpkg-deb --show --showformat='${Depends}, ${Recommends}' "$WORK/package-$1/foreread.deb")

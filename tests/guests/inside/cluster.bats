@@ -7,6 +7,11 @@ setup() {
     mount_disk ext4
 }
 
+teardown() {
+    end_test
+    sysctl vm.nr_hugepages=0
+}
+
 @test "the recipe for Debian" {
     debian_recipe_gains "Debian's cluster on ext4"
     run -0 as_server_user foreread stats --postgres dbname=postgres
@@ -17,13 +22,29 @@ setup() {
     debian_scouts_gain scouts
 }
 
+@test "scouts fetch where shared memory is in huge pages" {
+    sysctl vm.nr_hugepages=16
+    debian_scouts_gain 'scouts in huge pages'
+    grep -q anon_hugepage "/proc/$(server_pid)/maps"
+}
+
+@test "hints go by io_uring from Linux 6.5, and by fadvise before" {
+    add_settings FOREREAD_BACKEND=io_uring
+    debian_recipe_gains 'io_uring asked for'
+    if dpkg --compare-versions "$LINUX" ge 6.5; then
+        figure '.totals.fallback_hints == 0'
+    else
+        figure '.totals | .fallback_hints == .hints'
+    fi
+}
+
 @test "a failed check or a wild pointer in the library leaves the answer right, and is reported" {
     place_cluster
     start_cluster
     time_without_library
     local kind
     for kind in index pointer; do
-        cp $RECIPES/postgres.env $PG_CONFIGURATION/environment
+        cp "$RECIPES/postgres.env" "$PG_CONFIGURATION/environment"
         add_settings LD_PRELOAD=/package/libforeread.so TEST_FAULT=$kind
         systemctl stop postgresql@15-main
         rm -f /run/postgresql/foreread.state

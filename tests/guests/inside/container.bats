@@ -12,7 +12,7 @@ setup() {
 teardown() {
     show_logs
     podman rm --force db
-    umount $DISK_MOUNT
+    umount "$DISK_MOUNT"
 }
 
 as_server_user() {

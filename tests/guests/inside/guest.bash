@@ -59,13 +59,14 @@ server_pid() {
 # doctor_confirms: the check that the recipes' page gives for all of them.
 doctor_confirms() {
     run -0 foreread doctor --pid "$(server_pid)"
+    # shellcheck disable=SC2154 # bats sets it
     says "$output" 'has loaded /usr/lib/foreread/libforeread.so'
 }
 
 # place_cluster: the cluster on the mounted disk becomes the one that Debian's configuration names.
 place_cluster() {
     copy_cluster
-    mount --bind --mkdir $DISK_MOUNT/data $PGDATA
+    mount --bind --mkdir "$DISK_MOUNT/data" $PGDATA
 }
 
 start_cluster() {
@@ -166,7 +167,7 @@ end_test() {
     systemctl stop postgresql@15-main
     : >$PG_CONFIGURATION/environment
     rm -f /run/postgresql/foreread.state
-    umount $PGDATA $DISK_MOUNT
+    umount $PGDATA "$DISK_MOUNT"
 }
 
 teardown() {

@@ -9,15 +9,16 @@ declare -gA PORTS=([patroni]=5432 [patroni-other]=5433)
 
 # configure MEMBER FILE
 configure() {
+    local port=${PORTS[$1]}
     cat >"$2" <<END
 scope: shop
 name: $1
 etcd3: {host: '127.0.0.1:2379'}
-restapi: {listen: '127.0.0.1:$((PORTS[$1] + 3000))', connect_address: '127.0.0.1:$((PORTS[$1] + 3000))'}
+restapi: {listen: '127.0.0.1:$((port + 3000))', connect_address: '127.0.0.1:$((port + 3000))'}
 bootstrap: {dcs: {loop_wait: 2}}
 postgresql:
-  listen: 127.0.0.1:${PORTS[$1]}
-  connect_address: 127.0.0.1:${PORTS[$1]}
+  listen: 127.0.0.1:$port
+  connect_address: 127.0.0.1:$port
   data_dir: $DISK_MOUNT/$1
   bin_dir: $PG_BINDIR
   basebackup: {checkpoint: fast}
@@ -28,8 +29,8 @@ END
 setup() {
     mount_disk ext4
     copy_cluster
-    chown postgres: $DISK_MOUNT
-    mv $DISK_MOUNT/data $DISK_MOUNT/patroni-other
+    chown postgres: "$DISK_MOUNT"
+    mv "$DISK_MOUNT/data" "$DISK_MOUNT/patroni-other"
     configure patroni /etc/patroni/config.yml
     configure patroni-other /etc/patroni/other.yml
     # As on a machine of its own, the other member has its own directory for the state file.

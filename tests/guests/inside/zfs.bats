@@ -8,7 +8,7 @@ setup() {
     # In front of its main cache, ZFS has a second one that cannot be emptied.
     modprobe zfs dbuf_cache_max_bytes=65536
     # With larger records, the table would have fewer of them than the scan has rows.
-    zpool create -f -m $DISK_MOUNT -O recordsize=8k -O atime=off tank $DISK
+    zpool create -f -m "$DISK_MOUNT" -O recordsize=8k -O atime=off tank "$DISK"
 }
 
 teardown() {
