@@ -184,6 +184,11 @@ expect() {
     test "$2" "$3" "$4" || fail "$1: got $2, wanted $3 $4"
 }
 
+# says TEXT PART
+says() {
+    [[ $1 == *"$2"* ]] || fail "no \"$2\" in: $1"
+}
+
 # expect_prefetched PATH RANGES LEAST MOST: RANGES is a file of "OFFSET LENGTH" that the host needed.
 # At least LEAST percent of those pages were hinted, and all hints come to at most MOST percent.
 expect_prefetched() {

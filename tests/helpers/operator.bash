@@ -99,11 +99,6 @@ end_hosts() {
 # shellcheck disable=SC2034 # for the suites
 AS_NOBODY=(setpriv --reuid=nobody --regid=nogroup --clear-groups)
 
-# says TEXT PART
-says() {
-    [[ $1 == *"$2"* ]] || fail "no \"$2\" in: $1"
-}
-
 # poke FILE OFFSET TEMPLATE VALUE...: writes in place, as perl packs it.
 poke() {
     perl -e 'my ($path, $at, $template, @values) = @ARGV; open my $file, "+<", $path or die;
