@@ -1,5 +1,4 @@
-# Makes Debian systems in directories, from the mirror that this machine's apt uses, and runs commands
-# in them.
+# Makes Debian systems in directories, from the mirror that this machine's apt uses.
 
 RELEASE=bookworm
 BACKPORTS=$RELEASE-backports
@@ -26,7 +25,7 @@ apt_hook() {
     echo "--customize-hook=chroot \"\$1\" apt-get --yes --no-install-recommends $1"
 }
 
-# open_copy ROOT COPY: makes COPY a view of ROOT that can be entered, and changed without changing ROOT.
+# open_copy ROOT COPY: makes COPY a view of ROOT for chroot, which can be changed without changing ROOT.
 # The mounts last as long as the run's own mount namespace.
 open_copy() {
     local shared
@@ -36,12 +35,6 @@ open_copy() {
         mount --rbind "/$shared" "$2/$shared"
     done
     cp --dereference /etc/hosts /etc/resolv.conf "$2/etc"
-}
-
-# enter ROOT COMMAND...: no variable of the developer's or of make's reaches the command, but a proxy.
-enter() {
-    chroot "$1" env --ignore-environment PATH=/usr/sbin:/usr/bin HOME=/root \
-        ${http_proxy:+"http_proxy=$http_proxy"} "${@:2}"
 }
 
 # archive DIRECTORY: prints its files in the form that Linux unpacks into memory as it boots.

@@ -18,7 +18,7 @@ build_image() {
     mkdir -p "$1/$store" "$builder/$store"
     mount --bind "$1/$store" "$builder/$store"
     mount --bind -o ro "$CACHE/podman" "$builder/mnt"
-    enter "$builder" /source/tests/guests/image/build /mnt/base.tar
+    chroot "$builder" /source/tests/guests/image/build /mnt/base.tar
 }
 
 # need_image DIRECTORY

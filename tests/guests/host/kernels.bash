@@ -1,4 +1,4 @@
-# Debian's stock kernels. Each function fills a directory with vmlinuz and modules.cpio.
+# Debian's stock kernels. Each is a directory with vmlinuz and modules.cpio.
 
 # make_kernel DIRECTORY ARCHITECTURE SUITE [zfs]: the kernel that this suite installs by default.
 make_kernel() {
@@ -7,7 +7,7 @@ make_kernel() {
     # Installing zfs-dkms compiles the module, here and so at the machine's full speed.
     [[ ${4:-} != zfs ]] ||
         options=("$(apt_hook "install -t $suite linux-headers-$architecture zfs-dkms")")
-    # Installing the kernel would bring in tools for booting from a disk, so it is only unpacked.
+    # The kernel's package is only unpacked, which takes no emulator for another architecture.
     bootstrap "$root" "${options[@]}" --extract-hook="cd '$target' &&
         export APT_CONFIG=\$MMDEBSTRAP_APT_CONFIG &&
         apt-get download \$(apt-cache depends linux-image-$architecture/$suite |

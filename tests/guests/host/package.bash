@@ -23,7 +23,7 @@ build_package() {
     local builder=$WORK/building-$2 faulty=build-debian/tests/faults/libforeread.so
     open_copy "$CACHE/builder-$2/root" "$builder"
     copy_source "$builder/build/foreread"
-    enter "$builder" DEB_BUILD_OPTIONS=noautodbgsym sh -ec "cd /build/foreread
+    DEB_BUILD_OPTIONS=noautodbgsym chroot "$builder" sh -ec "cd /build/foreread
         dpkg-buildpackage --build=binary --no-sign --host-arch $2
         make BUILD=build-debian CC=\$(dpkg-architecture --host-arch $2 --query DEB_HOST_GNU_TYPE)-gcc $faulty"
     mkdir "$1"

@@ -19,7 +19,7 @@ step() {
 # same function has done so with the same arguments. A result enters the cache only once it is whole.
 cached() {
     local name=$1 made_by
-    made_by=$(declare -f bootstrap "$2" && printf '%s\n' "${@:3}")
+    made_by=$(declare -f bootstrap apt_hook archive "$2" && printf '%s\n' "${@:3}")
     if [[ -f $CACHE/$name/made-by && $(<"$CACHE/$name/made-by") == "$made_by" ]]; then
         return
     fi

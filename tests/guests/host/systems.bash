@@ -14,10 +14,11 @@ make_system() {
         "$(apt_hook "download zfs-test/$BACKPORTS")"
         "--customize-hook=dpkg-deb --fsys-tarfile '$root'/zfs-test_*.deb | tar -C '$root/usr' -x ./sbin/zinject")
     echo "$5" >"$1/database.sql"
-    # The server shares this machine's network, so it listens only on a socket in the new system.
-    bootstrap "$root" "${options[@]}" --customize-hook="chroot \"\$1\" runuser --login postgres --command \"
+    # The server that fills the database shares this machine's network, so it listens only on its own socket.
+    options+=(--customize-hook="chroot \"\$1\" runuser --login postgres --command \"
         pg_ctlcluster 15 main start -o '-c listen_addresses= -c dynamic_shared_memory_type=mmap -c fsync=off' &&
-        psql --set=ON_ERROR_STOP=1 && pg_ctlcluster 15 main stop\" <'$1/database.sql'"
+        psql --set=ON_ERROR_STOP=1 && pg_ctlcluster 15 main stop\" <'$1/database.sql'")
+    with_emulator "$architecture" bootstrap "$root" "${options[@]}"
     # Each test puts a copy of this on a disk of its own.
     mv "$root/var/lib/postgresql/15/main" "$root/srv/cluster"
     archive "$root" >"$1/system.cpio"
@@ -45,5 +46,5 @@ need_system() {
     [[ $1 != amd64 ]] || packages+=,$AMD64_PACKAGES
     # shellcheck disable=SC2016 # dpkg-deb expands them
     dependencies=$(dpkg-deb --show --showformat='${Depends}, ${Recommends}' "$WORK/package-$1/foreread.deb")
-    with_emulator "$1" cached "system-$1" make_system "$1" "$packages" "${dependencies%, }" "$(<"$HERE/host/database.sql")"
+    cached "system-$1" make_system "$1" "$packages" "${dependencies%, }" "$(<"$HERE/host/database.sql")"
 }

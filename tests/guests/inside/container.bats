@@ -4,6 +4,9 @@
 
 load guest
 
+# shellcheck disable=SC2034 # for as_server_user
+SERVER_USER=(podman exec --user postgres db)
+
 setup() {
     mount_disk ext4
     copy_cluster
@@ -15,18 +18,16 @@ teardown() {
     umount "$DISK_MOUNT"
 }
 
-as_server_user() {
-    podman exec --user postgres db "$@"
-}
-
-# docker ARGUMENT...: podman takes Docker's place in the recipe. RUN_OPTIONS are added to `docker run`.
+# docker ARGUMENT...: podman takes Docker's place in the recipe. A container has no network, so it shares
+# its socket with the guest. RUN_OPTIONS are added to `docker run`.
 docker() {
     case "$1 $2" in
     build*) podman image exists postgres-foreread ;;
     run*)
         # shellcheck disable=SC2086 # they are several words
-        podman run --network=none --volume=$DISK_MOUNT/data:/var/lib/postgresql/data $RUN_OPTIONS "${@:2}" 3>&-
-        eventually as_server_user pg_isready
+        podman run --network=none --volume=$DISK_MOUNT/data:/var/lib/postgresql/data \
+            --volume=/run/postgresql:/run/postgresql $RUN_OPTIONS "${@:2}" 3>&-
+        eventually pg_isready
         ;;
     # This is `foreread top`, which a user would look at and then quit.
     'exec -it') (sleep 3 && echo q) | podman "$@" >"$BATS_TEST_TMPDIR/screen" ;;
@@ -40,7 +41,7 @@ follow_after_baseline() {
     time_without_library "$1"
     podman rm --force db
     export DISK_MOUNT RUN_OPTIONS
-    export -f docker as_server_user eventually fail
+    export -f docker eventually fail
     run -0 follow Container
     says "$output" 'has loaded /usr/lib/foreread/libforeread.so'
     grep READS "$BATS_TEST_TMPDIR/screen"

@@ -1,15 +1,17 @@
 # What every suite in a guest needs: Debian's cluster, the recipes, and the check of a cold scan.
 
 load ../../helpers/common
+load ../../helpers/postgres
 load disk
 load recipe
 
 RECIPES=/usr/share/doc/foreread/examples/deploy
-PG_BINDIR=/usr/lib/postgresql/15/bin
 PG_CONFIGURATION=/etc/postgresql/15/main
-export PGDATA=/var/lib/postgresql/15/main PATH=$PATH:$PG_BINDIR
+export PGDATA=/var/lib/postgresql/15/main PGUSER=postgres PATH=$PATH:$PG_BINDIR
+# shellcheck disable=SC2034 # for as_server_user
+SERVER_USER=(setpriv --reuid=postgres --regid=postgres --init-groups)
 
-# Both read 400 rows, each from another part of the table. Only a scout can predict the second.
+# Both queries read 400 rows that are scattered over the table. Only a scout can predict the second.
 INDEX_SCAN="SELECT count(*), md5(string_agg(token, '')) FROM orders WHERE shuffled <= 400"
 # shellcheck disable=SC2034 # for the suites
 NESTED_LOOP="SELECT count(*), md5(string_agg((SELECT token FROM orders WHERE shuffled = n * 7919 % 66000), ''))
@@ -17,22 +19,6 @@ NESTED_LOOP="SELECT count(*), md5(string_agg((SELECT token FROM orders WHERE shu
 LEAST_GAIN=2
 # Warming would load the whole table, and leave nothing to scouts.
 SCOUT_SETTINGS=(FOREREAD_SCOUT=on FOREREAD_WARM=off)
-
-# says TEXT PART
-says() {
-    [[ $1 == *"$2"* ]] || fail "no \"$2\" in: $1"
-}
-
-# as_server_user COMMAND...: where the server runs. A suite for a container defines its own.
-as_server_user() {
-    (cd / && exec setpriv --reuid=postgres --regid=postgres --init-groups "$@")
-}
-
-# sql STATEMENT...: runs them in one session, and prints bare rows.
-sql() {
-    as_server_user "$PG_BINDIR/psql" --no-psqlrc --quiet --no-align --tuples-only --set=ON_ERROR_STOP=1 \
-        "${@/#/--command=}"
-}
 
 # follow HEADING [SED_SCRIPT]: runs the commands of that recipe, from the installed package. They run as
 # root, or through the function that FOLLOWER names.
@@ -67,6 +53,7 @@ doctor_confirms() {
 place_cluster() {
     copy_cluster
     mount --bind --mkdir "$DISK_MOUNT/data" $PGDATA
+    cp $PGDATA/pg_hba.conf $PG_CONFIGURATION
 }
 
 start_cluster() {
@@ -103,7 +90,7 @@ scan_again() {
     HINTS=$(($(figure .totals.hints) - before))
 }
 
-# expect_gain LABEL: the scan is faster than without the library, and `foreread off` takes that away.
+# expect_gain LABEL: the scan is faster than without the library, and after `foreread off` it is as slow again.
 expect_gain() {
     scan_again
     local taken_when_on=$TAKEN hints_when_on=$HINTS
@@ -117,7 +104,7 @@ expect_gain() {
     expect hints "$hints_when_on" -gt 0
     expect microseconds "$taken_when_on" -le $((PLAIN_TAKEN / LEAST_GAIN))
     expect "hints when off" "$HINTS" -eq 0
-    expect "microseconds when off" "$TAKEN" -ge $((PLAIN_TAKEN * 8 / 10))
+    expect "microseconds when off" "$TAKEN" -ge $((PLAIN_TAKEN * 9 / 10))
     expect "microseconds when off" "$TAKEN" -le $((PLAIN_TAKEN * 11 / 10))
     expect "internal faults" "$(figure .totals.internal_faults)" -eq 0
 }
@@ -153,7 +140,7 @@ add_settings() {
     printf '%s\n' "$@" | sed "s/=\(.*\)/='\1'/" >>$PG_CONFIGURATION/environment
 }
 
-# bats shows what this prints only if the test has failed.
+# show_logs: if the test has failed.
 show_logs() {
     [[ -z ${BATS_TEST_COMPLETED:-} ]] || return 0
     tell_foreread stats || true

@@ -45,16 +45,12 @@ teardown() {
     show_logs
 }
 
-answers() {
-    [[ $(sql "$1" 2>/dev/null) == t ]]
-}
-
 # turn_to MEMBER ROLE: waits until it is the leader or a replica, and points all later commands at it.
 turn_to() {
     export PGHOST=127.0.0.1 PGPORT=${PORTS[$1]} PGDATA=$DISK_MOUNT/$1
     case $2 in
-    leader) eventually answers 'SELECT NOT pg_is_in_recovery()' ;;
-    replica) eventually answers "SELECT status = 'streaming' FROM pg_stat_wal_receiver" ;;
+    leader) eventually is_true 'SELECT NOT pg_is_in_recovery()' ;;
+    replica) eventually is_true "SELECT status = 'streaming' FROM pg_stat_wal_receiver" ;;
     esac
     SERVER_PID=$(server_pid)
 }
@@ -88,7 +84,7 @@ is_candidate() {
     turn_to patroni-other replica
     follow Patroni s/patroni/patroni-other/
     turn_to patroni-other replica
-    eventually answers "SELECT to_regclass('after_switchover') IS NOT NULL"
+    eventually is_true "SELECT to_regclass('after_switchover') IS NOT NULL"
     doctor_confirms
     expect_gain 'former leader'
 }
