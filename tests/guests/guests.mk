@@ -6,4 +6,4 @@ GUEST_PACKAGES := mmdebstrap debian-archive-keyring arch-test qemu-user-static q
 .PHONY: test-guests
 test-guests:
 	@scripts/need-packages $(GUEST_PACKAGES)
-	@scripts/tally tests/guests/run --jobs $(JOBS) $(GUESTS)
+	@tests/guests/run --jobs $(JOBS) $(GUESTS)

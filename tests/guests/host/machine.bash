@@ -31,21 +31,15 @@ boot() {
             systemd.unit=guest.service systemd.setenv=LINUX=$3 systemd.setenv=SUITES=${4// /,}" </dev/null
 }
 
-# run_guest NAME ARCHITECTURE LINUX SUITES: prints the console at the end, since others run meanwhile.
+# run_guest NAME ARCHITECTURE LINUX SUITES: leaves the guest's console, with its results in TAP, in a file.
 run_guest() {
-    local directory=$WORK/$1 start=$SECONDS
+    local directory=$WORK/$1 console=$WORK/$1.console start=$SECONDS
     mkdir -p "$directory"
     echo "# booting $1"
-    boot "$directory" "${@:2}" 2>&1 | sed -u -E "s/\r//g; s/^((not )?ok [0-9]+) /\1 $1: /" >"$directory/console" || true
+    boot "$directory" "${@:2}" 2>&1 |
+        sed -E "s/\r//g; s/^((not )?ok [0-9]+) /\1 $1: /; s/^# gain: /&$1: /" >"$console" || true
     rm -f "$directory/initrd"
-    grep -qx '# the suites have ended' "$directory/console" ||
-        echo "not ok 0 $1: the guest runs its suites to their end" >>"$directory/console"
-    echo "# $1 took $((SECONDS - start)) s" >>"$directory/console"
-    flock "$WORK" cat "$directory/console"
-}
-
-# sum_up NAME: prints the gains that the guest has measured, and succeeds if all its tests have.
-sum_up() {
-    sed -n "s/^# gain: /#   $1, /p" "$WORK/$1/console"
-    grep -qx '# all tests have passed' "$WORK/$1/console"
+    grep -Eq '^(# all tests have passed$|not ok )' "$console" ||
+        echo "not ok 0 $1: the guest runs its suites to their end" >>"$console"
+    echo "# $1 has ended after $((SECONDS - start)) s"
 }
