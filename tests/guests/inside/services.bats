@@ -41,13 +41,10 @@ expect_no_crash() {
     run -1 journalctl --quiet --unit=$UNIT --grep='terminated by signal'
 }
 
-# has_metric NAME VALUE_PATTERN
-has_metric() {
-    grep -Eq "^$1(\\{.*\\})? $2\$" $METRICS
-}
-
-shows_a_stopped_server() {
-    [[ $(sed '/^#/d; s/{.*}//' $METRICS | sort -u) == 'foreread_live_processes 0' ]]
+# next_metrics: waits for the timer, which is due every 15 seconds, and prints the samples without their labels.
+next_metrics() {
+    sleep 17
+    setpriv --reuid=nobody --regid=nogroup --clear-groups sed '/^#/d; s/{.*}//' $METRICS | sort -u
 }
 
 @test "the recipe for pg_ctl" {
@@ -64,13 +61,12 @@ shows_a_stopped_server() {
     follow systemd
     doctor_confirms
     follow Metrics
-    eventually has_metric foreread_hints_total 0
+    next_metrics | grep -x 'foreread_hints_total 0'
     expect_gain 'systemd drop-in'
-    eventually has_metric foreread_hints_total '[1-9][0-9]*'
-    setpriv --reuid=nobody --regid=nogroup --clear-groups test -r $METRICS
+    next_metrics | grep -x "foreread_hints_total $(figure .totals.hints)"
 
     systemctl stop $UNIT
-    eventually shows_a_stopped_server
+    expect samples "$(next_metrics)" = 'foreread_live_processes 0'
 }
 
 @test "a unit that is hardened with @system-service" {

@@ -14,15 +14,21 @@ setup() {
 teardown() {
     end_test
     zpool destroy tank
+    modprobe --remove zfs
 }
 
+# ZFS does not use the kernel's cache of files.
 drop_cache() {
     zpool sync
     zinject -a
 }
 
-@test "ZFS" {
-    debian_recipe_gains "ZFS $(</sys/module/zfs/version)"
+@test "ZFS, which fetches three hinted blocks at a time until it is allowed more" {
+    local limit=/sys/module/zfs/parameters/zfs_vdev_async_read_max_active
+    expect "the default limit" "$(<$limit)" -eq 3
+    debian_recipe_gains "ZFS $(cut -d - -f 1 /sys/module/zfs/version)"
+    echo 32 >$limit
+    LEAST_GAIN=5 expect_gain 'ZFS with 32 reads at a time'
 }
 
 @test "a scan that ZFS has cached gets no hints" {
