@@ -1,4 +1,4 @@
-# Not run: see ../README.md. From the root of the repository:
+# ../README.md says how this was tried. From the root of the repository:
 #   docker build -f examples/deploy/container/Dockerfile -t postgres-foreread .
 ARG BASE=postgres:18-bookworm
 
