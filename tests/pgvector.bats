@@ -48,7 +48,7 @@ teardown() {
     pg_stop
 }
 
-# nearest TABLE OPERATOR VALUE [CONDITION]: three searches in one statement, with each row's distance.
+# nearest TABLE OPERATOR VALUE [CONDITION]: searches in one statement, three by default, with each row's distance.
 # VALUE is made of the array `numbers`.
 nearest() {
     echo "SELECT found.* FROM questions, LATERAL (SELECT $BLOCK, id, embedding $2 ($3) FROM $1
@@ -93,7 +93,7 @@ search_other() {
 }
 
 @test "HNSW: the rows of the results are fetched, and a LIMIT is learnt" {
-    LIMIT=20 search_graph
+    SEARCHES=6 LIMIT=20 search_graph
     expect_heap_prefetched passages 70 150
 }
 
@@ -144,7 +144,7 @@ search_other() {
 }
 
 @test "IVFFlat: the lists are fetched, with the pages that were added later, and so are the results" {
-    LIMIT=20 search_lists "$NO_GAPS"
+    SEARCHES=6 LIMIT=20 search_lists "$NO_GAPS"
     expect_index_prefetched lists 55 115
     expect_heap_prefetched pictures 70 150
 }
