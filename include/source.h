@@ -59,7 +59,8 @@ struct offered {
 
 enum { MOST_OFFERED = MAX_HINTS_PER_READ };
 
-/* Places outside the sequence, the most urgent first. A source makes its offer anew at each read.
+/*
+ * Places outside the sequence, the most urgent first. A source makes its offer anew at each read.
  */
 struct offer {
     uint64_t first_number;

@@ -114,7 +114,8 @@ static bool continues_band(const struct stream *stream, uint64_t offset)
     return stream->end == run->end && offset >= stream->offset && offset < run->end + PAGE_BYTES;
 }
 
-/* A band that goes on and on is a scan up the file, whose first read fell to a descending stream.
+/*
+ * A band that goes on and on is a scan up the file, whose first read fell to a descending stream.
  */
 static bool outgrows_band(const struct stream *stream, uint64_t offset)
 {

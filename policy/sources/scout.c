@@ -21,7 +21,8 @@
 
 #include "include/device.h"
 
-/* A find costs about 0.1 ms and a scout 3 to 5 ms, so on a quicker device they would hardly gain.
+/*
+ * A find costs about 0.1 ms and a scout 3 to 5 ms, so on a quicker device they would hardly gain.
  */
 #define LEAST_LATENCY_NS (300 * MICROSECOND)
 
@@ -35,7 +36,8 @@ enum {
     FIND_PRICE_PARTS = 4,   /* of a latency: about what one request keeps a small device busy */
 };
 
-/* Whether the statement's scouts have found enough to pay for themselves, if their finds are used.
+/*
+ * Whether the statement's scouts have found enough to pay for themselves, if their finds are used.
  */
 static bool were_fruitful(const struct scouting *scouting)
 {

@@ -116,7 +116,8 @@ enum obstacle scout_find_obstacle(int32_t fd, uint64_t now_ns, struct footprint 
 
 enum { PERMIT_MEGABYTES_MASK = (1 << 16) - 1 };
 
-/* A permit that would last for longer than any does is from before a reboot, and permits nothing.
+/*
+ * A permit that would last for longer than any does is from before a reboot, and permits nothing.
  */
 static uint64_t bytes_permitted(uint64_t permit, uint64_t now_ns)
 {

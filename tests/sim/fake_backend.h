@@ -1,4 +1,5 @@
-/* The engine in a PostgreSQL backend whose memory is an image. It is for one source file of a test.
+/*
+ * The engine in a PostgreSQL backend whose memory is an image. It is for one source file of a test.
  */
 #pragma once
 

@@ -172,7 +172,8 @@ static inline uint64_t build_probes(struct image image, uint32_t version,
     put_address(image, AT_STATE + (version == 8 ? 112 : version == 7 ? 88 : 72), AT_HEAP);
     if (version >= 7)
         put_address(image, AT_STATE, 0);
-    put(image, AT_STATE + (version >= 7 ? 8 : 0), count | (uint64_t)count << 32, 8);
+    put(image, AT_STATE + (version >= 7 ? 8 : 0), count, 4);
+    put(image, AT_STATE + (version >= 7 ? 12 : 4), count, 4);
     if (version == 8) {
         put_address(image, AT_STATE + 120, AT_CELLS);
         put(image, AT_STATE + 128, current + 1, 4);

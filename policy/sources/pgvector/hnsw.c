@@ -30,9 +30,9 @@ enum {
 
 enum knowledge {
     BLOCK_UNKNOWN,
-    BLOCK_NAMED,   /* in a step, so the backend has had it, though perhaps from shared buffers */
-    BLOCK_GUESSED, /* and requested */
-    BLOCK_READ,
+    BLOCK_NAMED,   /* it was in a step, so the backend has had it, perhaps from shared buffers */
+    BLOCK_GUESSED, /* it has been requested as a guess */
+    BLOCK_READ,    /* the backend has read it from the file */
 };
 
 struct known_block {
@@ -84,8 +84,7 @@ enum {
     MOST_STEPS_KEPT = 1024,
     LEAST_STEPS_KEPT = 16,
     STEPS_PER_CREEP = 8,
-    FRESH_STEPS =
-        64, /* for which a block that came from the file is taken to be in the page cache */
+    FRESH_STEPS = 64, /* for which a block that came from the file counts as cached */
 };
 
 /* Where a block has its entry, or else the oldest entry of its bucket. */
@@ -185,7 +184,8 @@ static void pass_to(struct hnsw *hnsw, uint32_t end)
         hnsw->share.passed += needs_request(hnsw, hnsw->read_to);
 }
 
-/* Moves the reader to the block, in this step or in a new one. Returns false if it is in neither.
+/*
+ * Moves the reader to the block, in this step or in a new one. Returns false if it is in neither.
  */
 static bool follow_step(struct hnsw *hnsw, const struct question *question, uint32_t block)
 {

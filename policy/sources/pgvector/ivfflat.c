@@ -28,7 +28,7 @@ enum {
     MOST_TAIL_PAGES = 64,         /* in one request */
 };
 
-/* Each list has a stretch of the sequence of this size. A longer run is cut short. */
+/* Each list has a stretch of the sequence of this size. A run may take up half of it. */
 #define LIST_BYTES (UINT64_C(1) << 32)
 
 /* No list starts at these blocks, so they can stand for what is known of one. */
@@ -57,8 +57,7 @@ enum { FOR_THE_DIRECTORY = UINT8_MAX };
 struct ivfflat {
     uint64_t series; /* of the index that was searched last */
     int32_t fd;
-    bool
-        is_blind; /* its file cannot be copied, or has yet to be written; this lasts for a search */
+    bool is_blind; /* in this search, since its file cannot be copied or is not written yet */
     uint32_t copies_left;
 
     uint32_t last_block; /* that was read */
@@ -116,7 +115,8 @@ static void offer_pages(struct ivfflat *ivfflat, uint64_t block, uint64_t pages,
  * cannot find it, so it is copied from the file. A binary search needs only a few of its pages.
  */
 
-/* The items of a list are index tuples, which state their own size. Those of the directory are not.
+/*
+ * The items of a list are index tuples, which state their own size. Those of the directory are not.
  */
 static bool is_page_of_a_list(struct bytes page)
 {
@@ -432,7 +432,8 @@ static void ivfflat_predict(void *state, const struct question *question, struct
     answer->stream = 0;
     answer->generation = 1;
     answer->predicted = density >= LEAST_DENSITY_OF_A_LIST;
-    /* No link could have named a page of a tail sooner, so its wait must not count against hints.
+    /*
+     * No link could have named a page of a tail sooner, so its wait must not count against hints.
      */
     answer->out_of_sequence = progress->fetching && is_in_tail && read->waited;
     /* If such pages lie close together, the source for offsets can fetch all between them. */

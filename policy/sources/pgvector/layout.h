@@ -118,7 +118,8 @@ struct element_0_5 {
     struct element_places places;
 };
 
-/* HnswCandidate. Distances are kept as their bits here, since the library does no floating point.
+/*
+ * HnswCandidate. Distances are kept as their bits here, since the library does no floating point.
  */
 struct candidate {
     uint64_t element;

@@ -42,7 +42,8 @@ struct neighbours {
     uint32_t blocks[LISTED_NEIGHBOURS];
 };
 
-/* Fills the list if `address` leads to neighbours of which one lies in `block`. That comes first.
+/*
+ * Fills the list if `address` leads to neighbours of which one lies in `block`. That comes first.
  */
 bool hnsw_neighbours_find(struct host_memory *memory, uint64_t address, uint32_t block,
                           struct neighbours *neighbours);

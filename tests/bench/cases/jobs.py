@@ -149,9 +149,10 @@ def runs(bench: Workspace, place: Place, name: str) -> dict[str, Runs]:
 
     def cold(shim: Shim | None, oracle: str = "") -> Sample:
         with contextlib.ExitStack() as undo:
-            postgres, settings = undo.enter_context(
-                within_memory(usual, max(scaled(bench, MEMORY), LEAST_MEMORY)) if job.limit_memory
-                else contextlib.nullcontext((usual, {})))
+            settings: Settings = {}
+            postgres, memory = usual, max(scaled(bench, MEMORY), LEAST_MEMORY)
+            if job.limit_memory:
+                postgres, settings = undo.enter_context(within_memory(usual, memory))
             sessions = undo.enter_context(prepared(postgres, place, job, shim, settings))
             cache.evict(*user_files(place))
             sample = readers.counted(
