@@ -592,11 +592,24 @@ static void take_scout_event(struct scouting *scouting, const struct step *step,
 
 /* ---- Events ---- */
 
-/* A miss that nothing fetches for has no way round the queue that others make. */
-static bool is_lookup(const struct step *step, const struct scouting *scouting)
+/*
+ * Takes a read, and says whether it is a lookup: a miss that nothing fetches for. A statement that
+ * hints are helping has some such misses too, and so has the start of the next. Those do not count,
+ * or sessions that all gain would hold one another back.
+ */
+static bool note_lookup(const struct step *step, const struct scouting *scouting)
 {
-    return step->read->waited && !step->outcome->hit && !step->outcome->stream_is_live &&
-           !(scouting && scouting->requested > 0);
+    enum { THIS_AND_THE_NEXT = 2 };
+    const struct read_event *read = step->read;
+    struct thread_record *thread = step->thread;
+    if (read->statement != 0 && read->statement != thread->statement) {
+        thread->statement = read->statement;
+        thread->helped_statements -= thread->helped_statements > 0;
+    }
+    if (step->outcome->hit && thread->statement != 0)
+        thread->helped_statements = THIS_AND_THE_NEXT;
+    return read->waited && !step->outcome->hit && !step->outcome->stream_is_live &&
+           thread->helped_statements == 0 && !(scouting && scouting->requested > 0);
 }
 
 static void take_read(const struct engine *engine, struct reader *reader, struct step *step)
@@ -615,7 +628,7 @@ static void take_read(const struct engine *engine, struct reader *reader, struct
         consult_all(engine, reader, step);
     if (step->queue)
         accounts_settle(step);
-    if (step->queue && is_lookup(step, scouting))
+    if (step->queue && note_lookup(step, scouting))
         window_note_lookup(&step->device, step->session, step->now_ns);
     if (scouting)
         consider_scout(engine, scouting, step);

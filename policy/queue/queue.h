@@ -119,6 +119,9 @@ struct thread_record {
 
     uint32_t hits[SOURCES]; /* on the requests of each source's streams, in time or late */
 
+    uint64_t statement;         /* the last that was known */
+    uint32_t helped_statements; /* from that one on, whose misses are not taken for lookups */
+
     uint64_t job_began_ns;            /* when it first went to the device again, after a pause */
     uint64_t job_seen_ns;             /* when it last did, with or without a hint */
     struct readahead_model readahead; /* for its hits that lie in no stream's sequence */

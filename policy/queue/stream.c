@@ -302,6 +302,7 @@ static struct admission admission_of(const struct turn *turn, enum limit_kind si
 {
     const struct step *step = turn->step;
     const bool gives_way = side == LIMIT_REQUESTS && mechanism_is_on(MECHANISM_GIVE_WAY) &&
+                           turn->device.estimate.latency_ns >= GIVE_WAY_LATENCY_NS &&
                            window_has_lookups(step, &turn->device);
     return (struct admission){.side = side,
                               .bytes = bytes,

@@ -23,6 +23,9 @@
 /* A record of progress is halved beyond this, so that it describes the present. */
 #define RECORD_BYTES (32 * MIB)
 
+/* On a faster device a lookup waits for a processor more than for our queue, so none gives way. */
+#define GIVE_WAY_LATENCY_NS (SCHEDULER_NOISE_NS / 4)
+
 /* With no more than this in flight, a request has had no queue to speak of. */
 #define LONE_REQUEST_BYTES (16 * KIB)
 

@@ -16,6 +16,7 @@ static uint64_t arrives_ns[FILE_BLOCKS];
 static bool was_hinted[FILE_BLOCKS];
 static uint32_t hinted_blocks, vector_blocks, misses, copies_of_absent_pages;
 static int64_t saved_ns;
+static uint64_t statement;
 static void (*build_page)(struct image page, uint32_t block);
 
 static enum file_copy copy_from_file(const struct platform *self, int32_t fd, uint64_t offset,
@@ -45,6 +46,7 @@ static void start(void (*builder)(struct image page, uint32_t block))
     start_backend();
     fake.platform.copy_from_file = copy_from_file;
     build_page = builder;
+    statement = 0;
     evict_all();
 }
 
@@ -79,6 +81,7 @@ static void read_block(uint32_t block)
         .length = sizeof bytes,
         .data = BYTES_OF(bytes),
         .stack = FAKE_STACK,
+        .statement = statement,
         .cold = true,
         .may_search = true,
         .threads_per_processor = 1,
@@ -278,6 +281,20 @@ static void the_rows_of_the_results_are_fetched(void **state)
     }
 }
 
+/* A search's TOASTed vectors miss, and so may the lookup of the next search's question. */
+static void a_session_of_searches_is_not_taken_for_one_of_lookups(void **state)
+{
+    (void)state;
+    start(build_node_page);
+    statement = 1;
+    search_graph(NEWEST_PGVECTOR, 4, NO_CANDIDATES);
+    build_page = build_table_page;
+    for (; statement <= 3; statement++) {
+        read_block(block_of_node(1000 * (uint32_t)statement));
+        assert_int_equal(traffic[0].lookup_missed_ns == now_ns, statement == 3);
+    }
+}
+
 /* ---- IVFFlat. Its runs cross the end of the first segment. ---- */
 
 enum {
@@ -379,6 +396,7 @@ int main(void)
         cmocka_unit_test(a_vacuum_after_a_search_is_left_to_the_offsets),
         cmocka_unit_test(another_program_is_left_alone),
         cmocka_unit_test(the_rows_of_the_results_are_fetched),
+        cmocka_unit_test(a_session_of_searches_is_not_taken_for_one_of_lookups),
         cmocka_unit_test(runs_are_fetched_exactly_and_tails_side_by_side),
         cmocka_unit_test(a_directory_that_is_not_written_yet_is_copied_again_later),
     };
