@@ -101,15 +101,17 @@ static struct process_queues *find_queues(const struct engine *engine, bool crea
                                    create);
 }
 
+/* It also gives the process's first reader, by which other sessions tell this one apart. */
 static struct leased_queue *own_queue(const struct engine *engine, const struct reader *reader,
-                                      uint64_t file)
+                                      uint64_t file, uint64_t *session)
 {
     struct process_queues *queues = find_queues(engine, true);
     if (!queues)
         return NULL;
     if (!PEEK(queues->first_reader))
         POKE(queues->first_reader, reader->id);
-    if (PEEK(queues->first_reader) != reader->id && !PEEK(queues->has_threads))
+    *session = PEEK(queues->first_reader);
+    if (*session != reader->id && !PEEK(queues->has_threads))
         POKE(queues->has_threads, true);
     const bool is_divided = PEEK(queues->has_threads) && !reader->scouting;
     return &AT(queues->each, is_divided ? (file + reader->copy_shift) % QUEUES : 0);
@@ -593,11 +595,11 @@ static void take_scout_event(struct scouting *scouting, const struct step *step,
 /* ---- Events ---- */
 
 /*
- * Takes a read, and says whether it is a lookup: a miss that nothing fetches for. A statement that
+ * Tells the window if the read is a lookup: a miss that nothing fetches for. A statement that
  * hints are helping has some such misses too, and so has the start of the next. Those do not count,
  * or sessions that all gain would hold one another back.
  */
-static bool note_lookup(const struct step *step, const struct scouting *scouting)
+static void note_lookup(const struct step *step, const struct scouting *scouting)
 {
     enum { THIS_AND_THE_NEXT = 2 };
     const struct read_event *read = step->read;
@@ -608,8 +610,9 @@ static bool note_lookup(const struct step *step, const struct scouting *scouting
     }
     if (step->outcome->hit && thread->statement != 0)
         thread->helped_statements = THIS_AND_THE_NEXT;
-    return read->waited && !step->outcome->hit && !step->outcome->stream_is_live &&
-           thread->helped_statements == 0 && !(scouting && scouting->requested > 0);
+    if (read->waited && !step->outcome->hit && !step->outcome->stream_is_live &&
+        thread->helped_statements == 0 && !(scouting && scouting->requested > 0))
+        window_note_lookup(&step->device, step->session, step->now_ns);
 }
 
 static void take_read(const struct engine *engine, struct reader *reader, struct step *step)
@@ -626,10 +629,10 @@ static void take_read(const struct engine *engine, struct reader *reader, struct
     }
     if (!is_dormant(&reader->dormancy))
         consult_all(engine, reader, step);
-    if (step->queue)
+    if (step->queue) {
         accounts_settle(step);
-    if (step->queue && note_lookup(step, scouting))
-        window_note_lookup(&step->device, step->session, step->now_ns);
+        note_lookup(step, scouting);
+    }
     if (scouting)
         consider_scout(engine, scouting, step);
     if (engine->settings->warm && (read->cold || read->sampled_reads))
@@ -677,12 +680,12 @@ static void take_with_queue(const struct engine *engine, struct reader *reader, 
     const bool may_release =
         !is_dormant(&reader->dormancy) && !reader->held_queue && !reader->held_source;
     struct leased_queue *leased =
-        relayed ? relay_queue(engine) : own_queue(engine, reader, read ? read->file.id : 0);
+        relayed ? relay_queue(engine)
+                : own_queue(engine, reader, read ? read->file.id : 0, &step->session);
     if (!leased || !take_contested_lease(&leased->lease, reader, step->now_ns))
         return;
     reader->held_queue = relayed ? NULL : &leased->lease;
     step->queue = &leased->queue;
-    step->session = relayed ? 0 : PEEK(find_queues(engine, false)->first_reader);
     if (read)
         take_read(engine, reader, step);
     else

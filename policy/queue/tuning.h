@@ -95,10 +95,15 @@ enum {
     MISSES_TO_REPLAN = 6,   /* a few strays are usual; this many mean that the sequence has moved */
     EVICTIONS_TO_HALVE = 4, /* reclaim takes a few pages from any cache */
     FIRST_FINDS = 16,       /* enough to pay for a scout */
-    GUESS_WASTE_PERCENT = 25,     /* of what a stream uses */
-    GUESS_CREDIT_BYTES = 1 << 20, /* that it may save up: some windows' worth */
-    UNPROVEN_FINDS = 64,          /* for four levels, before the first row has used any */
+    UNPROVEN_FINDS = 64,    /* for four levels, before the first row has used any */
 };
+
+/*
+ * A stream's guesses may waste this share of what it uses. Good guesses waste far less, so the
+ * bound only stops those that have gone wrong. The credit that it can save up is some windows'
+ * worth, so that a good past does not pay for a long run of bad guesses.
+ */
+enum { GUESS_WASTE_PERCENT = 25, GUESS_CREDIT_BYTES = 1 << 20 };
 
 /* Bytes ahead for each byte proven, and so the most that a sudden end can waste. */
 enum {

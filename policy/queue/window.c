@@ -564,26 +564,30 @@ uint64_t window_in_flight(const struct device_state *device, enum limit_kind sid
     return in_flight(side_of(device, side));
 }
 
+/* One block, and as many more as the device delivers in that part of its latency. */
+static uint64_t blocks_within(const struct device_state *device, const struct window *window,
+                              uint64_t latency_percent)
+{
+    const uint64_t ns = percent_of(device->estimate.latency_ns, latency_percent);
+    return 1 + scale(PEEK(window->bytes_per_second), ns, SECOND) / SCOUTED_BLOCK_BYTES;
+}
+
 /* As much as arrives within a latency and a quarter is enough to keep the device busy. */
 static uint64_t bytes_at(const struct device_state *device, const struct window *window,
                          enum pace pace)
 {
     if (pace == PACE_USUAL)
         return PEEK(window->bytes);
-    const uint64_t rate = PEEK(window->bytes_per_second);
-    const uint64_t age_ns =
-        percent_of(device->estimate.latency_ns,
-                   100 + (pace == PACE_ATTENDED ? QUEUE_PERCENT : QUEUE_PERCENT / 2));
-    return (rate ? 1 + scale(rate, age_ns, SECOND) / SCOUTED_BLOCK_BYTES : FIRST_SCOUTED_DEPTH) *
+    const uint64_t percent = 100 + (pace == PACE_ATTENDED ? QUEUE_PERCENT : QUEUE_PERCENT / 2);
+    return (PEEK(window->bytes_per_second) ? blocks_within(device, window, percent)
+                                           : FIRST_SCOUTED_DEPTH) *
            SCOUTED_BLOCK_BYTES;
 }
 
 /* A lookup waits behind all requests that are made at once, even if the device was idle. */
 static uint64_t considerate_burst(const struct device_state *device, const struct window *window)
 {
-    const uint64_t queue_ns = percent_of(device->estimate.latency_ns, QUEUE_PERCENT / 2);
-    return most(1 + scale(PEEK(window->bytes_per_second), queue_ns, SECOND) / SCOUTED_BLOCK_BYTES,
-                LEAST_REQUESTS);
+    return most(blocks_within(device, window, QUEUE_PERCENT / 2), LEAST_REQUESTS);
 }
 
 /*

@@ -105,6 +105,7 @@ static void stream_start(struct stream *stream, uint64_t file, uint64_t offset, 
     stream->present = (struct run){offset, offset, end};
 }
 
+/* Reads that go up a file for longer than this are a scan, and no band of a descending stream. */
 #define LONGEST_BAND MIB
 
 /* A band is read upward even when the bands follow one another downward. */

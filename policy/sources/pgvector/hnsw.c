@@ -327,12 +327,13 @@ static void guess_neighbours(struct hnsw *hnsw, const struct question *question,
 
 static bool wants_guesses(struct hnsw *hnsw, const struct question *question)
 {
+    if (question->latency_ns > LOOKS_OF_A_STEP_NS || question->read->waited)
+        return true;
     uint32_t place = hnsw->read_to;
     while (place < hnsw->step.count &&
            knowledge_of(hnsw, AT(hnsw->step.blocks, place)) == BLOCK_READ)
         place++;
-    return question->latency_ns > LOOKS_OF_A_STEP_NS || question->read->waited ||
-           place == hnsw->step.count;
+    return place == hnsw->step.count;
 }
 
 /* Above layer 0, a query follows only its nearest candidate. */
