@@ -164,6 +164,17 @@ static void count_wait(const struct read_call *call, bool followed)
              (uint16_t)least(PEEK(call->entry->unseen_waits) + 1U, UINT16_MAX));
 }
 
+/*
+ * A new session on a cold server waits for dozens of pages of the catalogs before its first query
+ * reads a table. They must not use up the overdraft, or that query's scan would go unseen.
+ */
+static enum prospect prospect_in(const struct fd_entry *entry, bool is_promising)
+{
+    const bool in_catalog =
+        PEEK(entry->kind) == FD_FILE && is_catalog(PEEK(entry->name)) && statement_can_be_known();
+    return is_promising && !in_catalog ? PROSPECT_OF_GAIN : PROSPECT_NONE;
+}
+
 static void watch(const struct read_call *call, uint64_t earlier_hint_ns,
                   struct scout_orders *orders)
 {
@@ -188,7 +199,9 @@ static void watch(const struct read_call *call, uint64_t earlier_hint_ns,
     if (recognised)
         POKE(entry->recognised, true);
     const bool waited = read.waited && has_waited_long();
-    read.cold |= waited && budget_allows(call->prospect);
+    /* If this is the fd's first wait, judging it has only now shown which file that is. */
+    read.cold = (call->live || waited) &&
+                budget_allows(prospect_in(entry, call->prospect == PROSPECT_OF_GAIN));
     read.relayed = relay_may_take(entry) && relay_takes(waited, read.now_ns);
 
     struct outcome outcome;
@@ -305,7 +318,7 @@ static void find_stream(struct read_call *call, uint64_t duration_ns)
     follower.stream_reads = (uint32_t)excess(follower.stream_reads, call->reads);
     const bool in_stream =
         follower.stream_reads > 0 || (wanted > 0 && PEEK(call->entry->has_stream));
-    call->prospect = in_stream || wait_is_long(duration_ns) ? PROSPECT_OF_GAIN : PROSPECT_NONE;
+    call->prospect = prospect_in(call->entry, in_stream || wait_is_long(duration_ns));
     call->live = (in_stream || wanted > 0) && budget_allows(call->prospect);
 }
 

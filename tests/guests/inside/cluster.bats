@@ -10,12 +10,28 @@ setup() {
 teardown() {
     end_test
     sysctl vm.nr_hugepages=0
+    modprobe --remove null_blk
 }
 
 @test "the recipe for Debian" {
     debian_recipe_gains "Debian's cluster on ext4"
     run -0 as_server_user foreread stats --postgres dbname=postgres
     says "$output" public.orders
+}
+
+# On a faster disk, the waits for the catalogs earn less time for watching them.
+@test "a new session's first scan is fetched for, though the catalogs are cold too" {
+    umount "$DISK_MOUNT"
+    modprobe --remove null_blk
+    LATENCY_MS=1 mount_disk ext4
+    place_cluster
+    start_cluster
+    local plain_answer
+    plain_answer=$(sql "$INDEX_SCAN")
+    follow 'Debian and Ubuntu'
+    drop_cache
+    expect answer "$(sql "$INDEX_SCAN")" = "$plain_answer"
+    expect "blocks used, of 400" "$(figure '.totals.used_bytes / 8192 | floor')" -ge 360
 }
 
 @test "scouts fetch for a nested loop" {

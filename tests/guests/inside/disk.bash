@@ -1,12 +1,12 @@
 # A modelled disk, with a new copy of the database on it. It is Linux's own null_blk, which keeps its data in
-# memory and here answers each request after 3 ms of the guest's clock, 32 at a time.
+# memory and here answers each request after 3 ms, or LATENCY_MS, of the guest's clock, 32 at a time.
 
 DISK=/dev/nullb0
 DISK_MOUNT=/mnt
 
 # attach_disk: it is blank.
 attach_disk() {
-    modprobe null_blk memory_backed=1 gb=1 irqmode=2 completion_nsec=3000000 hw_queue_depth=32
+    modprobe null_blk memory_backed=1 gb=1 irqmode=2 completion_nsec=$((${LATENCY_MS:-3} * 1000000)) hw_queue_depth=32
     wipefs --all --quiet $DISK
 }
 
