@@ -79,6 +79,25 @@ static void rows_are_hinted_once_their_segment_is_open(void **state __attribute_
                      (MOST_BUILT_ROWS - 3) * SIM_BLOCK);
 }
 
+/* Cached reads go unwatched. They must not pass for blocks that the backend has in its buffers. */
+static void a_scan_that_begins_in_the_cache_is_fetched_for_at_once(void **state)
+{
+    (void)state;
+    enum { CACHED_ROWS = 200, CACHED_BLOCKS = 1000 };
+    uint32_t blocks[MOST_BUILT_ROWS];
+    const struct built_list *drawn = draw_list(BUILT_BTREE, MOST_BUILT_ROWS, 1);
+    for (uint32_t i = 0; i < MOST_BUILT_ROWS; i++)
+        blocks[i] =
+            i < CACHED_ROWS ? i * 37 % CACHED_BLOCKS : most(drawn->blocks[i], CACHED_BLOCKS);
+    const struct built_list list = {BUILT_BTREE, MOST_BUILT_ROWS, blocks};
+    struct script script = {0};
+    add_listed_scan(&script, &list, MOST_BUILT_ROWS, 0);
+    const struct scenario scenario = {
+        .disk = &cloud_disk, .program = "postgres", .cached_blocks = CACHED_BLOCKS};
+    assert_in_range(compare_with(scenario, script).shim.counts[COUNT_USED_BYTES] / SIM_BLOCK,
+                    MOST_BUILT_ROWS - CACHED_ROWS - 8, MOST_BUILT_ROWS - CACHED_ROWS);
+}
+
 static void no_other_program_is_looked_into(void **state __attribute__((unused)))
 {
     const struct scenario scenario = {.disk = &cloud_disk, .program = "postgres_exporter"};
@@ -131,6 +150,7 @@ int main(void)
         cmocka_unit_test(a_limit_is_learnt),
         cmocka_unit_test(each_plan_has_its_own_precedents),
         cmocka_unit_test(rows_are_hinted_once_their_segment_is_open),
+        cmocka_unit_test(a_scan_that_begins_in_the_cache_is_fetched_for_at_once),
         cmocka_unit_test(no_other_program_is_looked_into),
         cmocka_unit_test(a_search_that_finds_nothing_backs_off),
         cmocka_unit_test(lookups_on_a_fast_disk_are_seldom_searched),

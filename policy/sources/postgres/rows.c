@@ -459,7 +459,9 @@ static const struct listed_scan *listed_set_follow(struct listed_set *set,
     const struct progress *progress = progress_of(question, number_of(set, scan));
     const bool begun = scan->read_to > 0;
     scan->heap = read->file;
-    listed_scan_advance(scan, blocks.first, blocks.count, unseen_blocks(read));
+    /* Where watching has paused, the blocks that were passed meanwhile may well have been read. */
+    listed_scan_advance(scan, blocks.first, blocks.count,
+                        (uint32_t)clamp(read->unseen_reads, unseen_blocks(read), LISTED_BLOCKS));
     if (listed_scan_wants_more(scan, begun ? progress->cursor : 0)) {
         page_list_extend(list_search_open(&set->search, question->platform), blocks.first,
                          LOOKAHEAD_BLOCKS, &scan->list);
