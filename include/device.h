@@ -76,6 +76,20 @@ struct round {
     _Atomic uint8_t doubtful; /* some request's pages may have been asked for earlier */
 };
 
+/* How much may be in flight beside lookups, and the search for that. Zeros begin a search. */
+struct knee {
+    _Atomic uint32_t allowed_bytes;
+    _Atomic uint32_t rounds_to_rest;  /* until the next search; 0 during one */
+    _Atomic uint32_t last_age_ns;     /* of the last step that met no queue */
+    _Atomic uint32_t last_bytes;      /* the depth of that step */
+    _Atomic uint32_t unqueued_age_ns; /* the lesser of the last two such steps */
+    _Atomic uint32_t found_bytes;     /* the knee by the last step, or 0 if that met no queue */
+    _Atomic uint32_t step_bytes;      /* the depths of this step's rounds, added up */
+    _Atomic uint32_t step_age_ns;     /* and their ages */
+    _Atomic uint8_t step_rounds;
+    _Atomic uint8_t was_heeded; /* by some request of this round */
+};
+
 /* One side of a device's window: that for single blocks, or that for large requests. */
 struct window {
     _Atomic uint32_t submitted_bytes; /* these two totals wrap around */
@@ -99,6 +113,7 @@ struct window {
     _Atomic uint64_t tolerated_age_ns;
     _Atomic uint64_t untrimmed_bytes_per_second; /* before the last trim; 0 once that is judged */
     _Atomic uint32_t rounds_to_trim;
+    struct knee knee;
 };
 
 /*

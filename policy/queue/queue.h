@@ -6,6 +6,7 @@
  *     device.c     what a device is like: its latency, its limits, and how many streams wait for it
  *     queue.c      the requests that have been made and not yet read, and the lookup of a read
  *     window.c     how many bytes all sessions together may have in flight on a device
+ *     knee.c       how many of them may be single blocks while lookups wait for that device
  *     plan.c       whether hints pay for a stream, and whether to fetch its gaps too
  *     stream.c     how far ahead of its reader a stream is fetched
  *     accounts.c   what the operator is told: bytes used, and time saved
@@ -277,7 +278,7 @@ uint64_t window_target_ns(const struct device_state *device, enum limit_kind sid
 enum pace {
     PACE_USUAL,       /* the whole window, which has a reserve for the time between two reads */
     PACE_ATTENDED,    /* no reserve, since the thread makes a new request as each one arrives */
-    PACE_CONSIDERATE, /* half the queue of that, since other sessions' lookups wait behind it */
+    PACE_CONSIDERATE, /* less than the device can take, so that lookups find no queue */
 };
 
 /* What a source would like to add to one side of the window. */
@@ -303,6 +304,20 @@ bool window_has_lookups(const struct step *step, const struct device_state *devi
 
 /* Whether warming has lately held up misses for as long as it may. */
 bool window_rests_from_warming(const struct device_state *device, uint64_t now_ns);
+
+/* ---- knee.c ---- */
+
+/* What may be in flight now, given the window's throughput. The round then counts as given way. */
+uint64_t knee_heed(struct knee *knee, uint64_t bytes_per_second);
+
+/* Takes the means of a round that has ended. Returns false, and ignores it, if nobody gave way. */
+bool knee_take_round(struct knee *knee, uint64_t queue_bytes, uint64_t age_ns);
+
+/* The most that knee_heed() gives until the next round ends. */
+uint64_t knee_allowed_bytes(const struct knee *knee);
+
+/* The device's throughput at the knee, or 0 during a search. */
+uint64_t knee_bytes_per_second(const struct knee *knee);
 
 /* ---- plan.c ---- */
 

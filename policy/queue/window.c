@@ -285,6 +285,18 @@ static void fit_to_device(const struct device_state *device, enum limit_kind sid
     POKE(window->bytes, probes ? WINDOW_GAIN_TIMES * bytes : bytes);
 }
 
+/* Sessions set the pace themselves by giving way, so only the knee tells of the device. */
+static void fit_to_knee(const struct device_state *device, struct window *window,
+                        const struct summary *round, uint64_t now_ns)
+{
+    const uint64_t limit = quotient(knee_bytes_per_second(&window->knee), round->request_bytes);
+    POKE(window->bytes, most(PEEK(window->bytes), knee_allowed_bytes(&window->knee)));
+    POKE(window->bytes_per_second,
+         most(round->bytes_per_second, faded(PEEK(window->bytes_per_second))));
+    if (limit)
+        device_learn_limit(device->record, LIMIT_REQUESTS, limit, true, now_ns);
+}
+
 /* The readers' own work set the pace, or their pages were cached, so the device showed nothing. */
 static void fit_to_readers(struct window *window, const struct summary *round)
 {
@@ -403,8 +415,12 @@ static void add_sample(const struct device_state *device, enum limit_kind side,
     begin_round(device, side, now_ns);
     ADD(window->rounds, 1);
     POKE(window->slack, !summary.held_back);
+    const bool gave_way =
+        summary.held_back && knee_take_round(&window->knee, summary.queue_bytes, summary.age_ns);
     if (!summary.alone)
         fit_beside_other_side(device, side, &summary, now_ns);
+    else if (gave_way)
+        fit_to_knee(device, window, &summary, now_ns);
     else if (summary.held_back)
         fit_to_device(device, side, &summary, now_ns);
     else
@@ -573,13 +589,13 @@ static uint64_t blocks_within(const struct device_state *device, const struct wi
 }
 
 /* As much as arrives within a latency and a quarter is enough to keep the device busy. */
-static uint64_t bytes_at(const struct device_state *device, const struct window *window,
-                         enum pace pace)
+static uint64_t bytes_at(const struct device_state *device, struct window *window, enum pace pace)
 {
     if (pace == PACE_USUAL)
         return PEEK(window->bytes);
-    const uint64_t percent = 100 + (pace == PACE_ATTENDED ? QUEUE_PERCENT : QUEUE_PERCENT / 2);
-    return (PEEK(window->bytes_per_second) ? blocks_within(device, window, percent)
+    if (pace == PACE_CONSIDERATE)
+        return knee_heed(&window->knee, PEEK(window->bytes_per_second));
+    return (PEEK(window->bytes_per_second) ? blocks_within(device, window, 100 + QUEUE_PERCENT)
                                            : FIRST_SCOUTED_DEPTH) *
            SCOUTED_BLOCK_BYTES;
 }
@@ -596,7 +612,7 @@ static uint64_t considerate_burst(const struct device_state *device, const struc
  */
 bool window_admits(const struct device_state *device, struct admission admission)
 {
-    const struct window *window = side_of(device, admission.side);
+    struct window *window = side_of(device, admission.side);
     const bool is_considerate = admission.pace == PACE_CONSIDERATE;
     if (admission.own_requests < (is_considerate ? 1 : LEAST_REQUESTS) || in_flight(window) == 0)
         return true;

@@ -162,18 +162,20 @@ static uint64_t queue_among_backends(struct scenario scenario)
     return percent_of_latency(run_backends(scenario, &cloud_disk).shim, &cloud_disk);
 }
 
-/* The disk has four times as many slots as there are backends. */
-/* The time of a session's lookups beside the scans of seven others, over that with no shim. */
-static uint64_t time_of_lookups_beside_scans(struct scenario scenario)
+/* Seven sessions scan, and one looks up rows. Returns the first one's time over that with no shim.
+ */
+static uint64_t time_in_a_mixed_load(struct scenario scenario, const struct disk *disk,
+                                     bool first_looks_up)
 {
-    static const struct disk volume = {MILLISECOND, 64, 500000000, 12000, 0, 0};
-    struct script scripts[8] = {lookups(600, 0, 131072, 1)};
+    struct script scripts[8] = {0};
+    scripts[first_looks_up ? 0 : 7] = lookups(first_looks_up ? 600 : 3000, 0, 131072, 1);
     uint64_t seed = 1;
     for (uint32_t query = 0; query < 7 * 24; query++) {
         const uint32_t rows = between(&seed, 20, 200);
-        add_listed_scan(&scripts[1 + query % 7], draw_list(BUILT_BTREE, rows, query), rows, 0);
+        add_listed_scan(&scripts[first_looks_up + query % 7], draw_list(BUILT_BTREE, rows, query),
+                        rows, 0);
     }
-    scenario.disk = &volume;
+    scenario.disk = disk;
     scenario.program = "postgres";
     scenario.scripts = scripts;
     scenario.readers = 8;
@@ -185,6 +187,27 @@ static uint64_t time_of_lookups_beside_scans(struct scenario scenario)
     return percent;
 }
 
+static uint64_t time_of_lookups_beside_scans(struct scenario scenario)
+{
+    static const struct disk volume = {MILLISECOND, 64, 500000000, 12000, 0, 0};
+    return time_in_a_mixed_load(scenario, &volume, true);
+}
+
+/* Three quarters of the disk's 32 slots are over three for each scan. */
+static uint64_t time_of_scans_beside_lookups(struct scenario scenario)
+{
+    return time_in_a_mixed_load(scenario, &cloud_disk, false);
+}
+
+static const struct disk uneven_cloud_disk = {3 * MILLISECOND, 32, 500000000, 0, 50, 0};
+
+/* Slow requests must not pass for a queue, or the scans would give way to nothing. */
+static uint64_t time_of_scans_beside_lookups_on_an_uneven_disk(struct scenario scenario)
+{
+    return time_in_a_mixed_load(scenario, &uneven_cloud_disk, false);
+}
+
+/* The disk has four times as many slots as there are backends. */
 static uint64_t time_of_backends_together(struct scenario scenario)
 {
     return run_backends(scenario, &cloud_disk).time_percent;
@@ -256,7 +279,7 @@ static const struct pin {
     PIN(LIMITS_LAPSE, time_after_a_faster_link, 20),
     PIN(BACKOFF, time_of_a_crowd, 108),
     PIN(SHARED_WINDOW, queue_among_backends, 130),
-    PIN(GIVE_WAY, time_of_lookups_beside_scans, 115),
+    PIN(GIVE_WAY, time_of_lookups_beside_scans, 105),
     PIN(AWAIT_READAHEAD, time_where_the_kernel_keeps_up, 105),
     PIN(TOLERANCE, time_over_the_oracle_on_an_uneven_disk, 120),
     PIN(TRIM, queue_on_a_narrow_link, 400),
@@ -288,9 +311,13 @@ static const struct pin hard_cases[] = {
     {                           \
 #percent, percent, bar  \
     }
-    HARD_CASE(queue_on_a_saturated_disk, 320),          HARD_CASE(time_of_backends_together, 28),
-    HARD_CASE(time_where_hints_are_dear, 125),          HARD_CASE(time_after_a_stall, 10),
+    HARD_CASE(queue_on_a_saturated_disk, 320),
+    HARD_CASE(time_of_backends_together, 28),
+    HARD_CASE(time_where_hints_are_dear, 125),
+    HARD_CASE(time_after_a_stall, 10),
     HARD_CASE(bytes_where_reads_bypass_the_cache, 110),
+    HARD_CASE(time_of_scans_beside_lookups, 40),
+    HARD_CASE(time_of_scans_beside_lookups_on_an_uneven_disk, 50),
 };
 
 static void meets_its_bar(void **state)

@@ -24,6 +24,7 @@ static struct world {
     uint64_t waking_ns; /* after which the backend goes on from a wait for a request */
     bool observing;
     uint32_t sight;           /* how many of the next rows a scout finds */
+    bool has_lookups;         /* of another session */
     uint32_t rows_past_limit; /* that a scout finds, and the statement never comes to */
     bool misled;              /* so that it finds blocks that are never read */
     uint64_t scouts, hints, largest_orders, most_in_flight, saved_ns;
@@ -113,6 +114,8 @@ static void run_statement(uint64_t first, uint64_t rows)
 {
     world.statement++;
     for (uint64_t row = first; row < first + rows; row++) {
+        if (world.has_lookups)
+            window_note_lookup(&(struct device_state){.traffic = world.traffic}, 2, world.now_ns);
         uint64_t *const arrival_ns = &world.arrival_ns[block_of(row)];
         struct read_event read = {.file = table,
                                   .offset = block_of(row) * SIM_BLOCK,
@@ -180,10 +183,9 @@ static uint64_t requests_of_a_backend_that_reads_on(bool beside_lookups)
 {
     static const struct disk volume = {MILLISECOND, 64, 500000000, 12000, 0, 0};
     begin(&volume);
+    world.has_lookups = beside_lookups;
     run_statement(0, ROWS);
     world.now_ns += 5 * MILLISECOND;
-    if (beside_lookups)
-        window_note_lookup(&(struct device_state){.traffic = world.traffic}, 2, world.now_ns);
     for (uint64_t row = ROWS; row < ROWS + MOST_FINDS; row++)
         scout_add_find(&world.scouting,
                        (struct find){DATA_FD, 0, DATA_FD, block_of(row) * SIM_BLOCK}, row == ROWS);
@@ -194,10 +196,11 @@ static uint64_t requests_of_a_backend_that_reads_on(bool beside_lookups)
 }
 
 /* The disk delivers 12 blocks in a latency. */
-static void beside_lookups_a_scout_keeps_no_queue_in_reserve(void **state __attribute__((unused)))
+static void beside_lookups_a_scout_leaves_a_quarter_of_the_disk(void **state
+                                                                __attribute__((unused)))
 {
     assert_in_range(requests_of_a_backend_that_reads_on(false), 20, MOST_FINDS);
-    assert_in_range(requests_of_a_backend_that_reads_on(true), 12, 17);
+    assert_in_range(requests_of_a_backend_that_reads_on(true), 8, 10);
 }
 
 /* Several requests have then arrived, and the backend must not ask about the same one again. */
@@ -287,7 +290,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_scout_needs_eight_slow_waits_in_one_statement),
         cmocka_unit_test(the_disk_is_kept_full_with_a_short_queue),
-        cmocka_unit_test(beside_lookups_a_scout_keeps_no_queue_in_reserve),
+        cmocka_unit_test(beside_lookups_a_scout_leaves_a_quarter_of_the_disk),
         cmocka_unit_test(a_backend_that_wakes_late_in_a_crowd_moves_on),
         cmocka_unit_test(finds_that_come_after_a_switch_to_observe_are_not_fetched),
         cmocka_unit_test(the_limits_on_depth_window_and_rate_hold),

@@ -1,4 +1,4 @@
-"""A server at work for a minute, on a table five times its memory. All cases share the runs."""
+"""A server at work for a minute, on a table five times its memory. One run serves five cases."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -15,37 +15,38 @@ ROWS, SECONDS = 1_000_000, 60
 
 
 @cache
-def runs(bench: Workspace) -> dict[str, Runs]:
+def runs(bench: Workspace, disk: str) -> dict[str, Runs]:
     shop = Shop(Postgres.usual(bench), scaled(bench, ROWS), f"-T{SECONDS}", limit_memory=True)
-    place = bench.place(shop.dataset(), "cloud")
+    place = bench.place(shop.dataset(), disk)
     return interleave("server", readers.pair(bench, partial(shop.work, place)),
                       bench.effort(place, Effort(1)))
 
 
-def ratio(figure: str, unit: str, bar: Bar, bench: Workspace) -> Result:
-    shim, plain = runs(bench)["shim"], runs(bench)["plain"]
+def ratio(figure: str, unit: str, bar: Bar, disk: str, bench: Workspace) -> Result:
+    shim, plain = runs(bench, disk)["shim"], runs(bench, disk)["plain"]
     spread = Spread.of([ours.extras[figure] / theirs.extras[figure]
                         for ours, theirs in zip(shim.samples, plain.samples)])
     return Result.of(spread, unit, bar, len(shim.samples))
 
 
-def throughput(bench: Workspace, _title: str) -> Result:
+def throughput(bar: Bar, disk: str, bench: Workspace, _title: str) -> Result:
     """The times and the bytes are those of one transaction."""
-    shim, plain = runs(bench)["shim"], runs(bench)["plain"]
-    return replace(ratio("tps", "x no shim's tps", Bar(least=3), bench),
+    shim, plain = runs(bench, disk)["shim"], runs(bench, disk)["plain"]
+    return replace(ratio("tps", "x no shim's tps", bar, disk, bench),
                    shim_ms=1000 / shim.extra("tps"), reference_ms=1000 / plain.extra("tps"),
                    bytes_ratio=shim.device_bytes / shim.extra("done")
                    / (plain.device_bytes / plain.extra("done")))
 
 
-def latency(figure: str, bar: Bar, bench: Workspace, _title: str) -> Result:
-    return replace(ratio(figure, "x no shim", bar, bench),
-                   shim_ms=runs(bench)["shim"].extra(figure),
-                   reference_ms=runs(bench)["plain"].extra(figure))
+def latency(figure: str, bar: Bar, disk: str, bench: Workspace, _title: str) -> Result:
+    return replace(ratio(figure, "x no shim", bar, disk, bench),
+                   shim_ms=runs(bench, disk)["shim"].extra(figure),
+                   reference_ms=runs(bench, disk)["plain"].extra(figure))
 
 
 def cases() -> Iterator[Case]:
-    yield Case("server/cloud/throughput", throughput)
-    for figure, bar in [("lookups-median", Bar(1.5)), ("lookups-p99", Bar(1.5)),
-                        ("scans-median", Bar(1)), ("scans-p99", Bar(1))]:
-        yield Case(f"server/cloud/{figure}", partial(latency, figure, bar))
+    for disk, least_gain in [("cloud", 3), ("volume", 1.2)]:
+        yield Case(f"server/{disk}/throughput", partial(throughput, Bar(least=least_gain), disk))
+        for figure, bar in [("lookups-median", Bar(1.1)), ("lookups-p99", Bar(1.1)),
+                            ("scans-median", Bar(1)), ("scans-p99", Bar(1))]:
+            yield Case(f"server/{disk}/{figure}", partial(latency, figure, bar, disk))

@@ -116,9 +116,9 @@ def programs(sources: Sources) -> str:
 
 def server(sources: Sources) -> str:
     found = results(sources, "server/")
-    return table(["Figure", "No shim, ms", "With it, ms", "Ratio"],
-                 ([result.case.split("/")[-1], f"{result.reference_ms:.1f}",
-                   f"{result.shim_ms:.1f}", outcome(result)] for result in found))
+    return table(["Disk and figure", "Without, ms", "With it, ms", "Ratio"],
+                 ([f"`{result.case.removeprefix('server/')}`", f"{result.reference_ms:.2f}",
+                   f"{result.shim_ms:.2f}", outcome(result)] for result in found))
 
 
 def deployed(sources: Sources) -> str:
