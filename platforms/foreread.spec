@@ -1,5 +1,5 @@
 Name:           foreread
-Version:        0.4.0
+Version:        1.0.0
 Release:        1%{?dist}
 Summary:        Preloaded library that prefetches what a program will read next
 License:        MIT
