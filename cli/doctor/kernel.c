@@ -156,8 +156,9 @@ static void check_disk(const char *path, const char *name, const struct mount *m
         found_advice("Raise the device's read_ahead_kb to 128 or more.",
                      "without readahead, the kernel may cut hints short or drop them");
     if (strcmp(mount->type, "zfs") == 0)
-        found_note("Compare runs of `foreread run --report` with --mode on and --mode observe.",
-                   "ZFS has a cache of its own, and ignores hints before version 2.2");
+        found_note("If scans gain little, raise the module's zfs_vdev_async_read_max_active to 32.",
+                   "by default, ZFS fetches only three hinted blocks at a time from each disk, and "
+                   "none before version 2.2");
     if (strncmp(mount->type, "fuse", 4) == 0 || strcmp(mount->type, "virtiofs") == 0)
         found_note("If stats says no_gain, mount it without direct_io or cache=never.",
                    "this file system may bypass the page cache, and hints are then of no use");

@@ -72,8 +72,7 @@ static void rest_for_a_round(struct knee *knee)
     POKE(knee->last_age_ns, 0);
 }
 
-/* Ages creep up with depth where latency is uneven, so only the last two depths set the standard.
- */
+/* Where latency is uneven, ages creep up with depth. So the last two depths set the standard. */
 static void go_deeper(struct knee *knee, uint64_t queue_bytes, uint64_t age_ns)
 {
     const uint64_t last_ns = PEEK(knee->last_age_ns) ? PEEK(knee->last_age_ns) : age_ns;

@@ -162,8 +162,7 @@ static uint64_t queue_among_backends(struct scenario scenario)
     return percent_of_latency(run_backends(scenario, &cloud_disk).shim, &cloud_disk);
 }
 
-/* Seven sessions scan, and one looks up rows. Returns the first one's time over that with no shim.
- */
+/* Seven sessions scan and one looks up rows. Returns the first one's time as a share of plain. */
 static uint64_t time_in_a_mixed_load(struct scenario scenario, const struct disk *disk,
                                      bool first_looks_up)
 {

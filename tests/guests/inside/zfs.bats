@@ -27,6 +27,9 @@ drop_cache() {
     local limit=/sys/module/zfs/parameters/zfs_vdev_async_read_max_active
     expect "the default limit" "$(<$limit)" -eq 3
     debian_recipe_gains "ZFS $(cut -d - -f 1 /sys/module/zfs/version)"
+    doctor_confirms
+    # shellcheck disable=SC2154 # bats sets it
+    says "$output" "${limit##*/} to 32"
     echo 32 >$limit
     LEAST_GAIN=5 expect_gain 'ZFS with 32 reads at a time'
 }
