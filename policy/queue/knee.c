@@ -54,8 +54,7 @@ uint64_t knee_heed(struct knee *knee, uint64_t bytes_per_second)
         POKE(knee->was_heeded, true);
     if (PEEK(knee->rounds_to_rest) == 0 || bytes_per_second == 0)
         return knee_allowed_bytes(knee);
-    /* During a rest the device may slow down, or lookups take more of it. Our throughput shows it.
-     */
+    /* Our throughput falls if the device slows down during a rest, or lookups take more of it. */
     const uint64_t age_ns = percent_of(PEEK(knee->unqueued_age_ns), 100 + QUEUE_PERCENT / 2);
     return least(knee_allowed_bytes(knee),
                  scale(bytes_per_second, age_ns, SECOND) + SCOUTED_BLOCK_BYTES);
