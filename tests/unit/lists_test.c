@@ -87,8 +87,8 @@ static void a_scan_that_begins_in_the_cache_is_fetched_for_at_once(void **state)
     uint32_t blocks[MOST_BUILT_ROWS];
     const struct built_list *drawn = draw_list(BUILT_BTREE, MOST_BUILT_ROWS, 1);
     for (uint32_t i = 0; i < MOST_BUILT_ROWS; i++)
-        blocks[i] =
-            i < CACHED_ROWS ? i * 37 % CACHED_BLOCKS : most(drawn->blocks[i], CACHED_BLOCKS);
+        blocks[i] = i < CACHED_ROWS ? i * 37 % CACHED_BLOCKS
+                                    : (uint32_t)most(drawn->blocks[i], CACHED_BLOCKS);
     const struct built_list list = {BUILT_BTREE, MOST_BUILT_ROWS, blocks};
     struct script script = {0};
     add_listed_scan(&script, &list, MOST_BUILT_ROWS, 0);
