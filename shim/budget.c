@@ -143,6 +143,17 @@ void budget_credit_saving(uint64_t saved_ns)
     set_spent(excess(budget.spent_ns, saved_ns / load_price()));
 }
 
+/*
+ * Only a thread that is watching looks at the load, and at a high price mere counting can cost all
+ * that it earns. So a surcharge lasts only as long as a burst takes to earn at the highest price.
+ */
+static void let_surcharge_lapse(uint64_t now_ns)
+{
+    const uint64_t lasts_ns = BURST_NS * TIME_SHARE * (MOST_SURCHARGE + 1);
+    if (PEEK(load.surcharge) && distance(now_ns, PEEK(looked_ns)) > lasts_ns)
+        POKE(load.surcharge, 0);
+}
+
 void budget_earn_time(uint64_t now_ns)
 {
     const uint64_t share = (uint64_t)TIME_SHARE * load_price();
@@ -151,6 +162,7 @@ void budget_earn_time(uint64_t now_ns)
     budget.timing_pays = earned_ns > timing_ns;
     budget.spent_ns = excess(budget.spent_ns, earned_ns);
     budget_spend(timing_ns);
+    let_surcharge_lapse(now_ns);
 }
 
 uint32_t budget_earn(uint64_t now_ns)

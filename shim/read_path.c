@@ -342,11 +342,12 @@ void read_path_end(struct read_call *call)
     find_stream(call, duration_ns);
 
     /* With nothing to spend, a cold thread's short waits are taken on trust, and only counted. */
-    const bool unwatched = call->slow && wait_is_cold() && !budget_allows(call->prospect) &&
-                           duration_ns < CHECKED_WAIT_NS;
+    const bool lacks_credit = call->slow && wait_is_cold() && !budget_allows(call->prospect);
+    const bool unwatched = lacks_credit && duration_ns < CHECKED_WAIT_NS;
     if (unwatched && wait_is_plausible(duration_ns) && identity_is_likely_file(entry))
         count_wait(call, false);
-    thread.input_accounted &= !unwatched && call->reads == 1;
+    /* A wait that is judged only for being long must not pass for a sample of the usual ones. */
+    thread.input_accounted &= !lacks_credit && call->reads == 1;
 
     struct attention attention = {call,
                                   !unwatched &&

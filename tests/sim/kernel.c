@@ -235,6 +235,7 @@ static long swap_action(long number, const void *action, void *before)
 static long report_usage(struct rusage *usage)
 {
     const struct thread *thread = &kernel->current->threads[kernel->current->thread];
+    kernel->current->now_ns += kernel->scenario->usage_ns;
     *usage = (struct rusage){.ru_inblock = (long)(thread->input_bytes / 512),
                              .ru_nvcsw = (long)thread->sleeps};
     return 0;

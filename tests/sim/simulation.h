@@ -56,6 +56,7 @@ struct scenario {
     uint64_t believed_latency_ns; /* of the device, at the start; 0 for nothing */
     uint64_t cached_blocks;       /* the first of the data, at the start */
     uint32_t rivals;          /* threads that queue for each processor, as the kernel reports it */
+    uint64_t usage_ns;        /* what getrusage costs more than other calls, as after a sleep */
     uint64_t preempted_every; /* so many reads, one loses its processor */
     uint64_t preempted_ns;
     bool says_random;

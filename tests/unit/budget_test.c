@@ -204,6 +204,38 @@ static void a_busy_machine_is_watched_less(void **state __attribute__((unused)))
     assert_in_range(run.counts[COUNT_WATCH_NS], 1, run.ns / 400 + FIRST_ALLOWANCE_NS);
 }
 
+/* Counting these waits costs more than a thread earns on a busy machine. */
+static void a_busy_machine_does_not_end_watching_for_good(void **state __attribute__((unused)))
+{
+    const struct scenario scenario = {
+        .disk = &cloud_disk, .rivals = 3, .usage_ns = 4 * MICROSECOND};
+    for (uint32_t waits = 5000; waits <= 20000; waits *= 2) {
+        const struct result run =
+            compare_with(scenario, joined(lookups(waits, 100000, 160000, 1), every(20, 4000, 0)))
+                .shim;
+        assert_in_range(run.counts[COUNT_USED_BYTES] / SIM_BLOCK, 3200, 4000);
+    }
+}
+
+static void nor_does_it_cost_more_than_counting_and_a_few_bursts(void **state)
+{
+    (void)state;
+    const struct scenario scenario = {
+        .disk = &cloud_disk, .rivals = 3, .usage_ns = 4 * MICROSECOND};
+    const struct result run = compare_with(scenario, scattered(20000, 1)).shim;
+    assert_in_range(run.counts[COUNT_WATCH_NS], 1, run.ns / 400 + FIRST_ALLOWANCE_NS);
+}
+
+/* With no credit, only the longest waits are checked. They are no measure of the usual ones. */
+static void short_waits_are_counted_among_long_ones(void **state __attribute__((unused)))
+{
+    struct disk disk = with_latency(1600 * MICROSECOND);
+    disk.jitter_percent = 75;
+    const struct scenario scenario = {.disk = &disk, .rivals = 3, .usage_ns = 4 * MICROSECOND};
+    const struct result run = compare_with(scenario, scattered(20000, 1)).shim;
+    assert_in_range(scale(run.counts[COUNT_WAITS], 100, run.waits), 97, 103);
+}
+
 static uint64_t judged_bytes(uint64_t kernel_page_bytes, uint64_t input_bytes)
 {
     static struct process process;
@@ -255,6 +287,9 @@ int main(void)
         cmocka_unit_test(reads_that_a_busy_processor_holds_up_are_no_waits),
         cmocka_unit_test(nor_are_slow_copies_that_go_unwatched),
         cmocka_unit_test(a_busy_machine_is_watched_less),
+        cmocka_unit_test(a_busy_machine_does_not_end_watching_for_good),
+        cmocka_unit_test(nor_does_it_cost_more_than_counting_and_a_few_bursts),
+        cmocka_unit_test(short_waits_are_counted_among_long_ones),
         cmocka_unit_test(a_large_page_of_the_kernel_does_not_pass_for_readahead),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
