@@ -24,7 +24,7 @@ enum {
     ROUNDS_PER_STEP = 3,   /* one round has too few requests for a mean that can be compared */
     STEP_PERCENT = 150,    /* of the last depth: enough to stand out from noise */
     LOAD_PERCENT = 75,     /* of the knee; beyond that, queues grow steeply */
-    RESTING_ROUNDS = 2048, /* so that searches delay well under one lookup in a hundred */
+    RESTING_ROUNDS = 8192, /* so that searches delay well under one lookup in a hundred */
 };
 
 static uint32_t narrowed(uint64_t value)

@@ -43,6 +43,9 @@
  */
 #define JOB_PAUSE_NS (200 * MILLISECOND)
 
+/* On a busy machine, a session's bursts of watching come nearly this far apart. */
+#define LONGEST_LOOKUP_PAUSE_NS (2 * SECOND)
+
 /* The device. */
 enum {
     ROUND_TRIP_LATENCIES = 4, /* by then a request has arrived, with any queue that we allow */

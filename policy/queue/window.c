@@ -621,18 +621,30 @@ bool window_admits(const struct device_state *device, struct admission admission
            (!is_considerate || admission.burst < considerate_burst(device, window));
 }
 
+/*
+ * Lookups come by chance, and busy sessions are watched only in bursts, so a pause does not mean
+ * that they have ended. The longer they have gone on, the longer a pause must be to show that.
+ */
+static bool lookups_go_on(const struct traffic *traffic, uint64_t missed_ns, uint64_t now_ns)
+{
+    const uint64_t lasted_ns = excess(missed_ns, PEEK(traffic->lookups_began_ns));
+    return distance(now_ns, missed_ns) <
+           clamp(lasted_ns / 2, JOB_PAUSE_NS, LONGEST_LOOKUP_PAUSE_NS);
+}
+
 /* All sessions share the record, so it is written no more often than it must be. */
 void window_note_lookup(const struct device_state *device, uint64_t session, uint64_t now_ns)
 {
     if (distance(now_ns, PEEK(device->traffic->lookup_missed_ns)) <= SCHEDULER_NOISE_NS)
         return;
+    if (!lookups_go_on(device->traffic, PEEK(device->traffic->lookup_missed_ns), now_ns))
+        POKE(device->traffic->lookups_began_ns, now_ns);
     if (PEEK(device->traffic->lookup_session) != session)
         POKE(device->traffic->other_lookup_missed_ns, PEEK(device->traffic->lookup_missed_ns));
     POKE(device->traffic->lookup_missed_ns, now_ns);
     POKE(device->traffic->lookup_session, session);
 }
 
-/* Busy sessions are watched only in bursts, so what was last seen of them counts for a while. */
 bool window_has_lookups(const struct step *step, const struct device_state *device)
 {
     const struct traffic *traffic = device->traffic;
@@ -640,7 +652,7 @@ bool window_has_lookups(const struct step *step, const struct device_state *devi
                                    ? PEEK(traffic->other_lookup_missed_ns)
                                    : PEEK(traffic->lookup_missed_ns);
     return missed_ns >= step->thread->job_began_ns &&
-           distance(step->now_ns, missed_ns) < JOB_PAUSE_NS;
+           lookups_go_on(traffic, missed_ns, step->now_ns);
 }
 
 bool window_rests_from_warming(const struct device_state *device, uint64_t now_ns)

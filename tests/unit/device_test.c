@@ -60,6 +60,32 @@ static void a_disk_that_stays_slow_is_found_out(void **state __attribute__((unus
     }
 }
 
+/* Whether a scan still gives way after that pause in another session's lookups. */
+static bool gives_way_after(uint64_t lookups_for_ns, uint64_t pause_ns)
+{
+    enum { SCANNING_SESSION = 1, OTHER_SESSION };
+    struct traffic traffic = {0};
+    const struct device_state device = {.traffic = &traffic};
+    struct thread_record thread = {.job_began_ns = SECOND};
+    const uint64_t began_ns = 100 * SECOND, ended_ns = began_ns + lookups_for_ns;
+    /* An earlier spell of lookups must count for nothing. */
+    window_note_lookup(&device, OTHER_SESSION, 2 * SECOND);
+    for (uint64_t now_ns = began_ns; now_ns <= ended_ns; now_ns += 50 * MILLISECOND)
+        window_note_lookup(&device, OTHER_SESSION, now_ns);
+    const struct step step = {
+        .thread = &thread, .session = SCANNING_SESSION, .now_ns = ended_ns + pause_ns};
+    return window_has_lookups(&step, &device);
+}
+
+static void steady_lookups_outlast_a_pause_and_stray_ones_do_not(void **state)
+{
+    (void)state;
+    assert_true(gives_way_after(0, 100 * MILLISECOND));
+    assert_false(gives_way_after(0, 300 * MILLISECOND));
+    assert_true(gives_way_after(10 * SECOND, 1700 * MILLISECOND));
+    assert_false(gives_way_after(600 * SECOND, 3 * SECOND));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -67,6 +93,7 @@ int main(void)
         cmocka_unit_test(many_quick_reads_lower_it),
         cmocka_unit_test(a_stall_that_a_crowd_sees_leaves_the_limit_alone),
         cmocka_unit_test(a_disk_that_stays_slow_is_found_out),
+        cmocka_unit_test(steady_lookups_outlast_a_pause_and_stray_ones_do_not),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
