@@ -126,7 +126,7 @@ struct traffic {
     _Atomic uint64_t lookup_missed_ns;       /* when a read last missed that nothing fetches for */
     _Atomic uint64_t lookup_session;         /* and who made it */
     _Atomic uint64_t other_lookup_missed_ns; /* the same, for the last of another session */
-    _Atomic uint64_t lookups_began_ns;       /* after the last pause that ended them */
+    _Atomic uint64_t lookups_began_ns;       /* when the present spell of lookups began */
     _Atomic uint32_t cautions[8];
     struct window sides[LIMIT_KINDS];
 };

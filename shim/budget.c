@@ -144,8 +144,9 @@ void budget_credit_saving(uint64_t saved_ns)
 }
 
 /*
- * Only a thread that is watching looks at the load, and at a high price mere counting can cost all
- * that it earns. So a surcharge lasts only as long as a burst takes to earn at the highest price.
+ * Only a thread that is watching looks at the load. Under a high surcharge, counting its waits can
+ * cost all that the thread earns, and it would then never watch or look again. So a surcharge lasts
+ * only as long as a burst takes to earn at the highest price.
  */
 static void let_surcharge_lapse(uint64_t now_ns)
 {

@@ -43,7 +43,10 @@
  */
 #define JOB_PAUSE_NS (200 * MILLISECOND)
 
-/* On a busy machine, a session's bursts of watching come nearly this far apart. */
+/*
+ * Lookups that pause for this long have ended. A shorter pause may only mean that their sessions
+ * were not watched, since on a busy machine the bursts of watching come nearly this far apart.
+ */
 #define LONGEST_LOOKUP_PAUSE_NS (2 * SECOND)
 
 /* The device. */

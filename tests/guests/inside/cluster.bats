@@ -26,11 +26,11 @@ teardown() {
     LATENCY_MS=1 mount_disk ext4
     place_cluster
     start_cluster
-    local unloaded
-    unloaded=$(sql "$INDEX_SCAN")
+    local answer_without_library
+    answer_without_library=$(sql "$INDEX_SCAN")
     follow 'Debian and Ubuntu'
     drop_cache
-    expect answer "$(sql "$INDEX_SCAN")" = "$unloaded"
+    expect answer "$(sql "$INDEX_SCAN")" = "$answer_without_library"
     expect "blocks used, of 400" "$(figure '.totals.used_bytes / 8192 | floor')" -ge 360
 }
 
