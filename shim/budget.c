@@ -29,11 +29,17 @@ static void look_up(void *argument)
     look->schedule = proc_schedule_of(look->thread);
 }
 
-/* The full surcharge is due once the thread queues for a quarter as long as it runs. */
+/*
+ * By queueing theory, where threads queue for two processors q times as long as they run, each
+ * further nanosecond that they run makes them queue 3q + 2q^2 longer. That is the surcharge. It
+ * stays low on an idle virtual machine, where waking a processor can take half as long as a turn.
+ * At worst all of a thread's time scales with its processor time, which makes the full surcharge.
+ */
 uint32_t load_surcharge(uint64_t elapsed_ns, uint64_t ran_ns, uint64_t queued_ns)
 {
     const uint64_t full = least(excess(elapsed_ns, ran_ns) / ran_ns, MOST_SURCHARGE);
-    const uint64_t due = least(scale(full, 4 * queued_ns, ran_ns), full);
+    const uint64_t added_ns = 3 * queued_ns + scale(2 * queued_ns, queued_ns, ran_ns);
+    const uint64_t due = least(added_ns / ran_ns, full);
     return (uint32_t)least(most(due, queued_ns / ran_ns), MOST_SURCHARGE);
 }
 

@@ -264,14 +264,22 @@ static void only_queueing_for_a_processor_raises_its_price(void **state __attrib
 {
     assert_int_equal(load_surcharge(10 * SECOND, 2 * MILLISECOND, 20 * MICROSECOND), 0);
     assert_int_equal(load_surcharge(SECOND, 100 * MILLISECOND, 0), 0);
-    assert_int_equal(load_surcharge(SECOND, 100 * MILLISECOND, 25 * MILLISECOND), 9);
+    assert_int_equal(load_surcharge(SECOND, 100 * MILLISECOND, 100 * MILLISECOND), 5);
+    assert_int_equal(load_surcharge(SECOND, 100 * MILLISECOND, 200 * MILLISECOND), 9);
     assert_int_equal(load_surcharge(SECOND, 250 * MILLISECOND, 750 * MILLISECOND), 3);
+}
+
+/* A session that reads from a slow disk on a virtual machine, whose processors are mostly idle. */
+static void slow_waking_hardly_raises_it(void **state __attribute__((unused)))
+{
+    assert_int_equal(load_surcharge(2 * SECOND, 74 * MILLISECOND, 28 * MILLISECOND), 1);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_queueing_for_a_processor_raises_its_price),
+        cmocka_unit_test(slow_waking_hardly_raises_it),
         cmocka_unit_test(watching_takes_a_hundredth_beyond_what_is_saved),
         cmocka_unit_test(lookups_on_a_fast_disk_lose_under_two_hundredths),
         cmocka_unit_test(a_brief_process_on_a_fast_disk_is_only_counted),
