@@ -39,7 +39,7 @@ struct read_event {
     uint64_t hint_ns;         /* what the hints after this reader's previous read took */
     uint64_t idle_hint_share; /* of its last few, out of CERTAIN: their pages were cached */
     bool waited;              /* for the device */
-    uint32_t unseen_waits;    /* earlier ones in its file, for which it stands too */
+    uint32_t unseen_waits;    /* earlier ones in its region, for which it stands too */
     uint64_t fetched_bytes;   /* that it asked of the device, readahead included; 0 if in doubt */
     bool scouts_withheld;     /* from this session for now, whatever the settings say */
     bool unaccounted;         /* the kernel does not say what it asked, so that figure is a guess */

@@ -29,10 +29,7 @@
 /* A slow read this long pays for asking whether it waited, whatever has been spent. */
 #define CHECKED_WAIT_NS (2 * MILLISECOND)
 
-enum {
-    READS_PER_LOOK = 64, /* this often, the kernel is asked again what an fd is */
-    MOST_WAITS_STOOD_FOR = 7,
-};
+enum { READS_PER_LOOK = 64 }; /* this often, the kernel is asked again what an fd is */
 
 static PER_THREAD struct thread {
     bool input_accounted; /* each slow read has been judged */
@@ -159,9 +156,9 @@ static void count_wait(const struct read_call *call, bool followed)
     const uint64_t duration_ns = call->ended_ns - call->started_ns;
     stats_add_waits(call->entry, call->reads, duration_ns, followed);
     discount_hits(call);
-    if (!followed && wait_is_long(duration_ns))
-        POKE(call->entry->unseen_waits,
-             (uint16_t)least(PEEK(call->entry->unseen_waits) + 1U, UINT16_MAX));
+    if (!followed && wait_is_long(duration_ns) && PEEK(call->entry->kind) == FD_FILE &&
+        call->offset >= 0)
+        wait_add_unseen(PEEK(call->entry->id), (uint64_t)call->offset, call->length);
 }
 
 /*
@@ -210,9 +207,7 @@ static void watch(const struct read_call *call, uint64_t earlier_hint_ns,
     if (followed) {
         load_refresh(read.now_ns);
         follow_describe(entry, &read);
-        read.unseen_waits =
-            read.waited * (uint32_t)least(PEEK(entry->unseen_waits), MOST_WAITS_STOOD_FOR);
-        POKE(entry->unseen_waits, (uint16_t)excess(PEEK(entry->unseen_waits), read.unseen_waits));
+        read.unseen_waits = read.waited ? wait_take_unseen(&read) : 0;
         follow_read(entry, &read, &outcome);
         *orders = outcome.orders;
     } else if (recognised && wants_content(call) && PEEK(entry->kind) <= FD_FILE &&

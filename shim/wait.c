@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 
 #include "include/os.h"
+#include "include/regions.h"
 #include "shim/os/machine.h"
 #include "shim/process.h"
 
@@ -149,8 +150,56 @@ uint64_t wait_note_hints(uint64_t bytes, enum accounting accounting)
     return accounting >= ACCOUNTING_PARTIAL ? bytes : least(input, bytes);
 }
 
+/* ---- Waits that the engine has not been shown ---- */
+
+/* The simulator copies the table whenever another process runs. */
+#ifndef UNSEEN_SLOTS
+#define UNSEEN_SLOTS STATE_REGIONS
+#endif
+
+/* Regions that share a slot lose each other's counts, which only makes warming come later. */
+static BULKY struct unseen_slot {
+    _Atomic uint16_t tag;
+    _Atomic uint16_t pages;
+} unseen[UNSEEN_SLOTS];
+static _Atomic bool has_unseen;
+
+static struct unseen_slot *unseen_slot_of(uint64_t file, uint64_t offset, uint16_t *tag)
+{
+    const uint64_t key = region_key(file, offset);
+    *tag = (uint16_t)(key >> 16);
+    return &AT(unseen, (key >> 32) % UNSEEN_SLOTS);
+}
+
+void wait_add_unseen(uint64_t file, uint64_t offset, uint64_t length)
+{
+    uint16_t tag = 0;
+    struct unseen_slot *const slot = unseen_slot_of(file, offset, &tag);
+    const uint64_t before = PEEK(slot->tag) == tag ? PEEK(slot->pages) : 0;
+    POKE(slot->tag, tag);
+    POKE(slot->pages, (uint16_t)least(before + page_ceiling(length) / PAGE_BYTES,
+                                      REGION_BYTES_EACH / PAGE_BYTES));
+    POKE(has_unseen, true);
+}
+
+uint32_t wait_take_unseen(const struct read_event *read)
+{
+    uint16_t tag = 0;
+    struct unseen_slot *const slot = unseen_slot_of(read->file.id, read->offset, &tag);
+    if (!PEEK(has_unseen) || PEEK(slot->tag) != tag)
+        return 0;
+    const uint64_t pages_each = most(page_ceiling(read->length) / PAGE_BYTES, 1);
+    return (uint32_t)(atomic_exchange(&slot->pages, 0) / pages_each);
+}
+
 void wait_forked(void)
 {
+    /* The parent's waits would otherwise count once more for each of its children. */
+    if (PEEK(has_unseen)) {
+        FOR_EACH (slot, unseen)
+            POKE(slot->pages, 0);
+        POKE(has_unseen, false);
+    }
     wait_cold_bytes = 0;
     own_usage = process_usage = (struct usage){0};
 }

@@ -60,4 +60,13 @@ uint64_t wait_note_hints(uint64_t bytes, enum accounting accounting);
 /* What the thread has asked of devices so far. */
 uint64_t wait_input_bytes(void);
 
+/*
+ * Warming needs to know of every wait, but a thread that is short of credit shows the engine only
+ * a few. The others are added up by region, and the next wait there that is shown stands for them.
+ */
+void wait_add_unseen(uint64_t file, uint64_t offset, uint64_t length);
+
+/* How many reads like this one would fetch what the unseen waits in its region did. */
+uint32_t wait_take_unseen(const struct read_event *read);
+
 void wait_forked(void);

@@ -67,7 +67,8 @@ $(BUILD)/tests/faults/libforeread.so: $(VIRTUAL_PARTS) $(BUILD)/tests/faults/inj
 $(BUILD)/checking/%.o: %.c
 	@mkdir -p $(@D)
 	$(CC) $(OWN_CFLAGS) $(CPPFLAGS) $(CFLAGS) $(BOUNDS_CFLAGS) -DFOREREAD_CHECKS -DFOREREAD_SIMULATION \
-	    -DFD_SLOTS=8 -DSIGNAL_STACKS=2 -DPER_THREAD='__attribute__((section("shim_threads")))' \
+	    -DFD_SLOTS=8 -DUNSEEN_SLOTS=512 -DSIGNAL_STACKS=2 \
+	    -DPER_THREAD='__attribute__((section("shim_threads")))' \
 	    -MMD -MP -c $< -o $@
 
 checking = $(patsubst %.c,$(BUILD)/checking/%.o,$(1))

@@ -49,7 +49,6 @@ struct fd_entry *fd_claim(int fd)
     POKE(entry->reads, 0);
     POKE(entry->reads_reported, 0);
     POKE(entry->unseen_hits, 0);
-    POKE(entry->unseen_waits, 0);
     POKE(entry->host_hint_read, 0);
     POKE(entry->host_hints_unread, 0);
     POKE(entry->page_kind, 0);

@@ -71,9 +71,8 @@ struct fd_entry {
     _Atomic uint8_t wanted_reads; /* that the policy is to be shown, cached or not */
     _Atomic bool has_stream; /* those are for a scan, and not only to see the kernel read ahead */
     _Atomic uint8_t host_hints_unread;
-    _Atomic uint8_t page_kind;     /* of the last page that was followed, for scouts */
-    _Atomic uint16_t unseen_waits; /* long ones, for which no watched wait has stood yet */
-    _Atomic uint32_t total_hint;   /* where its totals were last found */
+    _Atomic uint8_t page_kind;   /* of the last page that was followed, for scouts */
+    _Atomic uint32_t total_hint; /* where its totals were last found */
     _Atomic int64_t position;
     _Atomic uint32_t reads;
     _Atomic uint32_t reads_reported;

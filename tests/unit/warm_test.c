@@ -34,6 +34,35 @@ static void on_a_fast_disk_it_is_not(void **state __attribute__((unused)))
     assert_in_range(run.bytes_percent, 100, 102);
 }
 
+/* On a busy machine the reader is watched only in bursts. */
+static void unwatched_waits_add_to_the_demand(void **state __attribute__((unused)))
+{
+    struct scenario scenario = with_room(&capped_disk);
+    scenario.rivals = 3;
+    scenario.usage_ns = 30 * MICROSECOND;
+    const struct comparison run = compare_with(scenario, lookups(40000, 0, FILE_BLOCKS, 1));
+    assert_in_range(run.shim.engine_reads, 1, run.shim.waits / 20);
+    assert_in_range(run.shim.hinted_bytes, 16 * MIB, 128 * MIB);
+    assert_in_range(run.time_percent, 0, 95);
+}
+
+static void unwatched_waits_count_only_for_their_own_region(void **state __attribute__((unused)))
+{
+    struct scenario scenario = with_room(&cloud_disk);
+    scenario.file_bytes = 2048 * MIB;
+    scenario.free_bytes = 4096 * MIB;
+    scenario.rivals = 3;
+    scenario.usage_ns = 4 * MICROSECOND;
+    enum { REGIONS = SIM_FILE_BLOCKS / REGION_BLOCKS, READS_EACH = 100 };
+    struct script script = {0};
+    uint64_t seed = 1;
+    for (uint32_t read = 0; read < REGIONS * READS_EACH; read++)
+        script_add(&script,
+                   read / READS_EACH * REGION_BLOCKS + between(&seed, 0, REGION_BLOCKS - 1), NULL);
+    const struct comparison run = compare_with(scenario, script);
+    assert_in_range(run.bytes_percent, 0, 101);
+}
+
 static void reads_that_bypass_the_cache_are_not_blamed_on_memory(void **state
                                                                  __attribute__((unused)))
 {
@@ -210,6 +239,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_file_that_keeps_missing_is_fetched),
         cmocka_unit_test(on_a_fast_disk_it_is_not),
+        cmocka_unit_test(unwatched_waits_add_to_the_demand),
+        cmocka_unit_test(unwatched_waits_count_only_for_their_own_region),
         cmocka_unit_test(reads_that_bypass_the_cache_are_not_blamed_on_memory),
         cmocka_unit_test(however_soon_the_reads_end_the_bounds_hold),
         cmocka_unit_test(only_the_hot_part_is_fetched_though_the_file_would_not_fit),
