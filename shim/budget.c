@@ -33,7 +33,7 @@ static void look_up(void *argument)
  * By queueing theory, where threads queue for two processors q times as long as they run, each
  * further nanosecond that they run makes them queue 3q + 2q^2 longer. That is the surcharge. It
  * stays low on an idle virtual machine, where waking a processor can take half as long as a turn.
- * At worst all of a thread's time scales with its processor time, which makes the full surcharge.
+ * The surcharge is highest once the thread's credit grows only with its own processor time.
  */
 uint32_t load_surcharge(uint64_t elapsed_ns, uint64_t ran_ns, uint64_t queued_ns)
 {

@@ -152,7 +152,7 @@ uint64_t wait_note_hints(uint64_t bytes, enum accounting accounting)
 
 /* ---- Waits that the engine has not been shown ---- */
 
-/* The simulator copies the table whenever another process runs. */
+/* The simulator needs a smaller table of these waits, since it copies it for each process. */
 #ifndef UNSEEN_SLOTS
 #define UNSEEN_SLOTS STATE_REGIONS
 #endif
