@@ -1,4 +1,4 @@
-"""A server at work for a minute, on a table five times its memory. One run serves five cases."""
+"""A server at work for a minute, on a table five times its memory. The runs serve five cases."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,6 +12,7 @@ from harness.shop import Shop
 from harness.workspace import Workspace
 
 ROWS, SECONDS = 1_000_000, 60
+ROUNDS = 4  # from one run to the next, a 99th percentile varies by half of what its bar allows
 
 
 @cache
@@ -19,7 +20,7 @@ def runs(bench: Workspace, disk: str) -> dict[str, Runs]:
     shop = Shop(Postgres.usual(bench), scaled(bench, ROWS), f"-T{SECONDS}", limit_memory=True)
     place = bench.place(shop.dataset(), disk)
     return interleave("server", readers.pair(bench, partial(shop.work, place)),
-                      bench.effort(place, Effort(1)))
+                      bench.effort(place, Effort(ROUNDS)))
 
 
 def ratio(figure: str, unit: str, bar: Bar, disk: str, bench: Workspace) -> Result:

@@ -1,7 +1,7 @@
 """A server at work: eight clients mix point lookups with short index scans of a cold table.
 
-The indexes start in shared buffers. The harness holds them in the page cache too, outside any
-limit on the server's memory, so they stay hot.
+The indexes start in shared buffers and in the page cache. Where the server's memory is limited, the
+harness locks them into the cache outside that limit, so they stay hot.
 """
 
 import contextlib
@@ -79,7 +79,11 @@ class Shop:
                 place, shim, {"shared_buffers": f"{memory // 3 // 1024}kB", **settings}))
             cache.evict(*user_files(place))
             for index in INDEXES:
-                cache.warm(*session.files(index))
+                # Within the limit, a page that was lost once would be evicted again and again.
+                if self.limit_memory:
+                    undo.enter_context(cache.held(*session.files(index)))
+                else:
+                    cache.warm(*session.files(index))
                 session.sql(f"SELECT pg_prewarm('{index}')")
             if members:
                 members.write_text((place.folder / "data/postmaster.pid").read_text().split()[0])
