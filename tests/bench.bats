@@ -31,6 +31,23 @@ nothing_left() {
     run ! compgen -G "$SCRATCH/foreread-bench-*/scratch-*"
 }
 
+@test "a file that the harness holds stays in the page cache, and can be evicted afterwards" {
+    head -c 1M /dev/urandom >"$SCRATCH/index"
+    PYTHONPATH=$ROOT/tests/bench /usr/bin/python3 -B - "$SCRATCH/index" <<'END'
+import os
+import sys
+from pathlib import Path
+
+from harness import cache
+
+file = Path(sys.argv[1])
+with cache.held(file), file.open("rb") as handle:
+    os.posix_fadvise(handle.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    assert cache.resident_bytes(file) == file.stat().st_size
+cache.evict(file)
+END
+}
+
 @test "a benchmark's result reaches the CSV file and the manual" {
     run bench program/local/tac
     expect status "$status" -le 1
